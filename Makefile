@@ -1,0 +1,122 @@
+# Every target installs what it needs. docs/development.md describes them.
+PYTHON ?= python3
+VENV ?= .venv
+export PYTHON VENV
+BIN := $(VENV)/bin
+
+CORE := $(shell find src -name '*.c' -not -path 'src/python/*')
+C_SOURCES := $(shell find src tests benchmarks -name '*.c')
+HEADERS := $(shell find src tests -name '*.h')
+CONVERTER := $(filter src/base/% src/convert/%,$(CORE))
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wno-missing-field-initializers
+C_FLAGS := -std=c11 -D_GNU_SOURCE -O3 -g -ffp-contract=off -fno-math-errno -pthread -Isrc $(WARNINGS)
+SANITIZE := -O1 -DVT_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
+FFMPEG_CFLAGS = $(shell pkg-config --cflags libavformat libavcodec libswscale libavutil)
+FFMPEG_LIBS = $(shell pkg-config --libs libavformat libavcodec libswscale libavutil)
+BINDING_FLAGS = -DPy_LIMITED_API=0x030B0000 $(shell $(BIN)/python -c \
+	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
+FFMPEG_VERSIONS ?= 4.4 5.1 6 7 8 9
+FUZZ_SECONDS ?= 600
+PYTEST_FLAGS ?= -q -n auto --maxprocesses 8
+
+.PHONY: demo build test lint format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
+.SECONDARY:
+
+demo: build
+	@$(BIN)/python tools/demo.py $(if $(VIDEO),"$(VIDEO)")
+
+# ---- Set-up ----
+
+$(BIN)/pip:
+	@tools/install-system build
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: tools/requirements/%.txt | $(BIN)/pip
+	$(BIN)/pip install -q -r $<
+	@touch $@
+
+build: $(VENV)/has-vidtensor
+
+$(VENV)/has-vidtensor: $(filter src/%,$(C_SOURCES) $(HEADERS)) setup.py pyproject.toml $(VENV)/has-build
+	@tools/install-system build
+	$(BIN)/pip install -q --no-build-isolation --no-deps -e .
+	@touch $@
+
+# ---- Checks ----
+
+build/test_kernels: tests/c/test_kernels.c $(CONVERTER) $(HEADERS) | build
+	@mkdir -p build
+	$(CC) $(C_FLAGS) $(filter %.c,$^) -lm -o $@
+
+build/test_schedule: tests/c/test_schedule.c src/base/error.c src/index/index.c $(filter src/sample/%,$(CORE)) $(HEADERS) | build
+	@mkdir -p build
+	$(CC) $(C_FLAGS) $(filter %.c,$^) -lm -o $@
+
+test: build $(VENV)/has-test build/test_kernels build/test_schedule
+	build/test_kernels
+	build/test_schedule
+	$(BIN)/pytest $(PYTEST_FLAGS) -m 'not slow'
+
+lint: build $(VENV)/has-test $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES) $(HEADERS)
+	@$(CC) $(C_FLAGS) -Werror $(FFMPEG_CFLAGS) $(BINDING_FLAGS) -fsyntax-only $(C_SOURCES)
+	@echo $(C_SOURCES) | xargs -n 4 -P "$$(nproc)" sh -c \
+		'$(BIN)/clang-tidy --quiet "$$@" -- $(C_FLAGS) $(FFMPEG_CFLAGS) $(BINDING_FLAGS)' clang-tidy
+
+format: $(VENV)/has-lint
+	$(BIN)/ruff check -q --fix-only .
+	$(BIN)/ruff format -q .
+	@$(BIN)/clang-format -i $(C_SOURCES) $(HEADERS)
+
+check-sanitize: build $(VENV)/has-test
+	@mkdir -p build
+	gcc $(C_FLAGS) $(SANITIZE) tests/c/test_kernels.c $(CONVERTER) -lm -o build/test_kernels_sanitized
+	build/test_kernels_sanitized
+	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not unsanitized'
+
+check-slow: build $(VENV)/has-test
+	$(BIN)/pytest $(PYTEST_FLAGS) -m slow
+
+check-arm:
+	@tools/install-system arm
+	@mkdir -p build
+	aarch64-linux-gnu-gcc $(C_FLAGS) -Werror -static tests/c/test_kernels.c $(CONVERTER) -lm -o build/test_kernels_arm
+	qemu-aarch64 build/test_kernels_arm
+
+check-ffmpeg: build $(VENV)/has-test
+	for version in $(FFMPEG_VERSIONS); do tools/test-variant ffmpeg-$$version $(PYTEST_FLAGS) -m 'not slow' || exit; done
+
+check-all: test lint check-sanitize check-slow check-arm check-ffmpeg
+
+build/fuzz_%: tests/fuzz/%.c $(CORE) $(HEADERS) | build
+	@tools/install-system clang
+	@mkdir -p build
+	clang $(C_FLAGS) $(SANITIZE) -fsanitize=fuzzer $(FFMPEG_CFLAGS) $(filter %.c,$^) $(FFMPEG_LIBS) -lm -o $@
+
+fuzz: fuzz-read fuzz-index
+
+fuzz-%: build/fuzz_%
+	$(BIN)/python tests/fuzz/seed.py $* build/corpus-$*
+	$< build/corpus-$* -max_total_time=$(FUZZ_SECONDS) -timeout=30 -rss_limit_mb=4096 -artifact_prefix=build/
+
+# ---- Benchmarks ----
+
+build/floor.so: benchmarks/floor.c | build
+	@mkdir -p build
+	$(CC) $(C_FLAGS) -shared -fPIC $(FFMPEG_CFLAGS) $< $(FFMPEG_LIBS) -o $@
+
+bench: build $(VENV)/has-test $(VENV)/has-bench build/floor.so
+	$(BIN)/python benchmarks/run.py $(if $(CLIPS),--clips "$(CLIPS)") $(BENCH_FLAGS)
+
+build/bench_kernels: benchmarks/kernels.c $(CONVERTER) $(HEADERS) | build
+	@mkdir -p build
+	$(CC) $(C_FLAGS) $(filter %.c,$^) -lm -o $@
+
+bench-kernels: build/bench_kernels
+	@$<
+
+clean:
+	rm -rf build dist vidtensor/*.so *.egg-info $(VENV)/has-vidtensor

@@ -1,0 +1,164 @@
+/* Note: memory.
+ *
+ * The first touch of a page can cost more than filling it. So large blocks are mapped on huge-page
+ * boundaries, and a few released ones are kept for the next request of about that size. The pool holds at
+ * most VIDTENSOR_POOL_MB megabytes (256 unless set); the block that has waited longest leaves first. */
+#include "base/buffer.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/sync.h"
+#include "base/util.h"
+
+enum {
+    ALIGNMENT = 64,
+    SMALLEST_MAPPED = 64 << 10,
+    HUGE_PAGE = 2 << 20,
+    POOL_SLOTS = 64,
+    DEFAULT_POOL_MB = 256
+};
+
+typedef struct Block {
+    uint8_t *data;
+    size_t mapped_size; /* 0 for a block from the heap */
+} Block;
+
+struct VtBuffer {
+    atomic_size_t references;
+    Block block;
+    bool fresh;
+};
+
+/* Guarded by the global lock. Oldest first. */
+static struct {
+    Block blocks[POOL_SLOTS];
+    size_t count, bytes, limit;
+    unsigned generation;
+    bool ready;
+} pool;
+
+static Block pool_remove(size_t slot) {
+    Block block = pool.blocks[slot];
+    pool.count--;
+    pool.bytes -= block.mapped_size;
+    memmove(pool.blocks + slot, pool.blocks + slot + 1, (pool.count - slot) * sizeof block);
+    return block;
+}
+
+static void pool_lock(void) {
+    vt_global_lock();
+    if (!pool.ready) {
+        const char *setting = getenv("VIDTENSOR_POOL_MB");
+        long megabytes = setting ? strtol(setting, NULL, 10) : DEFAULT_POOL_MB;
+        pool.limit = (size_t)VT_MIN(VT_MAX(megabytes, 0), 1 << 20) << 20;
+        pool.ready = true;
+    }
+    /* A child would have to copy its parent's pages before writing to them, which is slower than new ones. */
+    while (pool.generation != vt_fork_generation() && pool.count) {
+        Block block = pool_remove(0);
+        munmap(block.data, block.mapped_size);
+    }
+    pool.generation = vt_fork_generation();
+}
+
+/* The newest block that is at most an eighth too large. */
+static Block pool_take(size_t size) {
+    Block block = {0};
+    pool_lock();
+    for (size_t slot = pool.count; slot-- > 0 && !block.data;) {
+        size_t held = pool.blocks[slot].mapped_size;
+        if (held >= size && held - size <= size / 8)
+            block = pool_remove(slot);
+    }
+    vt_global_unlock();
+    return block;
+}
+
+static void pool_give(Block block) {
+    Block leaving[POOL_SLOTS];
+    size_t count = 0;
+    pool_lock();
+    if (block.mapped_size > pool.limit) {
+        leaving[count++] = block;
+    } else {
+        while (pool.count == POOL_SLOTS || pool.bytes + block.mapped_size > pool.limit)
+            leaving[count++] = pool_remove(0);
+        pool.blocks[pool.count++] = block;
+        pool.bytes += block.mapped_size;
+    }
+    vt_global_unlock();
+    for (size_t i = 0; i < count; i++)
+        munmap(leaving[i].data, leaving[i].mapped_size);
+}
+
+static Block map_block(size_t size) {
+    size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+    uint8_t *start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return (Block){0};
+    if (slack) {
+        size_t head = vt_round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
+        if (head)
+            munmap(start, head);
+        start += head;
+        munmap(start + size, slack - head);
+#ifdef MADV_HUGEPAGE
+        madvise(start, size, MADV_HUGEPAGE);
+#endif
+    }
+    return (Block){start, size};
+}
+
+/* AddressSanitizer guards only what comes from the heap. */
+static bool should_map(size_t size) {
+#ifdef VT_SANITIZE
+    (void)size;
+    return false;
+#else
+    return size >= SMALLEST_MAPPED;
+#endif
+}
+
+VtBuffer *vt_buffer_new(size_t size) {
+    VtBuffer *buffer = size < SIZE_MAX / 2 ? calloc(1, sizeof *buffer) : NULL;
+    if (!buffer)
+        return NULL;
+    if (should_map(size)) {
+        size = vt_round_up(size, (size_t)sysconf(_SC_PAGESIZE));
+        buffer->block = pool_take(size);
+        buffer->fresh = !buffer->block.data;
+        if (buffer->fresh)
+            buffer->block = map_block(size);
+    } else {
+        void *data;
+        if (posix_memalign(&data, ALIGNMENT, VT_MAX(size, 1)) == 0)
+            buffer->block.data = data;
+    }
+    if (!buffer->block.data) {
+        free(buffer);
+        return NULL;
+    }
+    atomic_init(&buffer->references, 1);
+    return buffer;
+}
+
+VtBuffer *vt_buffer_retain(VtBuffer *buffer) {
+    buffer->references++;
+    return buffer;
+}
+
+void vt_buffer_release(VtBuffer *buffer) {
+    if (!buffer || --buffer->references > 0)
+        return;
+    if (buffer->block.mapped_size)
+        pool_give(buffer->block);
+    else
+        free(buffer->block.data);
+    free(buffer);
+}
+
+uint8_t *vt_buffer_data(const VtBuffer *buffer) { return buffer->block.data; }
+
+bool vt_buffer_is_fresh(const VtBuffer *buffer) { return buffer->fresh; }

@@ -1,0 +1,38 @@
+/* Filling in a VtError. Each helper yields the status, so that a failure is one `return`. */
+#ifndef VT_BASE_ERROR_H
+#define VT_BASE_ERROR_H
+
+#include "vidtensor.h"
+
+void vt_error_set(VtError *error, VtStatus status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* A macro, so that static analysis sees which status comes back. */
+#define vt_fail(error, status, ...) (vt_error_set(error, status, __VA_ARGS__), (status))
+
+/* Returns from the calling function unless `call` succeeds. */
+#define VT_TRY(call)                                                                                         \
+    do {                                                                                                     \
+        VtStatus tried_ = (call);                                                                            \
+        if (tried_ != VT_OK)                                                                                 \
+            return tried_;                                                                                   \
+    } while (0)
+
+static inline VtStatus vt_fail_memory(VtError *error) {
+    return vt_fail(error, VT_ERROR_MEMORY, "out of memory");
+}
+
+static inline VtStatus vt_fail_system(VtError *error, int code) {
+    vt_error_set(error, VT_ERROR_SYSTEM, "system error %d", code);
+    error->system_errno = code;
+    return VT_ERROR_SYSTEM;
+}
+
+/* `interrupt` may be NULL. */
+static inline VtStatus vt_poll(const VtInterrupt *interrupt, VtError *error) {
+    if (interrupt && interrupt->requested(interrupt->opaque))
+        return vt_fail(error, VT_ERROR_CALLBACK, "interrupted");
+    return VT_OK;
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* The inner loops. Scalar code defines each one, and every instruction set gives the same bits. None needs
+ * aligned memory or touches any outside the samples it is given. */
+#ifndef VT_CONVERT_KERNELS_H
+#define VT_CONVERT_KERNELS_H
+
+#include "convert/colour.h"
+
+/* Lines that the resize takes through its second pass together, as the lanes of a vector. */
+enum { VT_BAND = 16 };
+
+typedef enum VtSampleType { VT_SAMPLE_U8, VT_SAMPLE_U16, VT_SAMPLE_F32 } VtSampleType;
+
+/* One run of pixels, from three rows of samples to the output. */
+typedef struct VtEmit {
+    const uint8_t *in[3];
+    VtSampleType sample_type;
+    int chroma_log2;  /* 0 or 1: pixel x takes sample (x + chroma_phase) >> chroma_log2 of in[1] and in[2] */
+    int chroma_phase; /* 0 or 1, and 0 without subsampling */
+    uint8_t *out[3];  /* each channel's first value */
+    VtDtype dtype;
+    int channels;
+    bool interleaved; /* three channels, side by side in either order */
+    bool streaming;   /* the output is far larger than the cache: write past it where that is possible */
+    int width;
+} VtEmit;
+
+/* Copies a rectangle of samples into plain rows, from memory that may be interleaved, reversed or transposed.
+ */
+typedef struct VtGather {
+    const uint8_t *in;
+    ptrdiff_t in_step, in_stride; /* bytes between neighbours in a row of `out`, and between its rows */
+    uint8_t *out;
+    ptrdiff_t out_stride;
+    int width, height;
+    int depth_bits, shift_bits;
+    bool big_endian;
+} VtGather;
+
+/* A weighted sum of rows, scaled so that any depth fills 14 bits. `weights` is zero-padded to an even count.
+ */
+typedef struct VtRowFilter {
+    const uint8_t *in;
+    ptrdiff_t in_stride;
+    const int16_t *weights;
+    int taps, depth_bits, width;
+    int16_t *out;
+} VtRowFilter;
+
+/* Weighted sums of columns. `in` holds, for each pair of columns, that pair from each of VT_BAND lines; `out`
+ * gets VT_BAND values per output column. */
+typedef struct VtColumnFilter {
+    const int16_t *in;
+    const int32_t *first; /* even */
+    const int16_t *weights;
+    int taps; /* even, and the same for every column */
+    int size;
+    float *out;
+} VtColumnFilter;
+
+typedef struct VtKernels {
+    VtSimd level;
+    void (*emit)(const VtEmit *job, const VtColourMap *map);
+    void (*emit_bytes)(const VtEmit *job, const VtByteColourMap *map);
+    void (*gather)(const VtGather *job);
+    void (*filter_rows)(const VtRowFilter *job);
+    void (*filter_columns)(const VtColumnFilter *job);
+    /* Transposes a matrix of 4-byte items whose sides are multiples of VT_BAND. */
+    void (*transpose)(uint8_t *out, ptrdiff_t out_stride, const uint8_t *in, ptrdiff_t in_stride,
+                      int in_width, int in_height);
+    /* memcpy that writes past the cache. */
+    void (*stream_copy)(uint8_t *out, const uint8_t *in, size_t size);
+    /* Orders streamed writes before all later ones. */
+    void (*stream_fence)(void);
+} VtKernels;
+
+/* The level must be supported. */
+const VtKernels *vt_kernels(VtSimd level);
+
+extern const VtKernels vt_kernels_scalar, vt_kernels_avx2, vt_kernels_avx512, vt_kernels_neon;
+
+/* The scalar code for pixels [start, end) of a job, which the vector kernels use at the edges. */
+void vt_emit_span(const VtEmit *job, const VtColourMap *map, int start, int end);
+void vt_emit_bytes_span(const VtEmit *job, const VtByteColourMap *map, int start, int end);
+
+#endif

@@ -1,0 +1,163 @@
+/* Making a plan: choosing its route, and sizing its taps and scratch. */
+#include "convert/plan.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/util.h"
+
+/* Beyond these, 14-bit weights and sums could cost a code of the source's depth. */
+enum { MAX_FIXED_DEPTH_BITS = 12, MAX_FIXED_TAPS = 96 };
+
+static bool span_fits(int64_t start, int64_t size, int64_t whole) {
+    return start >= 0 && size >= 0 && start + size <= whole;
+}
+
+static bool axis_fits(const VtAxis *axis, int shown_size) {
+    return axis->source_size > 0 && axis->scaled_size > 0 && axis->output_size > 0 &&
+           span_fits(axis->source_start, axis->source_size, shown_size) &&
+           span_fits(axis->kept_start, axis->kept_size, axis->scaled_size) &&
+           span_fits(axis->output_start, axis->kept_size, axis->output_size);
+}
+
+VtStatus vt_view_check(const VtView *view, int shown_width, int shown_height, VtError *error) {
+    if (axis_fits(&view->x, view->transposed ? shown_height : shown_width) &&
+        axis_fits(&view->y, view->transposed ? shown_width : shown_height) && view->interpolation >= 0 &&
+        view->interpolation < VT_INTERPOLATION_COUNT)
+        return VT_OK;
+    return vt_fail(error, VT_ERROR_ARGUMENT, "the view does not fit a picture of %dx%d", shown_width,
+                   shown_height);
+}
+
+static void map_axes(VtPlan *plan) {
+    const VtPictureFormat *source = &plan->source;
+    const VtView *view = &plan->view;
+    VtAxisMap shown_x = {view->transposed ? view->y : view->x, source->shown_width, 0,
+                         source->orientation.mirror_x};
+    VtAxisMap shown_y = {view->transposed ? view->x : view->y, source->shown_height, 0,
+                         source->orientation.mirror_y};
+    plan->across = source->orientation.transposed ? shown_y : shown_x;
+    plan->down = source->orientation.transposed ? shown_x : shown_y;
+    plan->across.stored_size = source->width;
+    plan->down.stored_size = source->height;
+    plan->transposed = !view->transposed != !source->orientation.transposed;
+}
+
+static bool can_copy(const VtPlan *plan) {
+    int first, direction;
+    const VtComponentFormat *last = &plan->source.components[plan->inputs - 1];
+    return vt_axis_is_copy(&plan->across, &first, &direction) &&
+           vt_axis_is_copy(&plan->down, &first, &direction) &&
+           (plan->transposed ? last->log2_y : last->log2_x) <= 1;
+}
+
+static bool build_taps(VtPlan *plan) {
+    VtInterpolation interpolation = (VtInterpolation)plan->view.interpolation;
+    plan->route = plan->source.depth_bits <= MAX_FIXED_DEPTH_BITS ? VT_ROUTE_FIXED : VT_ROUTE_FLOAT;
+    for (int set = 0; set <= vt_plan_taps_of(plan, plan->inputs - 1); set++) {
+        const VtComponentFormat *component = &plan->source.components[set];
+        if (!vt_taps_build(&plan->column_taps[set], &plan->across, interpolation, component->log2_x, true) ||
+            !vt_taps_build(&plan->row_taps[set], &plan->down, interpolation, component->log2_y, false))
+            return false;
+        if (VT_MAX(plan->column_taps[set].stride, plan->row_taps[set].stride) > MAX_FIXED_TAPS)
+            plan->route = VT_ROUTE_FLOAT;
+    }
+    return true;
+}
+
+/* The most stored rows that one band reads. */
+static size_t rows_per_band(const VtTaps *taps, int band_lines) {
+    int most = 0;
+    for (int top = 0; top < taps->size; top += band_lines) {
+        int bottom = VT_MIN(top + band_lines, taps->size) - 1;
+        most = VT_MAX(most, abs(taps->first[bottom] - taps->first[top]) + taps->stride);
+    }
+    return (size_t)most;
+}
+
+/* An odd number of cache lines, so that the rows of a band fall into different sets of the cache. */
+static ptrdiff_t padded_stride(size_t bytes) { return (ptrdiff_t)(vt_round_up(bytes, 64) | 64); }
+
+static bool allocate_scratch(VtPlan *plan) {
+    size_t sample_size = (size_t)vt_sample_size(&plan->source);
+    size_t gathered = 0, lines = 0, columns = 0, rows = 0;
+    if (plan->route == VT_ROUTE_COPY) {
+        plan->gathered_stride = padded_stride((size_t)plan->view.x.kept_size * sample_size);
+        gathered = (size_t)plan->gathered_stride * VT_GATHER_LINES;
+    } else {
+        /* The first component is never the smaller one. Column filters run on past their length, at weight
+         * zero. */
+        const VtTaps *taps = &plan->column_taps[0];
+        size_t span = (size_t)taps->span_size + (size_t)VT_MAX(taps->stride, plan->column_taps[1].stride);
+        int band = plan->route == VT_ROUTE_FIXED ? VT_BAND : 1;
+        size_t size = vt_round_up((size_t)taps->size, VT_BAND);
+        plan->gathered_stride = padded_stride(span * sample_size);
+        plan->line_stride =
+            padded_stride(span * (plan->route == VT_ROUTE_FIXED ? sizeof(int16_t) : sizeof(float)));
+        plan->row_stride = padded_stride(size * sizeof(float));
+        gathered = (size_t)plan->gathered_stride *
+                   VT_MAX(rows_per_band(&plan->row_taps[0], band), rows_per_band(&plan->row_taps[1], band));
+        lines = (size_t)plan->line_stride * (size_t)band;
+        columns = size * VT_BAND * sizeof(float);
+        rows = (size_t)plan->row_stride * (size_t)band;
+    }
+    /* What is never written feeds only zero weights and lanes that are thrown away, so none of it is cleared.
+     */
+    plan->scratch = vt_buffer_new(2 * lines + 3 * (gathered + columns + rows));
+    if (!plan->scratch)
+        return false;
+    plan->lines = vt_buffer_data(plan->scratch);
+    plan->pairs = plan->lines + lines;
+    for (size_t i = 0; i < 3; i++) {
+        plan->columns[i] = plan->pairs + lines + i * columns;
+        plan->rows[i] = plan->pairs + lines + 3 * columns + i * rows;
+        plan->gathered[i] = plan->pairs + lines + 3 * (columns + rows) + i * gathered;
+    }
+    return true;
+}
+
+static bool same_output(const VtOutputFormat *a, const VtOutputFormat *b) {
+    bool same = a->dtype == b->dtype && a->layout == b->layout && a->color == b->color;
+    for (int c = 0; c < 3; c++)
+        same = same && a->scale[c] == b->scale[c] && a->bias[c] == b->bias[c] && a->fill[c] == b->fill[c];
+    return same;
+}
+
+VtStatus vt_plan_update(VtPlan **slot, const VtPictureFormat *source, const VtView *view,
+                        const VtOutputFormat *output, VtSimd level, VtError *error) {
+    VtPlan *plan = *slot;
+    if (plan && plan->kernels->level == level && memcmp(&plan->source, source, sizeof *source) == 0 &&
+        memcmp(&plan->view, view, sizeof *view) == 0 && same_output(&plan->output, output))
+        return VT_OK;
+    vt_plan_free(plan);
+    *slot = NULL;
+    plan = malloc(sizeof *plan);
+    if (!plan)
+        return vt_fail_memory(error);
+    *plan = (VtPlan){.source = *source, .view = *view, .output = *output, .kernels = vt_kernels(level)};
+    plan->inputs = vt_colour_inputs(source, output);
+    map_axes(plan);
+    bool only_fill = view->x.kept_size == 0 || view->y.kept_size == 0;
+    if (!(only_fill || can_copy(plan) || build_taps(plan)) || !allocate_scratch(plan)) {
+        vt_plan_free(plan);
+        return vt_fail_memory(error);
+    }
+    double unit = plan->route == VT_ROUTE_FIXED ? 1 << (2 * VT_WEIGHT_BITS - source->depth_bits) : 1;
+    plan->colour = vt_colour_map(source, output, unit);
+    plan->fill = vt_colour_fill(output);
+    plan->use_byte_colour =
+        plan->route == VT_ROUTE_COPY && vt_colour_byte_map(&plan->byte_colour, source, output);
+    *slot = plan;
+    return VT_OK;
+}
+
+void vt_plan_free(VtPlan *plan) {
+    if (!plan)
+        return;
+    for (int set = 0; set < 2; set++) {
+        vt_taps_free(&plan->column_taps[set]);
+        vt_taps_free(&plan->row_taps[set]);
+    }
+    vt_buffer_release(plan->scratch);
+    free(plan);
+}

@@ -1,0 +1,69 @@
+/* Note: conversion.
+ *
+ * A plan is made once per picture format, view and output format, and then converts any number of pictures
+ * without allocating. It works in bands of a few lines, so all that lies between the source's planes and the
+ * output stays in the cache. There are three routes:
+ *
+ *   copy   No resize. Samples go straight to the colour kernel, gathered first if they are interleaved,
+ * mirrored or rotated. fixed  A resize in 16-bit integers. Rows are summed into a band of VT_BAND lines, the
+ * band is transposed, and columns are summed the same way: whole vectors times one weight, whatever the
+ * ratio. Rotated output simply skips the transposition back. float  A plain resize for what integers would
+ * round too coarsely: over 12 bits, or very long filters. */
+#ifndef VT_CONVERT_PLAN_H
+#define VT_CONVERT_PLAN_H
+
+#include "convert/kernels.h"
+#include "convert/taps.h"
+
+typedef enum VtRoute { VT_ROUTE_COPY, VT_ROUTE_FIXED, VT_ROUTE_FLOAT } VtRoute;
+
+/* Lines that the copy route gathers at once: a cache line of a rotated picture's bytes. */
+enum { VT_GATHER_LINES = 64 };
+
+/* One thread may use a plan at a time, as it holds its own scratch memory. */
+typedef struct VtPlan {
+    VtPictureFormat source;
+    VtView view;
+    VtOutputFormat output;
+    const VtKernels *kernels;
+
+    VtRoute route;
+    int inputs;             /* components read */
+    bool transposed;        /* output rows are stored columns */
+    VtAxisMap across, down; /* along stored rows, and along stored columns */
+    VtColourMap colour, fill;
+    VtByteColourMap byte_colour;
+    bool use_byte_colour;
+    VtTaps column_taps[2],
+        row_taps[2]; /* for the first component, and for the others if they are subsampled */
+
+    VtBuffer *scratch;
+    uint8_t *gathered[3], *lines, *pairs, *columns[3], *rows[3];
+    ptrdiff_t gathered_stride, line_stride, row_stride;
+} VtPlan;
+
+/* Where one picture goes. Its rows follow each other. */
+typedef struct VtTarget {
+    uint8_t *data;
+    ptrdiff_t channel_stride_bytes; /* unused for VT_NHWC */
+    bool streaming;                 /* write past the cache */
+} VtTarget;
+
+/* Checks that a view lies within a shown picture of this size. */
+VtStatus vt_view_check(const VtView *view, int shown_width, int shown_height, VtError *error);
+
+/* Makes `*plan` fit these arguments, keeping it if it does already. It starts out NULL. The view must be
+ * valid. */
+VtStatus vt_plan_update(VtPlan **plan, const VtPictureFormat *source, const VtView *view,
+                        const VtOutputFormat *output, VtSimd level, VtError *error);
+void vt_plan_free(VtPlan *plan);
+
+void vt_plan_run(VtPlan *plan, const VtPicture *picture, const VtTarget *target);
+
+/* Which of the plan's taps serve a component. */
+static inline int vt_plan_taps_of(const VtPlan *plan, int component) {
+    const VtComponentFormat *format = &plan->source.components[component];
+    return format->log2_x || format->log2_y;
+}
+
+#endif

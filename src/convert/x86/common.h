@@ -1,0 +1,38 @@
+/* What AVX2 and AVX-512 share. INLINE is the including file's. */
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef __m128i Bytes16;
+
+INLINE Bytes16 bytes16_load(const uint8_t *in) { return _mm_loadu_si128((const __m128i *)in); }
+INLINE void bytes16_store(uint8_t *out, Bytes16 v) { _mm_storeu_si128((__m128i *)out, v); }
+/* Keeps the low `bits` of each 16. */
+INLINE Bytes16 bytes16_mask(Bytes16 v, int bits) {
+    return _mm_and_si128(v, _mm_set1_epi16((short)((1 << bits) - 1)));
+}
+
+INLINE void bytes16_zip(Bytes16 out[2], Bytes16 a, Bytes16 b, int item_bytes) {
+    out[0] = item_bytes == 1 ? _mm_unpacklo_epi8(a, b) : _mm_unpacklo_epi16(a, b);
+    out[1] = item_bytes == 1 ? _mm_unpackhi_epi8(a, b) : _mm_unpackhi_epi16(a, b);
+}
+
+INLINE __m128i load_8_bytes(const uint8_t *in) { return _mm_loadl_epi64((const __m128i *)in); }
+
+INLINE void store_32_bytes(uint8_t *out, __m256i v, bool streaming) {
+    if (streaming)
+        _mm256_stream_si256((__m256i *)out, v);
+    else
+        _mm256_storeu_si256((__m256i *)out, v);
+}
+
+/* The shuffle that puts one channel's 16 bytes in their places within the `third`-th 16 bytes of 16 RGB
+ * pixels. */
+INLINE __m128i interleave_shuffle(int third, int channel) {
+#define AT(i) ((char)((16 * third + (i)) % 3 == channel ? (16 * third + (i)) / 3 : -1))
+    return _mm_setr_epi8(AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7), AT(8), AT(9), AT(10), AT(11),
+                         AT(12), AT(13), AT(14), AT(15));
+#undef AT
+}
+
+static void stream_fence(void) { _mm_sfence(); }

@@ -1,0 +1,116 @@
+#include "decode/codec.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/util.h"
+
+enum { MAX_ERRORS_IN_A_ROW = 64 };
+
+VtStatus vt_codec_open(VtCodec *codec, int threads, VtError *error) {
+    vt_codec_close(codec);
+    const VtStream *stream = codec->stream;
+    const VtIndexHeader *header = &codec->index->header;
+    AVCodecContext *context = codec->context = vt_quiet_context(stream->codec, stream->parameters);
+    if (!context)
+        return vt_fail_memory(error);
+    context->thread_count = codec->threads = threads;
+    /* FFmpeg counts padding against this limit. The exact check is made on each frame. */
+    context->max_pixels = VT_MIN(2 * VT_MIN(stream->max_pixels, INT32_MAX) + 65536, INT32_MAX);
+    if (stream->codec->id == AV_CODEC_ID_H264) {
+        context->has_b_frames = header->reorder_depth;
+        if (header->x264_build >= 0)
+            av_opt_set_int(context, "x264_build", header->x264_build, AV_OPT_SEARCH_CHILDREN);
+    }
+    int result = avcodec_open2(context, stream->codec, NULL);
+    if (result < 0) {
+        vt_codec_close(codec);
+        return vt_fail(error, VT_ERROR_OPEN, "its %s decoder cannot start: %s", stream->info.codec,
+                       av_err2str(result));
+    }
+    return VT_OK;
+}
+
+void vt_codec_close(VtCodec *codec) {
+    avcodec_free_context(&codec->context);
+    *codec = (VtCodec){codec->stream, codec->index, .last_sent = -1};
+}
+
+void vt_codec_flush(VtCodec *codec) {
+    if (!codec->used)
+        return;
+    avcodec_flush_buffers(codec->context);
+    codec->epoch = (codec->epoch + 1) % INT32_MAX;
+    codec->last_sent = -1;
+    codec->used = codec->draining = codec->drain_failed = false;
+    codec->errors_in_a_row = 0;
+}
+
+/* Attaches the latest side data of each kind that the decoder has not seen. */
+static bool attach_sides(const VtCodec *codec, AVPacket *packet, int32_t number) {
+    static const enum AVPacketSideDataType types[VT_SIDE_KIND_COUNT] = {AV_PKT_DATA_NEW_EXTRADATA,
+                                                                        AV_PKT_DATA_PALETTE};
+    const VtIndex *index = codec->index;
+    av_packet_free_side_data(packet);
+    int32_t low = 0, high = index->header.side_count;
+    while (low < high) {
+        int32_t middle = low + (high - low) / 2;
+        if (index->sides[middle].packet <= number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bool attached[VT_SIDE_KIND_COUNT] = {0};
+    for (int32_t s = low - 1; s >= 0 && index->sides[s].packet > codec->last_sent; s--) {
+        const VtSide *side = &index->sides[s];
+        if (attached[side->kind])
+            continue;
+        uint8_t *data = av_packet_new_side_data(packet, types[side->kind], side->size);
+        if (!data)
+            return false;
+        memcpy(data, index->side_bytes + side->offset, (size_t)side->size);
+        attached[side->kind] = true;
+    }
+    return true;
+}
+
+bool vt_codec_send(VtCodec *codec, AVPacket *packet, int32_t number) {
+    bool attached = attach_sides(codec, packet, number);
+    packet->pts = codec->epoch << 32 | number;
+    packet->dts = AV_NOPTS_VALUE;
+    packet->duration = 0;
+    packet->flags = codec->index->packets[number].flags & VT_PACKET_KEY ? AV_PKT_FLAG_KEY : 0;
+    codec->last_sent = number;
+    codec->used = true;
+    codec->errors_in_a_row = 0;
+    codec->stream->frames_decoded++;
+    return attached && avcodec_send_packet(codec->context, packet) >= 0;
+}
+
+void vt_codec_drain(VtCodec *codec) {
+    /* With several threads an earlier packet's error can come back here, and nowhere else. */
+    codec->drain_failed = avcodec_send_packet(codec->context, NULL) < 0;
+    codec->used = codec->draining = true;
+}
+
+VtStatus vt_codec_receive(VtCodec *codec, AVFrame *frame, VtReceived *received, int32_t *number,
+                          VtError *error) {
+    int result = AVERROR_INVALIDDATA;
+    if (!codec->drain_failed) {
+        do {
+            av_frame_unref(frame);
+            result = avcodec_receive_frame(codec->context, frame);
+        } while (result >= 0 && frame->pts >= 0 && frame->pts >> 32 != codec->epoch && codec->epoch > 0);
+    }
+    codec->drain_failed = false;
+    if (result >= 0) {
+        int64_t tag = frame->pts >= 0 ? frame->pts - (codec->epoch << 32) : -1;
+        *number = tag >= 0 && tag <= codec->last_sent ? (int32_t)tag : -1;
+        *received = VT_RECEIVED_FRAME;
+        return vt_stream_check_size(codec->stream, frame->width, frame->height, error);
+    }
+    bool idle =
+        result == AVERROR(EAGAIN) || result == AVERROR_EOF || ++codec->errors_in_a_row > MAX_ERRORS_IN_A_ROW;
+    *received = !idle ? VT_RECEIVED_ERROR : codec->draining ? VT_RECEIVED_END : VT_RECEIVED_NOTHING;
+    return VT_OK;
+}

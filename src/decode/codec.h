@@ -1,0 +1,41 @@
+/* libavcodec, with each packet tagged by its number so that each frame says where it came from. */
+#ifndef VT_DECODE_CODEC_H
+#define VT_DECODE_CODEC_H
+
+#include "demux/stream.h"
+#include "index/index.h"
+
+/* Zero but for the first two fields to begin. For one thread at a time. */
+typedef struct VtCodec {
+    VtStream *stream;
+    const VtIndex *index;
+    AVCodecContext *context; /* NULL while closed */
+    int threads;
+    int64_t epoch; /* part of each tag: a frame from before the last flush is known for stale */
+    int32_t last_sent;
+    bool used, draining, drain_failed;
+    int errors_in_a_row;
+} VtCodec;
+
+typedef enum VtReceived {
+    VT_RECEIVED_FRAME,
+    VT_RECEIVED_NOTHING,
+    VT_RECEIVED_ERROR,
+    VT_RECEIVED_END
+} VtReceived;
+
+/* Closes it first, if it is open. */
+VtStatus vt_codec_open(VtCodec *codec, int threads, VtError *error);
+void vt_codec_close(VtCodec *codec);
+/* Readies it to start at another keyframe. */
+void vt_codec_flush(VtCodec *codec);
+
+/* Only after VT_RECEIVED_NOTHING. False if the decoder reports an error, which with several threads may be an
+ * earlier packet's. */
+bool vt_codec_send(VtCodec *codec, AVPacket *packet, int32_t number);
+void vt_codec_drain(VtCodec *codec);
+/* With a frame, `*number` is its packet's, or -1 if it does not say. */
+VtStatus vt_codec_receive(VtCodec *codec, AVFrame *frame, VtReceived *received, int32_t *number,
+                          VtError *error);
+
+#endif

@@ -1,0 +1,44 @@
+/* Note: threads.
+ *
+ * A call spends its `threads` on lanes. A decoding lane takes runs, dearest first, and converts each frame as
+ * it comes out, while it is in the cache. There are as many as the runs can keep evenly busy, and the threads
+ * left over become their codecs' own frame threads: while a lane converts, one of those is idle, so the
+ * budget holds. A lane without a run converts for the others.
+ *
+ * Lanes' threads start and end within the call; the caller is the first lane. */
+#ifndef VT_DECODE_CREW_H
+#define VT_DECODE_CREW_H
+
+#include "decode/cursor.h"
+#include "decode/writer.h"
+
+typedef struct VtLane {
+    VtCursor cursor;
+    VtWriter writer;
+} VtLane;
+
+/* Zero but for the first three fields to begin. */
+typedef struct VtCrew {
+    VtStream *stream;
+    const VtIndex *index;
+    int threads;
+    VtLane **lanes; /* the first holds the position */
+    int lane_count;
+    VtPosition last_stop; /* where the last call ended, even if its cursor could not stay there */
+} VtCrew;
+
+/* What to do with the frames: write them for `request`, or describe them in `info`, or with neither, only
+ * learn whether they are sound. */
+typedef struct VtOrder {
+    const VtWanted *wanted;
+    uint8_t *outcomes; /* a VtOutcome for each, pending to begin */
+    const VtRequest *request;
+    VtPictureInfo *info;
+} VtOrder;
+
+VtStatus vt_crew_decode(VtCrew *crew, const VtOrder *order, const VtInterrupt *interrupt, VtError *error);
+void vt_crew_clear(VtCrew *crew);
+/* In a forked child. If the fork tore a call, all lanes are abandoned. */
+void vt_crew_after_fork(VtCrew *crew, bool torn);
+
+#endif

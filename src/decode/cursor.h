@@ -1,0 +1,88 @@
+/* Note: seeking.
+ *
+ * A cursor carries out runs: it starts at a keyframe or goes on from where it stands, sends packets, and
+ * matches the frames that come out to the index by their tags. No timestamp plays a part.
+ *
+ * Unwanted packets that nothing depends on are never sent. After the last needed packet the decoder is
+ * drained, which is cheapest but loses the position. If more requests are expected to follow, packets are
+ * sent on instead, nothing past the last wanted frame is dropped, and frames that come out early are held for
+ * the next run.
+ *
+ * A frame is unsound if it fails to come out, if FFmpeg flags it, or if either befalls a packet that it may
+ * depend on. A flag shows only when its own frame comes out, so a run ends only once all those have.
+ *
+ * In a counted stream nothing is dropped, and a frame is recognised by its hash. If it does not turn up,
+ * decoding starts ever more keyframes back, and in the end repeats the straight decode that made the index.
+ */
+#ifndef VT_DECODE_CURSOR_H
+#define VT_DECODE_CURSOR_H
+
+#include "decode/codec.h"
+#include "decode/fetcher.h"
+#include "sample/schedule.h"
+#include "syntax/syntax.h"
+
+typedef enum VtOutcome {
+    VT_OUTCOME_PENDING,
+    VT_OUTCOME_DELIVERED,
+    VT_OUTCOME_MISSING, /* it did not come out */
+    VT_OUTCOME_CORRUPT, /* it, or what it depends on, is damaged; it may have been delivered before that
+                           showed */
+    VT_OUTCOME_CUT_OFF, /* the file ends before its data */
+} VtOutcome;
+
+typedef struct VtTask {
+    const VtRun *run;
+    const int32_t *wanted; /* the whole request's, as the run counts them */
+    uint8_t *outcomes;     /* a VtOutcome beside each */
+    int threads;
+    bool more_follows;
+    /* The frame is only lent. */
+    VtStatus (*deliver)(void *opaque, size_t wanted, const AVFrame *frame, VtError *error);
+    void *opaque;
+    const VtInterrupt *interrupt;
+} VtTask;
+
+enum { VT_MAX_IN_FLIGHT = 128, VT_MAX_HELD = 64, VT_MAX_CODEC_THREADS = 16 };
+
+typedef struct VtInFlight {
+    int32_t packet;
+    bool disposable;
+} VtInFlight;
+
+typedef struct VtHeld {
+    AVFrame *picture;
+    int32_t packet, frame; /* -1 if not known */
+} VtHeld;
+
+/* For one thread at a time. */
+typedef struct VtCursor {
+    VtCodec codec;
+    VtFetcher fetcher;
+    VtSyntax syntax;
+    AVFrame *picture;
+    VtPosition position;
+    bool primed; /* the codec has seen the index's primer */
+    bool stale;  /* the codec holds state that would spoil another keyframe */
+
+    int32_t first_frame;                    /* the first that the start can give */
+    int32_t next_out;                       /* the first that has not come out */
+    bool repeats_the_count;                 /* frames are known by counting, as they were for the index */
+    VtInFlight in_flight[VT_MAX_IN_FLIGHT]; /* sent, and yet to come out */
+    int in_flight_count;
+    VtHeld held[VT_MAX_HELD];
+    int held_count;
+} VtCursor;
+
+void vt_cursor_init(VtCursor *cursor, VtStream *stream, const VtIndex *index);
+void vt_cursor_clear(VtCursor *cursor);
+/* For a forked child: lets go of a codec whose threads are gone, without touching it. */
+void vt_cursor_after_fork(VtCursor *cursor);
+
+/* Sets an outcome for each frame of the run. Damage is an outcome, not an error. */
+VtStatus vt_cursor_run(VtCursor *cursor, const VtTask *task, VtError *error);
+/* For a run that left frames undelivered: decodes it again with a new, single-threaded codec, which can tell
+ * which packet is at fault, and if need be from the keyframe before. Its outcomes are final. */
+VtStatus vt_cursor_retry(VtCursor *cursor, const VtTask *task, VtError *error);
+
+#endif

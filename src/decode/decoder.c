@@ -1,0 +1,265 @@
+/* The decoder of vidtensor.h: its life, its turns, and what a request gets when frames are unsound. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/sync.h"
+#include "base/util.h"
+#include "decode/crew.h"
+#include "index/build.h"
+
+enum { MAX_THREADS = 1024 };
+
+struct VtDecoder {
+    VtTurn turn; /* guards the rest, but for the stream's info and counters, and the index */
+    unsigned fork_generation;
+    VtSource *source; /* NULL once closed; changed under the global lock too, for the sake of the stats */
+    int64_t bytes_read;
+    VtStream stream;
+    VtIndex *index;
+    VtCrew crew;
+    bool nearest_on_error;
+    uint8_t *soundness; /* a VtOutcome per frame, from the first time that a stand-in is sought */
+    VtPictureInfo picture;
+};
+
+/* ---- Life ---- */
+
+static void notice_fork(VtDecoder *decoder) {
+    if (decoder->fork_generation == vt_fork_generation())
+        return;
+    vt_crew_after_fork(&decoder->crew, decoder->turn.torn);
+    if (decoder->source)
+        vt_source_recover(decoder->source);
+    decoder->turn.torn = false;
+    decoder->fork_generation = vt_fork_generation();
+}
+
+static VtStatus take_turn(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(vt_turn_take(&decoder->turn, interrupt, error));
+    notice_fork(decoder);
+    return VT_OK;
+}
+
+VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOptions *options,
+                         const VtInterrupt *interrupt, VtError *error) {
+    VtDecoder *decoder = *result = calloc(1, sizeof *decoder);
+    if (!decoder) {
+        vt_source_free(source);
+        return vt_fail_memory(error);
+    }
+    vt_turn_init(&decoder->turn);
+    decoder->fork_generation = vt_fork_generation();
+    decoder->source = source;
+    decoder->nearest_on_error = options->nearest_on_error;
+    VtStream *stream = &decoder->stream;
+    VtDemuxer *demuxer = NULL;
+    VtStatus status = vt_stream_open(stream, &demuxer, source, options, interrupt, error);
+    if (status == VT_OK)
+        status = vt_index_obtain(&decoder->index, options->index, stream, &demuxer, interrupt, error);
+    vt_demuxer_free(demuxer);
+    if (status != VT_OK) {
+        vt_decoder_free(decoder);
+        *result = NULL;
+        return status;
+    }
+    const VtIndexHeader *header = &decoder->index->header;
+    stream->info.width = stream->orientation.transposed ? header->height : header->width;
+    stream->info.height = stream->orientation.transposed ? header->width : header->height;
+    int threads = options->threads > 0 ? options->threads : vt_cpu_count();
+    decoder->crew =
+        (VtCrew){.stream = stream, .index = decoder->index, .threads = VT_MIN(threads, MAX_THREADS)};
+    return VT_OK;
+}
+
+VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(take_turn(decoder, interrupt, error));
+    vt_crew_clear(&decoder->crew);
+    VtSource *source = decoder->source;
+    vt_global_lock();
+    decoder->bytes_read = source ? vt_source_bytes_read(source) : decoder->bytes_read;
+    decoder->source = NULL;
+    vt_global_unlock();
+    vt_source_free(source);
+    vt_turn_give(&decoder->turn);
+    return VT_OK;
+}
+
+void vt_decoder_free(VtDecoder *decoder) {
+    if (!decoder)
+        return;
+    VtError ignored;
+    vt_decoder_close(decoder, NULL, &ignored);
+    vt_stream_clear(&decoder->stream);
+    vt_index_release(decoder->index);
+    free(decoder->soundness);
+    free(decoder);
+}
+
+const VtStreamInfo *vt_decoder_info(const VtDecoder *decoder) { return &decoder->stream.info; }
+
+VtIndex *vt_decoder_index(const VtDecoder *decoder) { return decoder->index; }
+
+VtStats vt_decoder_stats(const VtDecoder *decoder) {
+    vt_global_lock();
+    int64_t bytes_read = decoder->source ? vt_source_bytes_read(decoder->source) : decoder->bytes_read;
+    vt_global_unlock();
+    return (VtStats){decoder->stream.seeks, decoder->stream.frames_decoded, decoder->stream.frames_converted,
+                     bytes_read};
+}
+
+/* ---- Stand-ins ---- */
+
+static VtStatus fail_frame(int32_t frame, VtOutcome outcome, VtError *error) {
+    const char *cause =
+        outcome == VT_OUTCOME_CUT_OFF ? "the file is cut short, and ends before its data"
+        : outcome == VT_OUTCOME_CORRUPT
+            ? "it is corrupt, or depends on a frame that is"
+            : "it, or a frame that it depends on, is damaged and does not come out of the decoder";
+    return vt_fail(error, VT_ERROR_DECODE, "frame %d cannot be decoded: %s", frame, cause);
+}
+
+/* Learns which frames of a keyframe interval are sound. */
+static VtStatus survey_interval(VtDecoder *decoder, int32_t frame, const VtInterrupt *interrupt,
+                                VtError *error) {
+    const VtIndex *index = decoder->index;
+    int32_t key = vt_index_keyframe_for(index, frame), first = index->keyframes[key].first_frame;
+    int32_t end = key + 1 < index->header.keyframe_count ? index->keyframes[key + 1].first_frame
+                                                         : index->header.frame_count;
+    VtWanted wanted = {.count = (size_t)(end - first),
+                       .frames = vt_array_new((size_t)(end - first), sizeof(int32_t))};
+    if (!wanted.frames)
+        return vt_fail_memory(error);
+    for (size_t i = 0; i < wanted.count; i++)
+        wanted.frames[i] = first + (int32_t)i;
+    uint8_t *outcomes = memset(decoder->soundness + first, VT_OUTCOME_PENDING, wanted.count);
+    VtStatus status =
+        vt_crew_decode(&decoder->crew, &(VtOrder){.wanted = &wanted, .outcomes = outcomes}, interrupt, error);
+    if (status != VT_OK)
+        memset(outcomes, VT_OUTCOME_PENDING, wanted.count);
+    vt_wanted_clear(&wanted);
+    return status;
+}
+
+/* `failed` is known to be unsound. Of two frames equally near, the earlier wins. */
+static VtStatus find_stand_in(VtDecoder *decoder, int32_t failed, VtOutcome outcome, int64_t *stand_in,
+                              const VtInterrupt *interrupt, VtError *error) {
+    int32_t count = decoder->index->header.frame_count;
+    if (!decoder->soundness)
+        decoder->soundness = vt_array_new((size_t)count, 1);
+    if (!decoder->soundness)
+        return vt_fail_memory(error);
+    VT_TRY(vt_poll(interrupt, error));
+    if (decoder->soundness[failed] == VT_OUTCOME_PENDING)
+        VT_TRY(survey_interval(decoder, failed, interrupt, error));
+    decoder->soundness[failed] = (uint8_t)outcome;
+    for (int32_t step = 2; step < 2 * count; step++) {
+        int32_t frame = failed + (step % 2 ? step / 2 : -(step / 2));
+        if (frame < 0 || frame >= count)
+            continue;
+        if (decoder->soundness[frame] == VT_OUTCOME_PENDING)
+            VT_TRY(survey_interval(decoder, frame, interrupt, error));
+        if (decoder->soundness[frame] == VT_OUTCOME_DELIVERED) {
+            *stand_in = frame;
+            return VT_OK;
+        }
+    }
+    return vt_fail(error, VT_ERROR_DECODE, "frame %d cannot be decoded, and nor can any other", failed);
+}
+
+/* Decodes the `frames` that are not negative, for a request or for `info`. Those delivered become -1 in
+ * `pending`; the others become their stand-ins, there and in `frames`. */
+static VtStatus decode_round(VtDecoder *decoder, VtOrder order, int64_t *frames, int64_t *pending,
+                             size_t count, bool *finished, const VtInterrupt *interrupt, VtError *error) {
+    VtWanted wanted;
+    VtStatus status = vt_wanted_build(&wanted, pending, count, error);
+    order.wanted = &wanted;
+    order.outcomes = vt_array_new(wanted.count, 1);
+    if (status == VT_OK)
+        status =
+            order.outcomes ? vt_crew_decode(&decoder->crew, &order, interrupt, error) : vt_fail_memory(error);
+    *finished = true;
+    for (size_t i = 0; i < wanted.count && status == VT_OK; i++) {
+        int64_t stand_in = -1;
+        if (order.outcomes[i] != VT_OUTCOME_DELIVERED) {
+            *finished = false;
+            status =
+                decoder->nearest_on_error || order.info
+                    ? find_stand_in(decoder, wanted.frames[i], order.outcomes[i], &stand_in, interrupt, error)
+                    : fail_frame(wanted.frames[i], order.outcomes[i], error);
+        }
+        for (size_t s = wanted.first_slot[i]; s < wanted.first_slot[i + 1]; s++) {
+            pending[wanted.slots[s]] = stand_in;
+            if (stand_in >= 0)
+                frames[wanted.slots[s]] = stand_in;
+        }
+    }
+    free(order.outcomes);
+    vt_wanted_clear(&wanted);
+    return status;
+}
+
+static VtStatus decode_frames(VtDecoder *decoder, VtOrder order, int64_t *frames, size_t count,
+                              const VtInterrupt *interrupt, VtError *error) {
+    if (!decoder->source)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "the decoder is closed");
+    int64_t *pending = vt_array_new(count, sizeof *pending);
+    if (!pending)
+        return vt_fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        pending[i] = frames[i];
+    VtStatus status = VT_OK;
+    for (bool finished = false; status == VT_OK && !finished;)
+        status = decode_round(decoder, order, frames, pending, count, &finished, interrupt, error);
+    free(pending);
+    /* The file opened, so a codec that will not start is a failure to decode. */
+    if (status == VT_ERROR_OPEN)
+        status = error->status = VT_ERROR_DECODE;
+    return status;
+}
+
+/* ---- Reading ---- */
+
+VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const VtInterrupt *interrupt,
+                                 VtError *error) {
+    VT_TRY(take_turn(decoder, interrupt, error));
+    int64_t first = 0;
+    *info = decoder->picture;
+    VtStatus status = info->pixel_format
+                          ? VT_OK
+                          : decode_frames(decoder, (VtOrder){.info = info}, &first, 1, interrupt, error);
+    if (status == VT_OK)
+        decoder->picture = *info;
+    vt_turn_give(&decoder->turn);
+    return status;
+}
+
+static VtStatus check_request(const VtDecoder *decoder, const VtRequest *request, VtError *error) {
+    const VtOutputFormat *format = &request->format;
+    if ((unsigned)format->dtype >= VT_DTYPE_COUNT || (unsigned)format->layout >= VT_LAYOUT_COUNT ||
+        (unsigned)format->color >= VT_COLOR_COUNT)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "unknown dtype, layout or colour order");
+    if (request->view_count == 0 || (request->view_count != 1 && request->view_count != request->clip_count))
+        return vt_fail(error, VT_ERROR_ARGUMENT, "a request needs one view, or one for each clip");
+    for (size_t i = 0; i < request->view_count; i++) {
+        const VtView *view = &request->views[i];
+        VT_TRY(vt_view_check(view, decoder->stream.info.width, decoder->stream.info.height, error));
+        if (view->x.output_size != request->views[0].x.output_size ||
+            view->y.output_size != request->views[0].y.output_size)
+            return vt_fail(error, VT_ERROR_ARGUMENT, "the clips of a request must have one output size");
+    }
+    for (size_t i = 0; i < request->clip_count * request->frames_per_clip; i++)
+        if (request->frames[i] < 0 || request->frames[i] >= decoder->index->header.frame_count)
+            return vt_fail(error, VT_ERROR_ARGUMENT, "there is no frame %" PRId64, request->frames[i]);
+    return VT_OK;
+}
+
+VtStatus vt_decoder_read(VtDecoder *decoder, const VtRequest *request, const VtInterrupt *interrupt,
+                         VtError *error) {
+    VT_TRY(check_request(decoder, request, error));
+    VT_TRY(take_turn(decoder, interrupt, error));
+    VtStatus status = decode_frames(decoder, (VtOrder){.request = request}, request->frames,
+                                    request->clip_count * request->frames_per_clip, interrupt, error);
+    vt_turn_give(&decoder->turn);
+    return status;
+}

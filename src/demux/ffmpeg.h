@@ -1,0 +1,63 @@
+/* FFmpeg's headers, and every difference between its versions 4.4 to 9. */
+#ifndef VT_DEMUX_FFMPEG_H
+#define VT_DEMUX_FFMPEG_H
+
+#include <libavcodec/avcodec.h>
+#include <libavformat/avformat.h>
+#include <libavutil/opt.h>
+#include <libavutil/pixdesc.h>
+#include <stdbool.h>
+
+#if LIBAVCODEC_VERSION_INT < AV_VERSION_INT(58, 134, 100)
+#error "vidtensor needs FFmpeg 4.4 or later"
+#endif
+
+#if LIBAVFORMAT_VERSION_MAJOR >= 59
+typedef const AVInputFormat VtContainer;
+static inline const AVIndexEntry *vt_table_entry(AVStream *stream, int nth) {
+    return avformat_index_get_entry(stream, nth);
+}
+#else
+typedef AVInputFormat VtContainer;
+static inline const AVIndexEntry *vt_table_entry(AVStream *stream, int nth) {
+    return nth >= 0 && nth < stream->nb_index_entries ? &stream->index_entries[nth] : NULL;
+}
+#endif
+
+/* Nine values, or NULL. */
+static inline const int32_t *vt_display_matrix(const AVStream *stream) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
+    const AVPacketSideData *side = stream->codecpar->coded_side_data;
+    int count = stream->codecpar->nb_coded_side_data;
+#else
+    const AVPacketSideData *side = stream->side_data;
+    int count = stream->nb_side_data;
+#endif
+    for (int i = 0; i < count; i++)
+        if (side[i].type == AV_PKT_DATA_DISPLAYMATRIX && (size_t)side[i].size >= 9 * sizeof(int32_t))
+            return (const int32_t *)side[i].data;
+    return NULL;
+}
+
+#ifdef AV_FRAME_FLAG_KEY
+static inline bool vt_frame_is_key(const AVFrame *frame) { return frame->flags & AV_FRAME_FLAG_KEY; }
+static inline bool vt_frame_is_interlaced(const AVFrame *frame) {
+    return frame->flags & AV_FRAME_FLAG_INTERLACED;
+}
+static inline bool vt_frame_is_top_first(const AVFrame *frame) {
+    return frame->flags & AV_FRAME_FLAG_TOP_FIELD_FIRST;
+}
+#else
+static inline bool vt_frame_is_key(const AVFrame *frame) { return frame->key_frame; }
+static inline bool vt_frame_is_interlaced(const AVFrame *frame) { return frame->interlaced_frame; }
+static inline bool vt_frame_is_top_first(const AVFrame *frame) { return frame->top_field_first; }
+#endif
+
+/* FFmpeg's log level and callback belong to the whole process, so each context of ours has this added to the
+ * level of its messages instead. It is 0 when VIDTENSOR_FFMPEG_LOG is set. */
+int vt_log_level_offset(void);
+
+/* A silenced context that holds a stream's parameters, for a decoder or a parser. NULL when out of memory. */
+AVCodecContext *vt_quiet_context(const AVCodec *codec, const AVCodecParameters *parameters);
+
+#endif

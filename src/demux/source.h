@@ -1,0 +1,33 @@
+/* Reading a source's bytes. Reads name their position, so threads and forked processes share no offset. */
+#ifndef VT_DEMUX_SOURCE_H
+#define VT_DEMUX_SOURCE_H
+
+#include "vidtensor.h"
+
+int64_t vt_source_size(const VtSource *source);
+int64_t vt_source_bytes_read(const VtSource *source);
+/* For a child whose parent was reading when it forked. */
+void vt_source_recover(VtSource *source);
+
+/* `*got` is less than `size` only at the end of the source. */
+VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64_t size, int64_t *got,
+                        VtError *error);
+
+/* A hash of the size, both ends and the middle: enough to tell two files apart without reading them. */
+VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error);
+
+/* One thread's read-ahead. A callback may cost a network request, so its reads are merged; others go straight
+ * through. Zero but for `source` to begin. */
+typedef struct VtWindow {
+    VtSource *source;
+    uint8_t *data;
+    size_t capacity;
+    int64_t start, size;
+} VtWindow;
+
+/* As vt_source_read. The bytes up to `horizon` will probably be wanted next. */
+VtStatus vt_window_read(VtWindow *window, uint8_t *data, int64_t position, int64_t size, int64_t horizon,
+                        int64_t *got, VtError *error);
+void vt_window_clear(VtWindow *window);
+
+#endif

@@ -1,0 +1,36 @@
+/* The chosen video stream: what its container says about it. */
+#ifndef VT_DEMUX_STREAM_H
+#define VT_DEMUX_STREAM_H
+
+#include <stdatomic.h>
+
+#include "convert/picture.h"
+#include "demux/demuxer.h"
+
+/* Constant once open, but for the counters. Shared by all of a decoder's threads. */
+typedef struct VtStream {
+    VtSource *source; /* borrowed */
+    VtContainer *container;
+    AVCodecParameters *parameters;
+    const AVCodec *codec;
+    AVRational aspect;
+    VtOrientation orientation;
+    VtStreamInfo info; /* its size is the index's to find */
+    int64_t max_pixels, max_frames;
+    _Atomic int64_t seeks, frames_decoded, frames_converted;
+} VtStream;
+
+/* `*demuxer` is left selected at the stream's first packet, or NULL if packets had to be read to choose it.
+ * The caller frees it and clears the stream, also after a failure. */
+VtStatus vt_stream_open(VtStream *stream, VtDemuxer **demuxer, VtSource *source,
+                        const VtDecoderOptions *options, const VtInterrupt *interrupt, VtError *error);
+void vt_stream_clear(VtStream *stream);
+
+/* Replaces `*demuxer` by a new one, selected at the stream's first packet. */
+VtStatus vt_stream_rewind(const VtStream *stream, VtDemuxer **demuxer, const VtInterrupt *interrupt,
+                          VtError *error);
+
+VtStatus vt_stream_check_size(const VtStream *stream, int width, int height, VtError *error);
+VtStatus vt_stream_check_length(const VtStream *stream, int64_t frames, VtError *error);
+
+#endif

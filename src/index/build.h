@@ -1,0 +1,60 @@
+/* Note: building an index.
+ *
+ * The index must know which packet yields frame i. There are three ways to learn it, and each is tried only
+ * when the one before finds something that it cannot vouch for.
+ *
+ *   table    An MP4's sample table, with the first bytes of a few packets read to check its claims. Frames
+ * are the packets in order of time. scanned  Every packet is read and its headers inspected, but none is
+ * decoded. This holds when each packet is one frame or plainly none, and the times agree with the order that
+ * the bitstream states. If the stream does not start cleanly, its first keyframe interval is decoded to see
+ * what comes out. counted  The whole stream is decoded once, and a hash of each picture is kept. Any later
+ * read is checked against it, so nothing has to be assumed about the codec or where it can start. */
+#ifndef VT_INDEX_BUILD_H
+#define VT_INDEX_BUILD_H
+
+#include "demux/stream.h"
+#include "index/index.h"
+
+/* Takes the stream's demuxer as vt_stream_open left it, and leaves it anywhere. `saved`, if not NULL, is
+ * checked against the file and used. */
+VtStatus vt_index_obtain(VtIndex **index, VtIndex *saved, VtStream *stream, VtDemuxer **demuxer,
+                         const VtInterrupt *interrupt, VtError *error);
+
+/* ---- For the files of this folder ---- */
+
+/* What is known of a packet while the index is built. */
+typedef struct VtListed {
+    int64_t pts, dts;
+    int64_t order; /* sorts into showing order; VT_UNKNOWN_ORDER if it could not be read */
+    int32_t duration;
+    bool shown : 1, clean : 1, closed : 1, gradual : 1, malformed : 1, irregular : 1;
+} VtListed;
+
+#define VT_UNKNOWN_ORDER INT64_MIN
+
+typedef struct VtBuild {
+    VtStream *stream;
+    VtIndex *index;
+    const VtInterrupt *interrupt;
+    VtError *error;
+
+    VtListed *listed; /* beside index->packets */
+    size_t listed_capacity, packet_capacity, side_capacity, side_byte_capacity;
+    int32_t start;        /* the first packet that a straight decode is given */
+    bool needs_counting;  /* something in the stream as a whole rules out the faster methods */
+    bool discards_frames; /* it does so if frames are reordered */
+    double coded_fps;     /* from the bitstream, or 0 */
+} VtBuild;
+
+/* listing.c: fill in the packets, from a demuxer at its first one. */
+VtStatus vt_list_table(VtBuild *build, VtDemuxer *demuxer, bool *vouched);
+VtStatus vt_list_by_scanning(VtBuild *build, VtDemuxer *demuxer);
+
+/* count.c: decodes packets [start, end), sets the picture size, and lists the frames that come out, for the
+ * caller to free. */
+VtStatus vt_count_frames(VtBuild *build, int32_t end, VtFrame **frames, int32_t *count);
+
+/* times.c: fills in the times of the index's frames. */
+VtStatus vt_assign_times(VtBuild *build);
+
+#endif

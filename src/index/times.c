@@ -1,0 +1,115 @@
+/* Note: time.
+ *
+ * A frame's time is its container's, not rebased to zero, wherever those times increase. They must, for a
+ * time to name one frame, so the rest are mended:
+ *
+ *   - Without showing times (AVI), or where they are really decoding times, frame i takes the i-th decoding
+ * time.
+ *   - Missing and repeated times, and brief steps back, are spread evenly between their sound neighbours.
+ *   - After a reset, all later times are shifted to carry on from the frame before.
+ *
+ * A frame lasts until the next one; the last, as long as its packet says. */
+#include <math.h>
+
+#include "base/error.h"
+#include "base/util.h"
+#include "index/build.h"
+
+/* A step back that lasts longer than this many frames is a reset. */
+enum { MAX_STUMBLE = 4 };
+
+static double to_ticks(int64_t timestamp) { return timestamp == AV_NOPTS_VALUE ? NAN : (double)timestamp; }
+
+static int32_t count_flaws(const double *ticks, int32_t count) {
+    int32_t flaws = 0;
+    for (int32_t i = 0; i < count; i++)
+        flaws += isnan(ticks[i]) || (i > 0 && ticks[i] < ticks[i - 1]);
+    return flaws;
+}
+
+/* Fills `ticks` with the better of the two sequences. */
+static void choose_ticks(const VtBuild *build, double *ticks, double *scratch) {
+    const VtIndex *index = build->index;
+    int32_t count = index->header.frame_count, filled = 0;
+    for (int32_t f = 0; f < count; f++)
+        ticks[f] = index->frames[f].flags & VT_FRAME_UNTAGGED
+                       ? NAN
+                       : to_ticks(build->listed[index->frames[f].packet].pts);
+    int32_t flaws = count_flaws(ticks, count);
+    if (flaws == 0)
+        return;
+    for (int32_t p = 0; p < index->header.packet_count; p++)
+        if (index->packets[p].frame >= 0)
+            scratch[filled++] = to_ticks(build->listed[p].dts != AV_NOPTS_VALUE ? build->listed[p].dts
+                                                                                : build->listed[p].pts);
+    while (filled < count)
+        scratch[filled++] = NAN;
+    if (count_flaws(scratch, count) < flaws)
+        for (int32_t f = 0; f < count; f++)
+            ticks[f] = scratch[f];
+}
+
+/* Ticks per frame between the first two sound times. */
+static double first_step(const double *ticks, int32_t count, double fallback) {
+    for (int32_t i = 0, known = -1; i < count; i++) {
+        if (known >= 0 && ticks[i] > ticks[known])
+            return (ticks[i] - ticks[known]) / (i - known);
+        known = isnan(ticks[i]) ? known : i;
+    }
+    return fallback;
+}
+
+/* Returns the last step between frames. */
+static double mend(double *ticks, int32_t count, double step) {
+    int32_t first = 0;
+    while (first < count && isnan(ticks[first]))
+        first++;
+    ticks[0] = first < count ? ticks[first] - first * step : 0;
+    double shift = 0;
+    for (int32_t sound = 0; sound < count - 1;) {
+        int32_t next = sound + 1, reset = -1;
+        for (int behind = 0; next < count && !(ticks[next] + shift > ticks[sound]) && behind <= MAX_STUMBLE;
+             next++)
+            if (ticks[next] + shift < ticks[sound] && behind++ == 0)
+                reset = next;
+        if (next == count || !(ticks[next] + shift > ticks[sound])) {
+            next = reset >= 0 ? reset : count - 1;
+            double carried_on = ticks[sound] + (next - sound) * step;
+            shift = reset >= 0 ? carried_on - ticks[next] : shift;
+            ticks[next] = carried_on;
+        } else {
+            ticks[next] += shift;
+            step = (ticks[next] - ticks[sound]) / (next - sound);
+        }
+        for (int32_t i = sound + 1; i < next; i++)
+            ticks[i] = ticks[sound] + (i - sound) * step;
+        sound = next;
+    }
+    return step;
+}
+
+VtStatus vt_assign_times(VtBuild *build) {
+    VtIndex *index = build->index;
+    const VtStreamInfo *info = &build->stream->info;
+    int32_t count = index->header.frame_count;
+    double *times = index->pts_seconds = vt_array_new((size_t)count, sizeof(double));
+    double *durations = index->duration_seconds = vt_array_new((size_t)count, sizeof(double));
+    if (!times || !durations)
+        return vt_fail_memory(build->error);
+    double fps = info->header_fps > 0 ? info->header_fps : build->coded_fps > 0 ? build->coded_fps : 25;
+    choose_ticks(build, times, durations);
+    double step =
+        mend(times, count, first_step(times, count, info->time_base_den / (fps * info->time_base_num)));
+    int32_t last_duration = build->listed[index->frames[count - 1].packet].duration;
+    for (int32_t f = 0; f < count; f++) {
+        double ticks = f + 1 < count ? times[f + 1] - times[f] : last_duration > 0 ? last_duration : step;
+        /* Multiplying first gives the same doubles as torchcodec. */
+        times[f] = times[f] * info->time_base_num / info->time_base_den;
+        /* Times so large that a double cannot tell them apart. */
+        if (f > 0 && times[f] <= times[f - 1])
+            times[f] = nextafter(times[f - 1], INFINITY);
+        durations[f] =
+            fmax(ticks * info->time_base_num / info->time_base_den, fabs(times[f]) * 0x1p-51 + 0x1p-60);
+    }
+    return VT_OK;
+}

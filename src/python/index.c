@@ -1,0 +1,99 @@
+/* _core.Index */
+#include "python/binding.h"
+
+static VtIndex *index_of(PyObject *self) { return ((VtPyIndex *)self)->index; }
+
+PyObject *vt_py_index_wrap(PyTypeObject *type, VtIndex *index) {
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (self)
+        ((VtPyIndex *)self)->index = vt_index_retain(index);
+    return self;
+}
+
+static void dealloc(PyObject *self) {
+    vt_index_release(index_of(self));
+    vt_py_free_instance(self);
+}
+
+static PyObject *load(PyObject *type, PyObject *data) {
+    Py_buffer bytes;
+    if (PyObject_GetBuffer(data, &bytes, PyBUF_SIMPLE) < 0)
+        return NULL;
+    VtIndex *index;
+    VtError error;
+    VtStatus status = vt_index_load(&index, bytes.buf, (size_t)bytes.len, &error);
+    PyBuffer_Release(&bytes);
+    PyObject *self =
+        status == VT_OK ? vt_py_index_wrap((PyTypeObject *)type, index) : vt_py_raise(&error, Py_None);
+    vt_index_release(index);
+    return self;
+}
+
+static PyObject *save(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)vt_index_saved_size(index_of(self)));
+    if (bytes)
+        vt_index_save(index_of(self), (uint8_t *)PyBytes_AsString(bytes));
+    return bytes;
+}
+
+static PyObject *view_per_frame(PyObject *self, const double *values) {
+    npy_intp count = vt_index_frame_count(index_of(self));
+    PyObject *array = PyArray_New(&PyArray_Type, 1, &count, NPY_FLOAT64, NULL, (void *)values, 0,
+                                  NPY_ARRAY_CARRAY_RO, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+static PyObject *pts_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return view_per_frame(self, vt_index_pts_seconds(index_of(self)));
+}
+
+static PyObject *duration_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return view_per_frame(self, vt_index_duration_seconds(index_of(self)));
+}
+
+static PyObject *keyframe_indices(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    npy_intp count = vt_index_keyframe_count(index_of(self));
+    PyObject *array = PyArray_SimpleNew(1, &count, NPY_INT64);
+    for (int32_t i = 0; array && i < count; i++)
+        ((int64_t *)PyArray_DATA((PyArrayObject *)array))[i] = vt_index_keyframe(index_of(self), i);
+    return array;
+}
+
+static PyObject *method(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyUnicode_FromString(vt_index_method(index_of(self)));
+}
+
+static PyObject *cheapen(PyObject *self, PyObject *arguments) {
+    PyArrayObject *array;
+    int first, last;
+    double tolerance;
+    if (!PyArg_ParseTuple(arguments, "O!iid", &PyArray_Type, &array, &first, &last, &tolerance))
+        return NULL;
+    int64_t *frames = vt_py_frame_numbers(array);
+    if (!frames)
+        return NULL;
+    VtError error;
+    if (vt_index_cheapen(index_of(self), frames, (size_t)PyArray_SIZE(array), first, last, tolerance,
+                         &error) != VT_OK)
+        return vt_py_raise(&error, Py_None);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"load", load, METH_O | METH_CLASS, NULL},
+    {"save", save, METH_NOARGS, NULL},
+    {"pts_seconds", pts_seconds, METH_NOARGS, NULL},
+    {"duration_seconds", duration_seconds, METH_NOARGS, NULL},
+    {"keyframe_indices", keyframe_indices, METH_NOARGS, NULL},
+    {"method", method, METH_NOARGS, NULL},
+    {"cheapen", cheapen, METH_VARARGS, NULL},
+    {NULL},
+};
+
+static PyType_Slot slots[] = {{Py_tp_dealloc, (void *)dealloc}, {Py_tp_methods, methods}, {0, NULL}};
+
+PyType_Spec vt_py_index_spec = {
+    "vidtensor._core.Index", sizeof(VtPyIndex), 0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

@@ -1,0 +1,93 @@
+/* vidtensor._core: the module, and the one place where errors become exceptions. */
+#define VT_DEFINES_NUMPY_API
+#include "python/binding.h"
+
+PyObject *vt_py_raise(const VtError *error, PyObject *name) {
+    static const char *const kinds[] = {
+        [VT_OK] = "",
+        [VT_ERROR_ARGUMENT] = "argument",
+        [VT_ERROR_MEMORY] = "memory",
+        [VT_ERROR_SYSTEM] = "system",
+        [VT_ERROR_OPEN] = "open",
+        [VT_ERROR_DECODE] = "decode",
+        [VT_ERROR_LIMIT] = "limit",
+        [VT_ERROR_INDEX] = "index",
+        [VT_ERROR_CALLBACK] = "callback",
+    };
+    PyObject *errors = PyImport_ImportModule("vidtensor.errors");
+    PyObject *message =
+        errors ? PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "replace") : NULL;
+    PyObject *exception = message ? PyObject_CallMethod(errors, "_from_core", "sOiO", kinds[error->status],
+                                                        message, error->system_errno, name)
+                                  : NULL;
+    if (exception)
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_XDECREF(exception);
+    Py_XDECREF(message);
+    Py_XDECREF(errors);
+    return NULL;
+}
+
+static PyObject *simd_level(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return PyUnicode_FromString(vt_simd_name(vt_simd_level()));
+}
+
+static PyObject *ffmpeg_version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return PyUnicode_FromString(vt_ffmpeg_version());
+}
+
+static PyObject *cpu_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromLong(vt_cpu_count());
+}
+
+static PyMethodDef functions[] = {
+    {"simd_level", simd_level, METH_NOARGS,
+     "simd_level()\n--\n\nThe instruction set in use: 'scalar', 'neon', 'avx2' or 'avx512'."},
+    {"ffmpeg_version", ffmpeg_version, METH_NOARGS, "ffmpeg_version()\n--\n\nThe version of FFmpeg in use."},
+    {"cpu_count", cpu_count, METH_NOARGS, NULL},
+    {"empty", vt_py_empty, METH_VARARGS, NULL},
+    {"owns", vt_py_owns, METH_O, NULL},
+    {"to_dlpack", vt_py_to_dlpack, METH_VARARGS, NULL},
+    {"view_dlpack", vt_py_view_dlpack, METH_O, NULL},
+    {NULL},
+};
+
+static int execute(PyObject *module) {
+    if (_import_array() < 0)
+        return -1;
+    VtModuleState *state = PyModule_GetState(module);
+    state->index_type = (PyTypeObject *)PyType_FromModuleAndSpec(module, &vt_py_index_spec, NULL);
+    if (!state->index_type || PyModule_AddType(module, state->index_type) < 0)
+        return -1;
+    PyObject *decoder_type = PyType_FromModuleAndSpec(module, &vt_py_decoder_spec, NULL);
+    int result = decoder_type ? PyModule_AddType(module, (PyTypeObject *)decoder_type) : -1;
+    Py_XDECREF(decoder_type);
+    return result;
+}
+
+static int traverse(PyObject *module, visitproc visit, void *arg) {
+    Py_VISIT(((VtModuleState *)PyModule_GetState(module))->index_type);
+    return 0;
+}
+
+static int clear(PyObject *module) {
+    VtModuleState *state = PyModule_GetState(module);
+    PyObject *type = (PyObject *)state->index_type;
+    state->index_type = NULL;
+    Py_XDECREF(type);
+    return 0;
+}
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, (void *)execute}, {0, NULL}};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "vidtensor._core",
+    .m_size = sizeof(VtModuleState),
+    .m_methods = functions,
+    .m_slots = slots,
+    .m_traverse = traverse,
+    .m_clear = clear,
+};
+
+PyMODINIT_FUNC PyInit__core(void) { return PyModuleDef_Init(&definition); }

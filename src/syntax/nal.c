@@ -1,0 +1,195 @@
+/* H.264 and HEVC: the types of a packet's NAL units, and the first bits of its slices. */
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/util.h"
+#include "syntax/syntax.h"
+
+typedef struct Walk {
+    VtSyntax *syntax;
+    VtTraits traits;
+    int slices;
+    bool referenced, predicted, idr, recovers_at_once, recovers_later;
+} Walk;
+
+static void add_hash(uint32_t *hash, const uint8_t *nal, int size) {
+    while (size > 0 && nal[size - 1] == 0) /* the next start code's, or padding */
+        size--;
+    *hash = (uint32_t)vt_hash(*hash, nal, (size_t)size) | 1;
+}
+
+/* Steps through a NAL unit's bytes, leaving out the 3 that is put after two zeros. Negative at the end. */
+static int next_byte(const uint8_t *nal, int size, int *at) {
+    if (*at >= 2 && *at < size && nal[*at] == 3 && !nal[*at - 1] && !nal[*at - 2])
+        ++*at;
+    return *at < size ? nal[(*at)++] : -1;
+}
+
+static int64_t read_sei_number(const uint8_t *nal, int size, int *at) {
+    int64_t total = 0;
+    for (int byte = 255; byte == 255; total += byte)
+        if ((byte = next_byte(nal, size, at)) < 0)
+            return -1;
+    return total;
+}
+
+static void find_recovery_point(Walk *walk, const uint8_t *nal, int size) {
+    enum { RECOVERY_POINT = 6 };
+    for (int at = 1; at + 2 < size;) {
+        int64_t type = read_sei_number(nal, size, &at), length = read_sei_number(nal, size, &at);
+        if (type == RECOVERY_POINT && length > 0) {
+            /* A count of zero frames, then the flag that promises an exact match. */
+            walk->recovers_at_once = next_byte(nal, size, &at) >> 6 == 3;
+            walk->recovers_later = !walk->recovers_at_once;
+            return;
+        }
+        while (length-- > 0 && next_byte(nal, size, &at) >= 0)
+            continue;
+    }
+}
+
+/* Returns whether it was a slice. */
+static bool add_h264(Walk *walk, const uint8_t *nal, int size) {
+    enum {
+        SLICE = 1,
+        PARTITION_A = 2,
+        IDR = 5,
+        SEI = 6,
+        SPS = 7,
+        PPS = 8,
+        END_OF_SEQUENCE = 10,
+        END_OF_STREAM = 11
+    };
+    int type = nal[0] & 31;
+    if (type == SEI)
+        find_recovery_point(walk, nal, size);
+    else if (type == SPS)
+        add_hash(&walk->traits.sequence_hash, nal, size);
+    else if (type == PPS)
+        add_hash(&walk->traits.picture_set_hash, nal, size);
+    walk->referenced |= type == END_OF_SEQUENCE || type == END_OF_STREAM;
+    if (type != SLICE && type != PARTITION_A && type != IDR)
+        return false;
+    VtBits bits = {nal + 1, size - 1, 0};
+    walk->traits.pictures += vt_bits_golomb(&bits) == 0;
+    uint32_t slice_type = vt_bits_golomb(&bits);
+    walk->predicted |= slice_type % 5 != 2;
+    walk->referenced |= nal[0] >> 5 != 0;
+    walk->idr |= type == IDR;
+    return true;
+}
+
+static bool add_hevc(Walk *walk, const uint8_t *nal, int size) {
+    enum {
+        LAST_ORDINARY = 9,
+        BLA_FIRST = 16,
+        IDR_FIRST = 19,
+        CRA = 21,
+        SPS = 33,
+        PPS = 34,
+        END_OF_SEQUENCE = 36,
+        END_OF_STREAM = 37
+    };
+    int type = nal[0] >> 1 & 63;
+    if (size < 2 || nal[0] & 1 || nal[1] >> 3) /* FFmpeg shows the base layer */
+        return false;
+    walk->referenced |= type == END_OF_SEQUENCE || type == END_OF_STREAM;
+    if (size < 3)
+        return false;
+    if (type == SPS) {
+        add_hash(&walk->traits.sequence_hash, nal, size);
+        walk->syntax->top_temporal_id = VT_MAX(walk->syntax->top_temporal_id, nal[2] >> 1 & 7);
+    } else if (type == PPS) {
+        add_hash(&walk->traits.picture_set_hash, nal, size);
+    }
+    if (type > CRA || (type > LAST_ORDINARY && type < BLA_FIRST))
+        return false;
+    walk->traits.pictures += nal[2] >> 7;
+    if (type >= BLA_FIRST) {
+        walk->recovers_at_once = true;
+        walk->idr |= type >= IDR_FIRST && type < CRA;
+        walk->traits.irregular |= type < IDR_FIRST; /* a splice, whose leading pictures are not shown */
+        walk->traits.discards |= type < CRA && nal[2] & 0x40;
+        walk->referenced = true;
+    } else {
+        /* An even type is unreferenced only within its own sub-layer. */
+        walk->referenced |= type % 2 == 1 || (nal[1] & 7) - 1 != walk->syntax->top_temporal_id;
+        walk->predicted = true;
+    }
+    return true;
+}
+
+static void add_nal(Walk *walk, const uint8_t *data, int offset, int size) {
+    if (size <= 0)
+        return;
+    const uint8_t *nal = data + offset;
+    if (nal[0] & 0x80)
+        walk->traits.malformed = true;
+    else if ((walk->syntax->codec == AV_CODEC_ID_H264 ? add_h264 : add_hevc)(walk, nal, size) &&
+             walk->slices++ == 0)
+        walk->traits.slice_offset = offset;
+}
+
+static void walk_start_codes(Walk *walk, const uint8_t *data, int size) {
+    int at = vt_after_start_code(data, 0, size);
+    walk->traits.malformed |= at == size;
+    while (at < size) {
+        int next = vt_after_start_code(data, at, size);
+        add_nal(walk, data, at, (next < size ? next - 3 : size) - at);
+        at = next;
+    }
+}
+
+static void walk_lengths(Walk *walk, const uint8_t *data, int size, int whole_size) {
+    int length_size = walk->syntax->length_size;
+    for (int at = 0; size - at > length_size;) {
+        int64_t length = 0;
+        for (int i = 0; i < length_size; i++)
+            length = length << 8 | data[at++];
+        if (length > whole_size - at || (length == 0 && !walk->slices)) {
+            walk->traits.malformed = true;
+            return;
+        }
+        add_nal(walk, data, at, (int)VT_MIN(length, size - at));
+        at += (int)length;
+    }
+}
+
+void vt_nal_init(VtSyntax *syntax, const uint8_t *extradata, int size) {
+    Walk walk = {.syntax = syntax};
+    if (size < 7)
+        return;
+    if (!extradata[0] && !extradata[1] && extradata[2] <= 1) {
+        walk_start_codes(&walk, extradata, size);
+    } else if (syntax->codec == AV_CODEC_ID_H264) {
+        syntax->length_size = extradata[0] == 1 ? (extradata[4] & 3) + 1 : 0;
+    } else if (size >= 23) {
+        /* hvcC: 23 bytes, then arrays of a type, a count, and NAL units behind two-byte lengths. */
+        syntax->length_size = (extradata[21] & 3) + 1;
+        for (int at = 23, arrays = extradata[22]; arrays > 0 && at + 3 <= size; arrays--) {
+            int count = extradata[at + 1] << 8 | extradata[at + 2];
+            for (at += 3; count > 0 && at + 2 <= size; count--) {
+                int length = extradata[at] << 8 | extradata[at + 1];
+                add_nal(&walk, extradata, at + 2, VT_MIN(length, size - at - 2));
+                at += 2 + length;
+            }
+        }
+    }
+}
+
+VtTraits vt_nal_inspect(VtSyntax *syntax, const uint8_t *data, int size, int whole_size) {
+    Walk walk = {.syntax = syntax};
+    if (syntax->length_size)
+        walk_lengths(&walk, data, size, whole_size);
+    else
+        walk_start_codes(&walk, data, size);
+    VtTraits traits = walk.traits;
+    traits.shown = walk.slices > 0;
+    traits.closed = walk.idr;
+    traits.clean = traits.shown && (walk.idr || (walk.recovers_at_once && !walk.predicted));
+    traits.gradual =
+        traits.shown && !traits.clean && (walk.recovers_at_once || walk.recovers_later || !walk.predicted);
+    traits.disposable = traits.shown && !walk.referenced && !traits.malformed && !traits.sequence_hash &&
+                        !traits.picture_set_hash;
+    return traits;
+}

@@ -1,0 +1,201 @@
+/* The core's interface to its bindings. Nothing in it knows Python or FFmpeg. It is not installed, and may
+ * change between releases.
+ *
+ * A function that can fail returns a VtStatus and describes the failure in its VtError. Nothing aborts or
+ * prints. Destructors accept NULL. */
+#ifndef VIDTENSOR_H
+#define VIDTENSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* ---- Errors ---- */
+
+typedef enum VtStatus {
+    VT_OK,
+    VT_ERROR_ARGUMENT,
+    VT_ERROR_MEMORY,
+    VT_ERROR_SYSTEM, /* see system_errno */
+    VT_ERROR_OPEN,
+    VT_ERROR_DECODE,
+    VT_ERROR_LIMIT,
+    VT_ERROR_INDEX,    /* a saved index is corrupt, or belongs to another file */
+    VT_ERROR_CALLBACK, /* a callback asked to stop; its owner knows why */
+} VtStatus;
+
+typedef struct VtError {
+    VtStatus status;
+    int system_errno;
+    char message[256];
+} VtError;
+
+/* Polled often during long work, on the calling thread only. True ends the call with VT_ERROR_CALLBACK. */
+typedef struct VtInterrupt {
+    bool (*requested)(void *opaque);
+    void *opaque;
+} VtInterrupt;
+
+/* ---- The machine ---- */
+
+typedef enum VtSimd { VT_SIMD_SCALAR, VT_SIMD_NEON, VT_SIMD_AVX2, VT_SIMD_AVX512, VT_SIMD_COUNT } VtSimd;
+
+const char *vt_simd_name(VtSimd level);
+bool vt_simd_supported(VtSimd level);
+/* The best supported level, capped by the environment variable VIDTENSOR_SIMD. Read once. */
+VtSimd vt_simd_level(void);
+/* The cores that affinity and the cgroup's quota allow. */
+int vt_cpu_count(void);
+const char *vt_ffmpeg_version(void);
+
+/* ---- Result memory: reference counted, 64-byte aligned, released from any thread ---- */
+
+typedef struct VtBuffer VtBuffer;
+
+VtBuffer *vt_buffer_new(size_t size); /* NULL when out of memory */
+VtBuffer *vt_buffer_retain(VtBuffer *buffer);
+void vt_buffer_release(VtBuffer *buffer);
+uint8_t *vt_buffer_data(const VtBuffer *buffer);
+
+/* ---- What the output looks like ---- */
+
+typedef enum VtDtype { VT_UINT8, VT_UINT16, VT_FLOAT32, VT_FLOAT16, VT_BFLOAT16, VT_DTYPE_COUNT } VtDtype;
+typedef enum VtLayout { VT_NCHW, VT_NHWC, VT_CNHW, VT_LAYOUT_COUNT } VtLayout;
+typedef enum VtColor { VT_RGB, VT_BGR, VT_GRAY, VT_COLOR_COUNT } VtColor;
+typedef enum VtInterpolation { VT_BILINEAR, VT_BICUBIC, VT_NEAREST, VT_INTERPOLATION_COUNT } VtInterpolation;
+
+static inline size_t vt_dtype_size(VtDtype dtype) {
+    return dtype == VT_UINT8 ? 1 : dtype == VT_FLOAT32 ? 4 : 2;
+}
+static inline int vt_color_channels(VtColor color) { return color == VT_GRAY ? 1 : 3; }
+
+/* One axis of the output, in the order the steps apply: take a span of the shown picture, perhaps reverse it,
+ * scale it, take a span of that, perhaps reverse it, and place it in the output. The rest is fill. */
+typedef struct VtAxis {
+    int32_t source_start, source_size, source_reversed;
+    int32_t scaled_size;
+    int32_t kept_start, kept_size, kept_reversed;
+    int32_t output_start, output_size;
+} VtAxis;
+
+/* A folded list of geometric transforms. With `transposed`, x runs along the shown picture's height. */
+typedef struct VtView {
+    VtAxis x, y;
+    int32_t transposed;
+    int32_t interpolation; /* a VtInterpolation */
+} VtView;
+
+/* A channel's value v, 0 to 1, is stored as v * scale + bias. Integer types ignore both and span their range.
+ * `fill` is such a v. All three are in the output's channel order. */
+typedef struct VtOutputFormat {
+    VtDtype dtype;
+    VtLayout layout;
+    VtColor color;
+    double scale[3], bias[3], fill[3];
+} VtOutputFormat;
+
+/* ---- Byte sources ---- */
+
+typedef struct VtSource VtSource;
+
+/* Fills `size` bytes from `position`, or fewer at the end, and returns how many; negative on failure. Called
+ * from any thread, one at a time. */
+typedef int64_t (*VtReadCallback)(void *opaque, uint8_t *data, int64_t position, int64_t size);
+
+VtStatus vt_source_from_path(VtSource **source, const char *path, VtError *error);
+/* `data` and `opaque` are borrowed for the source's life. */
+VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t size, VtError *error);
+VtStatus vt_source_from_callback(VtSource **source, VtReadCallback read, void *opaque, int64_t size,
+                                 VtError *error);
+void vt_source_free(VtSource *source);
+
+/* ---- The index: immutable and reference counted, so any thread may use it ---- */
+
+typedef struct VtIndex VtIndex;
+
+VtIndex *vt_index_retain(VtIndex *index);
+void vt_index_release(VtIndex *index);
+int32_t vt_index_frame_count(const VtIndex *index);
+/* Strictly increasing. Like the durations, one per frame and valid for the index's life. */
+const double *vt_index_pts_seconds(const VtIndex *index);
+const double *vt_index_duration_seconds(const VtIndex *index);
+int32_t vt_index_keyframe_count(const VtIndex *index);
+int32_t vt_index_keyframe(const VtIndex *index, int32_t nth);
+/* "table", "scanned" or "counted": see the note "Building an index". */
+const char *vt_index_method(const VtIndex *index);
+
+size_t vt_index_saved_size(const VtIndex *index);
+void vt_index_save(const VtIndex *index, uint8_t *data);
+VtStatus vt_index_load(VtIndex **index, const uint8_t *data, size_t size, VtError *error);
+
+/* Moves each of the sorted `frames` by at most `tolerance_seconds`, within [first, last], so that together
+ * they are cheaper to decode. Equal frames stay equal; distinct ones stay distinct and in order. */
+VtStatus vt_index_cheapen(const VtIndex *index, int64_t *frames, size_t count, int32_t first, int32_t last,
+                          double tolerance_seconds, VtError *error);
+
+/* ---- The decoder: threads may share one (calls take turns), and it survives a fork ---- */
+
+typedef struct VtDecoder VtDecoder;
+
+typedef struct VtDecoderOptions {
+    int stream_index; /* negative: the best video stream */
+    int threads;      /* 0: vt_cpu_count() */
+    bool nearest_on_error;
+    int64_t max_pixels, max_frames;
+    VtIndex *index; /* optional; retained */
+} VtDecoderOptions;
+
+/* What is known without decoding. Unknown counts and rates are 0, unknown times NaN. */
+typedef struct VtStreamInfo {
+    int stream_index;
+    int width, height; /* as shown */
+    const char *codec, *container;
+    bool has_rotation, mirrored;
+    int rotation_degrees; /* counter-clockwise */
+    int time_base_num, time_base_den;
+    int64_t bit_rate, header_frames;
+    double header_fps, header_begin_seconds, header_duration_seconds;
+} VtStreamInfo;
+
+/* What the first sound frame says. The strings are FFmpeg's static names, NULL when unspecified. */
+typedef struct VtPictureInfo {
+    const char *pixel_format, *color_space, *color_range, *color_primaries, *color_transfer, *field_order;
+    int bit_depth;
+    int aspect_num, aspect_den;
+} VtPictureInfo;
+
+typedef struct VtStats {
+    int64_t seeks, frames_decoded, frames_converted, bytes_read;
+} VtStats;
+
+/* `clip_count` clips of `frames_per_clip` frames, written C-contiguously to `data`, which need not be
+ * aligned. */
+typedef struct VtRequest {
+    int64_t *frames; /* in any order, with repeats; an entry is overwritten where a stand-in was used */
+    size_t clip_count, frames_per_clip;
+    const VtView *views; /* one for all clips, or one each; all of one output size */
+    size_t view_count;
+    VtOutputFormat format;
+    uint8_t *data;
+    bool data_is_fresh; /* its pages were never touched, which changes how they are best written */
+    bool more_follows;  /* the next request will go on from this one */
+} VtRequest;
+
+/* Takes over `source`, even when it fails. */
+VtStatus vt_decoder_open(VtDecoder **decoder, VtSource *source, const VtDecoderOptions *options,
+                         const VtInterrupt *interrupt, VtError *error);
+/* Waits for a running call, then gives up the source and all decoding state. Info, index and stats remain. */
+VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error);
+/* No other thread may be using it. */
+void vt_decoder_free(VtDecoder *decoder);
+
+const VtStreamInfo *vt_decoder_info(const VtDecoder *decoder);
+VtIndex *vt_decoder_index(const VtDecoder *decoder); /* borrowed */
+VtStats vt_decoder_stats(const VtDecoder *decoder);
+VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const VtInterrupt *interrupt,
+                                 VtError *error);
+/* After a failure the request's memory holds anything, and the decoder works on. */
+VtStatus vt_decoder_read(VtDecoder *decoder, const VtRequest *request, const VtInterrupt *interrupt,
+                         VtError *error);
+
+#endif

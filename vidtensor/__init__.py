@@ -1,0 +1,58 @@
+"""Video in, model-ready tensor out: the right frames, for the least decoding, written once."""
+
+from vidtensor import samplers
+from vidtensor._core import ffmpeg_version, simd_level
+from vidtensor.decoder import DecoderStats, Limits, VideoDecoder
+from vidtensor.errors import DecodeError, LimitError, OpenError, VidtensorError
+from vidtensor.frames import Frame, FrameBatch
+from vidtensor.index import VideoIndex
+from vidtensor.metadata import VideoMetadata
+from vidtensor.tensor import Tensor
+from vidtensor.transforms import (
+    CenterCrop,
+    Crop,
+    HorizontalFlip,
+    Letterbox,
+    Normalize,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    Rescale,
+    Resize,
+    ResizeToArea,
+    Rotate,
+    VerticalFlip,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CenterCrop",
+    "Crop",
+    "DecodeError",
+    "DecoderStats",
+    "Frame",
+    "FrameBatch",
+    "HorizontalFlip",
+    "Letterbox",
+    "LimitError",
+    "Limits",
+    "Normalize",
+    "OpenError",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "Rescale",
+    "Resize",
+    "ResizeToArea",
+    "Rotate",
+    "Tensor",
+    "VerticalFlip",
+    "VideoDecoder",
+    "VideoIndex",
+    "VideoMetadata",
+    "VidtensorError",
+    "ffmpeg_version",
+    "samplers",
+    "simd_level",
+]

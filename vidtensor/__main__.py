@@ -1,0 +1,5 @@
+import sys
+
+from vidtensor._cli import main
+
+sys.exit(main())

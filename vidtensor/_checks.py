@@ -1,0 +1,66 @@
+"""Checks of arguments, with errors that name them."""
+
+import math
+import numbers
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def integer(name: str, value: Any, minimum: int | None = None) -> int:
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        result = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if minimum is not None and result < minimum:
+        raise ValueError(
+            f"{name} must be {'strictly positive' if minimum == 1 else f'at least {minimum}'}, not {result}"
+        )
+    return result
+
+
+def number(name: str, value: Any, *, finite: bool = True) -> float:
+    if not isinstance(value, numbers.Real) and getattr(value, "ndim", None) != 0:
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    result = float(value)
+    if math.isnan(result) or (finite and math.isinf(result)):
+        raise ValueError(f"{name} must be a finite number, not {result}")
+    return result
+
+
+def positive(name: str, value: Any) -> float:
+    result = number(name, value)
+    if result <= 0:
+        raise ValueError(f"{name} must be positive, not {result}")
+    return result
+
+
+def tolerance(value: Any) -> float:
+    result = number("tolerance_seconds", value, finite=False)
+    if result < 0:
+        raise ValueError(f"tolerance_seconds must not be negative, not {result}")
+    return result
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"invalid {name} {value!r}: it must be one of {', '.join(map(repr, choices))}")
+    return value
+
+
+def vector(name: str, values: Any, kinds: str) -> NDArray[Any]:
+    """A list, array or tensor as a 1-D array of one of NumPy's `kinds`."""
+    array = np.asarray(values.tolist() if hasattr(values, "is_cuda") else values)
+    if array.dtype == object and array.ndim == 1 and all(isinstance(value, int) for value in array):
+        raise IndexError(f"{name} holds a number that is far out of range")
+    if array.ndim == 0 or (array.size and array.dtype.kind not in kinds):
+        wanted = "numbers" if "f" in kinds else "integers"
+        raise TypeError(f"{name} must be a list, array or tensor of {wanted}, not {values!r:.80}")
+    if array.ndim != 1:
+        raise ValueError(f"{name} must have one dimension, not shape {array.shape}")
+    return array

@@ -1,0 +1,92 @@
+"""The `vidtensor` command."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+import vidtensor as vt
+from vidtensor import _preview, samplers
+from vidtensor._options import LAYOUTS
+
+
+def _probe(arguments: argparse.Namespace) -> None:
+    with vt.VideoDecoder(arguments.file, stream_index=arguments.stream) as decoder:
+        facts = decoder.metadata.to_dict()
+        facts |= {"num_keyframes": len(decoder.index.keyframe_indices), "index_method": decoder.index.method}
+    if arguments.json:
+        print(json.dumps(facts, indent=2, default=str))
+    else:
+        print("\n".join(f"{name:34} {value}" for name, value in facts.items()))
+
+
+def _size(text: str) -> vt.Resize:
+    try:
+        return vt.Resize([int(side) for side in text.split("x")])
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a shortest edge (224) nor HEIGHTxWIDTH") from None
+
+
+def _sample(arguments: argparse.Namespace) -> None:
+    path: Path = arguments.output
+    if path.suffix not in (".npy", ".png"):
+        raise ValueError(f"the output must end in .npy or .png, not {path.name!r}")
+    resize = arguments.size or (vt.Resize(128) if path.suffix == ".png" else None)
+    sampler = samplers.clips_at_random_indices if arguments.random else samplers.clips_at_regular_indices
+    with vt.VideoDecoder(arguments.file, stream_index=arguments.stream, threads=0) as decoder:
+        clips = sampler(
+            decoder,
+            num_clips=arguments.clips,
+            num_frames_per_clip=arguments.frames,
+            num_indices_between_frames=arguments.step,
+            transforms=[resize] if resize else None,
+            dtype=arguments.dtype,
+            layout=arguments.layout,
+            seed=arguments.seed,
+        )
+    if path.suffix == ".npy":
+        np.save(path, clips.data)
+    else:
+        path.write_bytes(_preview.contact_sheet(clips.data, clips.layout, clips.color) or b"")
+    print(f"{path}: {clips.data.dtype} {clips.data.shape}, clips beginning at frames {clips.indices[:, 0].tolist()}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="vidtensor", description=vt.__doc__)
+    parser.add_argument("--version", action="version", version=f"vidtensor {vt.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    video = argparse.ArgumentParser(add_help=False)
+    video.add_argument("file", metavar="FILE", help="a path or a URL")
+    video.add_argument("--stream", type=int, help="the stream's index (default: the best video stream)")
+
+    probe = commands.add_parser("probe", parents=[video], help="print a video's properties")
+    probe.add_argument("--json", action="store_true", help="as JSON")
+    probe.set_defaults(run=_probe)
+
+    sample = commands.add_parser("sample", parents=[video], help="write clips as an array or a contact sheet")
+    sample.add_argument(
+        "-o", "--output", type=Path, default=Path("clips.png"), help=".npy or .png (default: clips.png)"
+    )
+    sample.add_argument("--clips", type=int, default=4, help="number of clips (default: 4)")
+    sample.add_argument("--frames", type=int, default=8, help="frames per clip (default: 8)")
+    sample.add_argument("--step", type=int, default=2, help="indices between frames (default: 2)")
+    sample.add_argument("--random", action="store_true", help="begin clips at random frames, not at regular ones")
+    sample.add_argument("--seed", type=int, help="for --random")
+    sample.add_argument("--size", type=_size, help="shortest edge, or HEIGHTxWIDTH (default: 128 for .png, else full)")
+    sample.add_argument("--dtype", default="uint8", choices=["uint8", "uint16", "float32", "float16"])
+    sample.add_argument("--layout", default="NCHW", choices=LAYOUTS)
+    sample.set_defaults(run=_sample)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (vt.VidtensorError, OSError, ValueError, ImportError, MemoryError) as error:
+        print(f"vidtensor: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,170 @@
+"""The output options: checked, and turned into what the C core takes."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidtensor import _checks, _torchvision
+from vidtensor._random import Draw, check_seed, draw_from
+from vidtensor._view import View
+from vidtensor.tensor import DTYPES, Tensor
+from vidtensor.transforms import Normalize, Rescale, _Geometric, _per_channel, _Transform
+
+# In the order of vidtensor.h's enums.
+LAYOUTS = ("NCHW", "NHWC", "CNHW")
+COLORS = ("rgb", "bgr", "gray")
+
+
+class DefaultOptions(TypedDict, total=False):
+    transforms: Sequence[Any] | None
+    dtype: Any
+    layout: str
+    color: str
+    seed: "int | np.random.Generator | None"
+    output: str | None
+    device: Any
+
+
+class CallOptions(DefaultOptions, total=False):
+    out: Any
+
+
+class Views(NamedTuple):
+    """The folded transforms of a request: one view for all its clips, or one for each."""
+
+    packed: bytes
+    geometry: NDArray[np.float64]
+    size: tuple[int, int]
+    fill: tuple[float, ...]
+
+
+def _flatten(transforms: Any) -> Iterator[_Transform]:
+    if isinstance(transforms, _Transform):
+        yield transforms
+    elif _torchvision.is_torchvision(transforms):
+        yield from _flatten(_torchvision.translate(transforms))
+    elif isinstance(transforms, Sequence) and not isinstance(transforms, str | bytes):
+        for transform in transforms:
+            yield from _flatten(transform)
+    else:
+        raise TypeError(f"transforms must be vidtensor's or their torchvision namesakes, not {transforms!r:.80}")
+
+
+def _dtype_name(dtype: Any) -> str:
+    if isinstance(dtype, np.dtype | type) and np.dtype(dtype).isnative:
+        dtype = np.dtype(dtype).name
+    return _checks.choice("dtype", str(dtype).removeprefix("torch."), DTYPES)
+
+
+class Options:
+    """A complete, checked set of output options."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        for name in given.keys() - DefaultOptions.__optional_keys__:
+            hint = "; give it to each call, not to the decoder" if name == "out" else ""
+            raise TypeError(f"unexpected keyword argument {name!r}{hint}")
+        self.given = dict(given)
+        self.dtype = _dtype_name(given.get("dtype", "uint8"))
+        self.layout = _checks.choice("layout", given.get("layout", "NCHW"), LAYOUTS)
+        self.color = _checks.choice("color", given.get("color", "rgb"), COLORS)
+        self.channels = 1 if self.color == "gray" else 3
+        self.seed = check_seed(given.get("seed"))
+        output = given.get("output") or ("dlpack" if self.dtype == "bfloat16" else "numpy")
+        self.output = _checks.choice("output", output, ("numpy", "torch", "dlpack"))
+        if self.output == "numpy" and self.dtype == "bfloat16":
+            raise ValueError("NumPy has no bfloat16: use output='torch' or output='dlpack'")
+        if str(given.get("device") or "cpu") not in ("cpu", "cpu:0"):
+            raise ValueError(f"invalid device {given['device']!r}: vidtensor delivers frames on the 'cpu'")
+
+        transforms = [] if given.get("transforms") is None else list(_flatten(given["transforms"]))
+        self.given["transforms"] = transforms
+        self._geometric = [transform for transform in transforms if isinstance(transform, _Geometric)]
+        self._random = any(transform._random for transform in self._geometric)
+        resizes = [transform for transform in self._geometric if transform._resizes]
+        if len(resizes) > 1:
+            raise ValueError(f"the transforms cannot fold into one pass: {resizes[0]} and {resizes[1]} both resize")
+        self._scale, self._bias = self._fold_values([t for t in transforms if not isinstance(t, _Geometric)])
+        self._codes = DTYPES.index(self.dtype), LAYOUTS.index(self.layout), COLORS.index(self.color)
+        self._last_views: tuple[tuple[int, ...], Views] | None = None
+
+    def overridden(self, given: Mapping[str, Any]) -> "Options":
+        return Options({**self.given, **given}) if given else self
+
+    def _three(self, name: str, values: Any) -> tuple[float, ...]:
+        checked = _per_channel(name, values)
+        if len(checked) > self.channels:
+            raise ValueError(f"{name} has three values, but color='gray' has one channel")
+        return checked * (3 // len(checked))
+
+    def _fold_values(self, transforms: list[_Transform]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        scale: tuple[float, ...] = (1.0,) * 3
+        bias: tuple[float, ...] = (0.0,) * 3
+        for position, transform in enumerate(transforms):
+            if self.dtype.startswith("uint"):
+                raise ValueError(
+                    f"{type(transform).__name__} needs a float dtype, not {self.dtype}: pass dtype='float32'"
+                )
+            if isinstance(transform, Rescale):
+                if position > 0:
+                    raise ValueError("Rescale replaces the factor 1/255, so it comes once, and before Normalize")
+                scale = (255 * transform.factor,) * 3
+            elif isinstance(transform, Normalize):
+                mean, std = self._three("mean", transform.mean), self._three("std", transform.std)
+                scale = tuple(scale[c] / std[c] for c in range(3))
+                bias = tuple((bias[c] - mean[c]) / std[c] for c in range(3))
+        if not all(abs(value) < 1e30 for value in scale + bias):
+            raise ValueError(f"{transforms} gives values too large for float32")
+        return scale, bias
+
+    def views(self, size: tuple[int, int], clip_count: int, frame_count: int, draw: Draw | None = None) -> Views:
+        key, last = (*size, frame_count), self._last_views
+        if last is not None and last[0] == key:
+            return last[1]
+        if draw is None:
+            draw = draw_from(self.seed)
+        views = [View(*size, frame_count) for _ in range(clip_count if self._random else 1)]
+        for view in views:
+            for transform in self._geometric:
+                transform._apply(view, draw)
+        fill = next((view.fill for view in views if view.fill), (0.0,))
+        result = Views(
+            b"".join(view.packed() for view in views),
+            np.array([view.geometry() for view in views]),
+            views[0].size,
+            tuple(level / 255 for level in self._three("fill", fill)),
+        )
+        if not self._random:
+            self._last_views = key, result
+        return result
+
+    def core_format(
+        self, views: Views
+    ) -> tuple[int, int, int, tuple[float, ...], tuple[float, ...], tuple[float, ...]]:
+        return *self._codes, self._scale, self._bias, views.fill
+
+    def shape(self, leading: tuple[int, ...], size: tuple[int, int]) -> tuple[int, ...]:
+        """`leading` is (), (frames,) or (clips, frames)."""
+        if self.layout == "NHWC":
+            return (*leading, *size, self.channels)
+        if self.layout == "CNHW":
+            return (*leading[:-1], self.channels, *leading[-1:], *size)
+        return (*leading, self.channels, *size)
+
+    def byte_count(self, shape: tuple[int, ...]) -> int:
+        return math.prod(shape) * {"uint8": 1, "float32": 4}.get(self.dtype, 2)
+
+    def wrap(self, array: NDArray[Any]) -> Any:
+        """A result as the `output` option wants it."""
+        if self.output == "numpy":
+            return array
+        tensor = Tensor._over(array, self.dtype)
+        if self.output == "dlpack":
+            return tensor
+        try:
+            import torch.utils.dlpack
+        except ImportError as error:
+            raise ImportError("output='torch' needs PyTorch: pip install torch") from error
+        return torch.utils.dlpack.from_dlpack(tensor)

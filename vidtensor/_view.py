@@ -1,0 +1,107 @@
+"""Geometric transforms, folded into the one crop, resize, window and mirror per axis that the C core carries out."""
+
+import struct
+
+MAX_SIDE = 1 << 20
+
+
+class Axis:
+    """VtAxis of vidtensor.h. Until the resize, crops and flips gather in the `kept` fields."""
+
+    def __init__(self, size: int) -> None:
+        self.source_start, self.source_size, self.source_reversed = 0, size, False
+        self._show_whole(size)
+
+    def _show_whole(self, size: int) -> None:
+        self.scaled_size = size
+        self.kept_start, self.kept_size, self.kept_reversed = 0, size, False
+        self.output_start, self.output_size = 0, size
+
+    def resize(self, size: int) -> None:
+        self.source_start, self.source_size, self.source_reversed = self.kept_start, self.kept_size, self.kept_reversed
+        self._show_whole(size)
+
+    def crop(self, start: int, size: int) -> None:
+        """What lies outside the picture becomes fill."""
+        before = min(max(start - self.output_start, 0), self.kept_size)
+        after = min(max(self.output_start + self.kept_size - start - size, 0), self.kept_size - before)
+        self.kept_start += after if self.kept_reversed else before
+        self.kept_size -= before + after
+        self.output_start = min(max(self.output_start - start, 0), size)
+        self.output_size = size
+
+    def flip(self) -> None:
+        self.kept_reversed = not self.kept_reversed
+        self.output_start = self.output_size - self.output_start - self.kept_size
+
+    def affine(self) -> tuple[float, float]:
+        """The slope and offset that take a source coordinate to an output coordinate."""
+        slope = self.scaled_size / self.source_size
+        offset = -self.source_start * slope
+        if self.source_reversed:
+            slope, offset = -slope, self.scaled_size - offset
+        offset -= self.kept_start
+        if self.kept_reversed:
+            slope, offset = -slope, self.kept_size - offset
+        return slope, offset + self.output_start
+
+    def packed(self) -> bytes:
+        if max(self.scaled_size, self.output_size) > MAX_SIDE:
+            raise ValueError(f"the transforms make a side of over {MAX_SIDE} pixels")
+        source = self.source_start, self.source_size, self.source_reversed
+        kept = self.kept_start, self.kept_size, self.kept_reversed
+        return struct.pack("9i", *source, self.scaled_size, *kept, self.output_start, self.output_size)
+
+
+INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
+
+
+class View:
+    """VtView of vidtensor.h, for a clip of `frame_count` frames."""
+
+    def __init__(self, height: int, width: int, frame_count: int) -> None:
+        self.y, self.x = Axis(height), Axis(width)
+        self.frame_count = frame_count
+        self.transposed = False
+        self.interpolation = "bilinear"
+        self.fill: tuple[float, ...] | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.y.output_size, self.x.output_size
+
+    @property
+    def is_padded(self) -> bool:
+        return self.size != (self.y.kept_size, self.x.kept_size)
+
+    def resize(self, height: int, width: int, interpolation: str) -> None:
+        if self.is_padded:
+            raise ValueError("the transforms cannot fold into one pass: a crop pads the picture before it is resized")
+        self.y.resize(height)
+        self.x.resize(width)
+        self.interpolation = interpolation
+
+    def crop(self, top: int, left: int, height: int, width: int, fill: tuple[float, ...] = (0.0,)) -> None:
+        if min(top, left) < 0 or top + height > self.size[0] or left + width > self.size[1]:
+            if self.fill not in (None, fill):
+                raise ValueError("the transforms cannot fold into one pass: they pad with two different colours")
+            self.fill = fill
+        self.y.crop(top, height)
+        self.x.crop(left, width)
+
+    def transpose(self) -> None:
+        self.x, self.y = self.y, self.x
+        self.transposed = not self.transposed
+
+    def geometry(self) -> list[list[float]]:
+        (x_slope, x_offset), (y_slope, y_offset) = self.x.affine(), self.y.affine()
+        if self.transposed:
+            return [[0.0, x_slope, x_offset], [y_slope, 0.0, y_offset]]
+        return [[x_slope, 0.0, x_offset], [0.0, y_slope, y_offset]]
+
+    def packed(self) -> bytes:
+        return (
+            self.x.packed()
+            + self.y.packed()
+            + struct.pack("2i", self.transposed, INTERPOLATIONS.index(self.interpolation))
+        )

@@ -1,0 +1,41 @@
+"""What a file can cause. Bad arguments raise the built-in TypeError, ValueError and IndexError."""
+
+import os
+
+
+class VidtensorError(RuntimeError):
+    """The base of what a file can cause. The message names the file and the cause."""
+
+
+class OpenError(VidtensorError):
+    """The source is not a video that can be read."""
+
+
+class DecodeError(VidtensorError):
+    """A frame cannot be delivered. The decoder works on."""
+
+
+class LimitError(VidtensorError):
+    """The file or the request exceeds the decoder's `Limits`."""
+
+
+class _RefusedIndexError(OpenError, ValueError):
+    """A corrupt or stale index, which is as much a bad argument as a bad file."""
+
+
+def _from_core(kind: str, message: str, errno: int, name: str | None) -> Exception:
+    """The exception for a failure in the C core, which calls this."""
+    if kind == "system":
+        return OSError(errno, os.strerror(errno), name)
+    types: dict[str, type[Exception]] = {
+        "argument": ValueError,
+        "memory": MemoryError,
+        "open": OpenError,
+        "decode": DecodeError,
+        "limit": LimitError,
+        "index": _RefusedIndexError,
+        "callback": OSError,
+    }
+    if name is not None:
+        message = f"cannot open {name}: {message}" if kind == "open" else f"{name}: {message}"
+    return types[kind](message)

@@ -1,0 +1,259 @@
+"""Samplers choose frames and read them in one call, so that no keyframe interval is decoded twice.
+
+The four clip samplers take torchcodec's arguments and give one 5-D batch. The sampling range bounds where a clip
+may begin. `policy` says what a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap"
+cycles through its own frames, and "error" raises ValueError.
+"""
+
+import math
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidtensor import _checks
+from vidtensor._options import CallOptions
+from vidtensor._random import Draw, check_seed, draw_from
+from vidtensor.decoder import VideoDecoder
+from vidtensor.frames import FrameBatch
+
+__all__ = [
+    "clips_at_random_indices",
+    "clips_at_random_timestamps",
+    "clips_at_regular_indices",
+    "clips_at_regular_timestamps",
+    "uniform_frames",
+]
+
+
+def _check_decoder(decoder: Any) -> None:
+    if not isinstance(decoder, VideoDecoder):
+        raise TypeError(f"decoder must be a vidtensor.VideoDecoder, not {type(decoder).__name__}")
+
+
+def _check_clip(decoder: VideoDecoder, num_frames_per_clip: int, policy: str) -> int:
+    _check_decoder(decoder)
+    length = _checks.integer("num_frames_per_clip", num_frames_per_clip, 1)
+    _checks.choice("policy", policy, ("repeat_last", "wrap", "error"))
+    decoder._check_count(length)
+    return length
+
+
+def _check_num_clips(decoder: VideoDecoder, num_clips: int, length: int) -> int:
+    count = _checks.integer("num_clips", num_clips, 1)
+    decoder._check_count(count * length)
+    return count
+
+
+def _draw(decoder: VideoDecoder, options: CallOptions) -> Draw:
+    """One stream for the clips' positions and then their transforms."""
+    return draw_from(check_seed(options["seed"]) if "seed" in options else decoder._options.seed)
+
+
+def _apply_policy(positions: NDArray[Any], end: float, policy: str) -> NDArray[Any]:
+    """Replaces the positions at or past `end`. Each clip's first is before it."""
+    fitting = (positions < end).sum(axis=1, keepdims=True)
+    length = positions.shape[1]
+    if fitting.min() == length:
+        return positions
+    if policy == "error":
+        raise ValueError(
+            "a clip reaches beyond the number of frames in the video; use a smaller sampling_range_end, "
+            "a shorter clip, or another policy"
+        )
+    steps = np.arange(length)
+    return np.take_along_axis(
+        positions, steps % fitting if policy == "wrap" else np.minimum(steps, fitting - 1), axis=1
+    )
+
+
+def _index_range(frame_count: int, offsets: NDArray[np.int64], start: int, end: int | None) -> tuple[int, int]:
+    first = _checks.integer("sampling_range_start", start)
+    if not -frame_count <= first < frame_count:
+        raise ValueError(
+            f"sampling_range_start ({first}) must be smaller than {frame_count} and at least {-frame_count}"
+        )
+    first %= frame_count
+    if end is None:
+        stop = max(frame_count - int(offsets[-1]), 1)
+        if first >= stop:
+            raise ValueError(
+                f"a whole clip must begin before frame {stop}, but sampling_range_start is {first}; "
+                "give a sampling_range_end to allow clips that overrun"
+            )
+        return first, stop
+    stop = _checks.integer("sampling_range_end", end)
+    stop = min(stop + frame_count if stop < 0 else stop, frame_count)
+    if first >= stop:
+        raise ValueError(f"sampling_range_start ({first}) must be smaller than sampling_range_end ({stop})")
+    return first, stop
+
+
+def _index_offsets(decoder: VideoDecoder, length: int, step: int) -> NDArray[np.int64]:
+    return np.arange(length) * min(_checks.integer("num_indices_between_frames", step, 1), len(decoder))
+
+
+def clips_at_random_indices(
+    decoder: VideoDecoder,
+    *,
+    num_clips: int = 1,
+    num_frames_per_clip: int = 1,
+    num_indices_between_frames: int = 1,
+    sampling_range_start: int = 0,
+    sampling_range_end: int | None = None,
+    policy: str = "repeat_last",
+    **options: Unpack[CallOptions],
+) -> FrameBatch:
+    """Clips that begin at random frames, drawn with replacement."""
+    length = _check_clip(decoder, num_frames_per_clip, policy)
+    count = _check_num_clips(decoder, num_clips, length)
+    offsets = _index_offsets(decoder, length, num_indices_between_frames)
+    first, stop = _index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
+    draw = _draw(decoder, options)
+    starts = first + (draw(count) * (stop - first)).astype(np.int64)
+    return decoder._batch(_apply_policy(starts[:, None] + offsets, len(decoder), policy), options, draw)
+
+
+def clips_at_regular_indices(
+    decoder: VideoDecoder,
+    *,
+    num_clips: int = 1,
+    num_frames_per_clip: int = 1,
+    num_indices_between_frames: int = 1,
+    sampling_range_start: int = 0,
+    sampling_range_end: int | None = None,
+    policy: str = "repeat_last",
+    **options: Unpack[CallOptions],
+) -> FrameBatch:
+    """Clips whose first frames are evenly spaced over the sampling range."""
+    length = _check_clip(decoder, num_frames_per_clip, policy)
+    count = _check_num_clips(decoder, num_clips, length)
+    offsets = _index_offsets(decoder, length, num_indices_between_frames)
+    first, stop = _index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
+    # torch.linspace works inwards from both ends, and truncation makes the difference show.
+    steps, step = np.arange(count), (stop - 1 - first) / max(count - 1, 1)
+    starts = np.where(steps < max(count // 2, 1), first + step * steps, stop - 1 - step * steps[::-1]).astype(np.int64)
+    return decoder._batch(_apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
+
+
+def _time_offsets(decoder: VideoDecoder, length: int, spacing: float | None) -> NDArray[np.float64]:
+    step = 1 / decoder.metadata.average_fps if spacing is None else _checks.positive("seconds_between_frames", spacing)
+    return np.arange(length, dtype=np.float64) * step
+
+
+def _time_range(
+    decoder: VideoDecoder, offsets: NDArray[np.float64], start: float | None, end: float | None
+) -> tuple[float, float]:
+    begin, stream_end = decoder.index._begin, decoder.index._end
+    first = begin if start is None else _checks.number("sampling_range_start", start)
+    if not begin <= first < stream_end:
+        raise ValueError(f"sampling_range_start ({first}) must be at least {begin} and smaller than {stream_end}")
+    if end is None:
+        stop = stream_end - float(offsets[-1])
+        if first >= stop:
+            raise ValueError(
+                f"a clip of {offsets[-1]:g} s does not fit between {first} s and the end at {stream_end} s; "
+                "give a sampling_range_end to allow clips that overrun"
+            )
+        return first, stop
+    stop = min(_checks.number("sampling_range_end", end, finite=False), stream_end)
+    if first >= stop:
+        raise ValueError(f"sampling_range_start ({first}) must be smaller than sampling_range_end ({stop})")
+    return first, stop
+
+
+def _played(decoder: VideoDecoder, times: NDArray[np.float64], policy: str) -> NDArray[np.int64]:
+    return decoder.index._played_at(_apply_policy(times, decoder.index._end, policy))
+
+
+def clips_at_random_timestamps(
+    decoder: VideoDecoder,
+    *,
+    num_clips: int = 1,
+    num_frames_per_clip: int = 1,
+    seconds_between_frames: float | None = None,
+    sampling_range_start: float | None = None,
+    sampling_range_end: float | None = None,
+    policy: str = "repeat_last",
+    **options: Unpack[CallOptions],
+) -> FrameBatch:
+    """Clips that begin at random times. Frames are `1 / average_fps` apart unless told otherwise."""
+    length = _check_clip(decoder, num_frames_per_clip, policy)
+    count = _check_num_clips(decoder, num_clips, length)
+    offsets = _time_offsets(decoder, length, seconds_between_frames)
+    first, stop = _time_range(decoder, offsets, sampling_range_start, sampling_range_end)
+    draw = _draw(decoder, options)
+    starts = np.minimum(draw(count) * (stop - first) + first, math.nextafter(stop, first))
+    return decoder._batch(_played(decoder, starts[:, None] + offsets, policy), options, draw)
+
+
+def clips_at_regular_timestamps(
+    decoder: VideoDecoder,
+    *,
+    seconds_between_clip_starts: float,
+    num_frames_per_clip: int = 1,
+    seconds_between_frames: float | None = None,
+    sampling_range_start: float | None = None,
+    sampling_range_end: float | None = None,
+    policy: str = "repeat_last",
+    **options: Unpack[CallOptions],
+) -> FrameBatch:
+    """As many clips as begin within the sampling range, at a fixed interval."""
+    length = _check_clip(decoder, num_frames_per_clip, policy)
+    interval = _checks.positive("seconds_between_clip_starts", seconds_between_clip_starts)
+    offsets = _time_offsets(decoder, length, seconds_between_frames)
+    first, stop = _time_range(decoder, offsets, sampling_range_start, sampling_range_end)
+    decoder._check_count((stop - first) / interval * length)
+    starts = first + np.arange(math.ceil((stop - first) / interval)) * interval
+    return decoder._batch(_played(decoder, starts[starts < stop, None] + offsets, policy), options)
+
+
+def uniform_frames(
+    decoder: VideoDecoder,
+    *,
+    num_frames: int | None = None,
+    fps: float | None = None,
+    min_frames: int = 1,
+    max_frames: int | None = None,
+    multiple_of: int = 1,
+    start_seconds: float | None = None,
+    end_seconds: float | None = None,
+    tolerance_seconds: float = 0.0,
+    **options: Unpack[CallOptions],
+) -> FrameBatch:
+    """Frames spread evenly from the first to the last of a range, as language models take them: a 4-D batch.
+
+    Give either `num_frames` (frames repeat if there are fewer) or `fps`. The count from `fps` is clamped to
+    `min_frames`, `max_frames` and the frames there are, then floored to a multiple of `multiple_of`, but not to zero.
+
+    With a tolerance, each frame may move that far to one that is cheaper to decode. Distinct frames stay distinct
+    and in order, and the batch reports the true times.
+    """
+    _check_decoder(decoder)
+    if (num_frames is None) == (fps is None):
+        raise ValueError("give either num_frames or fps")
+    least, multiple = _checks.integer("min_frames", min_frames, 1), _checks.integer("multiple_of", multiple_of, 1)
+    most = math.inf if max_frames is None else _checks.integer("max_frames", max_frames, least)
+    tolerance = _checks.tolerance(tolerance_seconds)
+    index = decoder.index
+    start = index._begin if start_seconds is None else max(_checks.number("start_seconds", start_seconds), index._begin)
+    end = (
+        index._end if end_seconds is None else min(_checks.number("end_seconds", end_seconds, finite=False), index._end)
+    )
+    if start >= end:
+        raise ValueError(
+            f"no frames lie from start_seconds={start_seconds} to end_seconds={end_seconds}; "
+            f"the video's times are in [{index._begin}, {index._end})"
+        )
+    first, last = int(index._played_at(start)), index._count_before(end) - 1
+    if num_frames is None:
+        # A product that should be whole may fall just short.
+        wanted = (end - start) * _checks.positive("fps", fps) + 1e-6
+        count = max(int(min(max(wanted, least), most, last - first + 1)) // multiple, 1) * multiple
+    else:
+        count = _checks.integer("num_frames", num_frames, 1)
+    decoder._check_count(count)
+    indices = np.rint(np.linspace(first, last, count)).astype(np.int64)
+    if tolerance > 0:
+        index._core.cheapen(indices, first, last, tolerance)
+    return decoder._batch(indices, options)
