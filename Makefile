@@ -108,6 +108,11 @@ build/floor.so: benchmarks/floor.c | build
 	@mkdir -p build
 	$(CC) $(C_FLAGS) -shared -fPIC $(FFMPEG_CFLAGS) $< $(FFMPEG_LIBS) -o $@
 
+# A peer that will not install here is reported by the benchmark itself.
+$(VENV)/has-bench: tools/requirements/bench.txt | $(BIN)/pip
+	-xargs -n 1 $(BIN)/pip install -q --only-binary :all: < $<
+	@touch $@
+
 bench: build $(VENV)/has-test $(VENV)/has-bench build/floor.so
 	$(BIN)/python benchmarks/run.py $(if $(CLIPS),--clips "$(CLIPS)") $(BENCH_FLAGS)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import vidtensor as vt
-from vidtensor import _preview, samplers
+from vidtensor import _preview, bench, samplers
 from vidtensor._options import LAYOUTS
 
 
@@ -54,6 +54,13 @@ def _sample(arguments: argparse.Namespace) -> None:
     print(f"{path}: {clips.data.dtype} {clips.data.shape}, clips beginning at frames {clips.indices[:, 0].tolist()}")
 
 
+def _bench(arguments: argparse.Namespace) -> None:
+    results = bench.compare(arguments.files, peers=arguments.peers, threads=arguments.threads, rounds=arguments.rounds)
+    print(results)
+    if arguments.json:
+        arguments.json.write_text(results.to_json())
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="vidtensor", description=vt.__doc__)
     parser.add_argument("--version", action="version", version=f"vidtensor {vt.__version__}")
@@ -79,6 +86,14 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("--dtype", default="uint8", choices=["uint8", "uint16", "float32", "float16"])
     sample.add_argument("--layout", default="NCHW", choices=LAYOUTS)
     sample.set_defaults(run=_sample)
+
+    compare = commands.add_parser("bench", help="compare with the other readers that are installed")
+    compare.add_argument("files", nargs="+", metavar="FILE")
+    compare.add_argument("--peers", nargs="*", choices=bench.PEERS, default=bench.PEERS, help="(default: all)")
+    compare.add_argument("--threads", type=int, default=1, help="for every reader (default: 1)")
+    compare.add_argument("--rounds", type=int, default=5, help="timed turns of each reader (default: 5)")
+    compare.add_argument("--json", type=Path, metavar="PATH", help="also write every measurement there")
+    compare.set_defaults(run=_bench)
     return parser
 
 

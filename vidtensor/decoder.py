@@ -165,10 +165,7 @@ class VideoDecoder:
 
     def __getitem__(self, key: int | slice) -> Any:
         """The pixels alone, of one frame or of a slice."""
-        if isinstance(key, slice):
-            indices = np.arange(*key.indices(len(self)))
-        else:
-            indices = np.array(self._frame_number(key))
+        indices = np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.array(self._frame_number(key))
         return self._read(indices, self._options, self._options.views(self._size, 1, indices.size))
 
     def __iter__(self) -> Iterator[Any]:
@@ -238,7 +235,7 @@ class VideoDecoder:
             distances = np.abs(self._index._pts[indices] - times)
             for i in np.flatnonzero(distances > _checks.tolerance(tolerance_seconds))[:1]:
                 raise ValueError(
-                    f"{self._name}: the frame nearest to {times[i]} s is frame {indices[i]}, {distances[i]:.6g} s away, "
+                    f"{self._name}: the frame nearest to {times[i]} s is {indices[i]}, {distances[i]:.6g} s away, "
                     f"beyond the tolerance of {tolerance_seconds} s"
                 )
         return self._batch(indices, options)

@@ -63,6 +63,8 @@ static VtStatus ask_parser(VtInspector *inspector, const uint8_t *data, int size
     av_parser_parse2(parser, inspector->context, &ignored, &ignored_size,
                      traits->shown ? inspector->head : data, head_size, AV_NOPTS_VALUE, AV_NOPTS_VALUE, -1);
     inspector->epoch += traits->closed;
+    /* FFmpeg may find a picture where we see none: some muxers put several NAL units behind one length. */
+    traits->irregular |= !traits->shown;
     if (parser->output_picture_number == INT_MIN)
         return VT_OK;
     result->order = inspector->epoch * ((int64_t)1 << 32) + parser->output_picture_number;

@@ -1,0 +1,109 @@
+"""How vidtensor scales with threads, with the length of a file, and with the way that frames are asked for."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from clips import Clips
+
+import vidtensor as vt
+from vidtensor.bench._job import MEAN, STD
+from vidtensor.samplers import uniform_frames
+
+TRAIN = {"transforms": [vt.Resize((224, 224)), vt.Normalize(MEAN, STD)], "dtype": "float32"}
+
+
+class Finding(NamedTuple):
+    what: str
+    first: float
+    second: float
+    unit: str
+    target: str
+
+    def row(self) -> list[str]:
+        values = f"{self.first:.4g} / {self.second:.4g} {self.unit}"
+        return [self.what, values, f"{self.first / self.second:.3g}", self.target]
+
+
+def in_turns(what: str, first: Callable[[], object], second: Callable[[], object], target: str, rounds: int) -> Finding:
+    times: list[list[float]] = [[], []]
+    for turn in range(rounds + 1):
+        for side in (0, 1) if turn % 2 else (1, 0):
+            start = time.perf_counter()
+            (first, second)[side]()
+            times[side].append(1000 * (time.perf_counter() - start))
+    return Finding(what, statistics.median(times[0][1:]), statistics.median(times[1][1:]), "ms", target)
+
+
+def _threads(clips: Clips, rounds: int) -> Iterator[Finding]:
+    def spread(path: Path, count: int, threads: int) -> object:
+        return uniform_frames(vt.VideoDecoder(path, threads=threads, **TRAIN), num_frames=count)
+
+    def within(path: Path, step: int, threads: int) -> object:
+        decoder = vt.VideoDecoder(path, threads=threads, **TRAIN)
+        return decoder[: min([*decoder.index.keyframe_indices[1:], 128]) : step]
+
+    requests = {
+        "many intervals, 256p": (partial(spread, clips["2min.mp4"], 48), "at least 1.8"),
+        "many intervals, AV1": (partial(spread, clips["cups_av1_g2.mp4"], 64), "at least 1.8"),
+        "one interval, 720p, every frame": (partial(within, clips["cups_720p.mp4"], 1), "at least 1.3"),
+        "one interval, 720p, step 4": (partial(within, clips["cups_720p.mp4"], 4), "at least 1.3"),
+        "one interval, HEVC, step 4": (partial(within, clips["tears_hevc.mp4"], 4), "at least 1.3"),
+    }
+    for name, (request, target) in requests.items():
+        yield in_turns(f"1 thread / 2 threads: {name}", partial(request, 1), partial(request, 2), target, rounds)
+
+
+def _one_by_one(clips: Clips, rounds: int) -> Iterator[Finding]:
+    def loop(path: Path) -> None:
+        decoder = vt.VideoDecoder(path)
+        for i in range(len(decoder)):
+            decoder[i]
+
+    def batch(path: Path) -> object:
+        return vt.VideoDecoder(path)[:]
+
+    for name in ("cups_256.mp4", "nasa_13013.mp4"):
+        what = f"decoder[i] in a loop / one batch: {name}"
+        yield in_turns(what, partial(loop, clips[name]), partial(batch, clips[name]), "at most 1.25", rounds)
+
+
+def _long_files(clips: Clips, rounds: int) -> Iterator[Finding]:
+    from torchcodec.decoders import VideoDecoder as TorchcodecDecoder
+
+    long, short = clips["20min.mp4"], clips["2min.mp4"]
+    open_long, open_short = partial(vt.VideoDecoder, long), partial(vt.VideoDecoder, short)
+    peer = partial(TorchcodecDecoder, long, seek_mode="exact")
+    yield in_turns("opening 20 minutes: torchcodec exact / vidtensor", peer, open_long, "at least 3", 3 * rounds)
+    yield Finding(
+        "opening 20 minutes: read / file size",
+        open_long().stats.bytes_read / 1e6,
+        long.stat().st_size / 1e6,
+        "MB",
+        "under 0.05",
+    )
+    yield in_turns("opening: 20 minutes / 2 minutes", open_long, open_short, "at most 10", 3 * rounds)
+    sizes = [len(opener().index.to_bytes()) / 1e6 for opener in (open_long, open_short)]
+    yield Finding("index size: 20 minutes / 2 minutes", *sizes, "MB", "at most 10")
+
+    def clip(decoder: vt.VideoDecoder) -> object:
+        start = len(decoder) - 200
+        return decoder.get_frames_in_range(start, start + 64, 4, **TRAIN)
+
+    reads = [partial(clip, opener()) for opener in (open_long, open_short)]
+    yield in_turns("one clip from an open decoder: 20 minutes / 2 minutes", *reads, "1", 3 * rounds)
+
+    def uniform(decoder: Callable[[], vt.VideoDecoder], tolerance: float) -> object:
+        return uniform_frames(decoder(), num_frames=32, tolerance_seconds=tolerance)
+
+    opened = open_long()
+    for name, decoder in {"open decoder": lambda: opened, "opening included": open_long}.items():
+        what = f"uniform_frames: no tolerance / 5 s, {name}"
+        yield in_turns(what, partial(uniform, decoder, 0), partial(uniform, decoder, 5), "at least 10", rounds)
+
+
+def measure(clips: Clips, rounds: int) -> list[Finding]:
+    return [finding for part in (_threads, _one_by_one, _long_files) for finding in part(clips, rounds)]
