@@ -79,6 +79,7 @@ Floor *floor_open(const char *path, int stream) {
     /* Freed memory stays with the process, so that the decoder's frames cost no page faults either. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
+    av_log_set_level(AV_LOG_ERROR);
     Floor *floor = calloc(1, sizeof *floor);
     if (!floor || avformat_open_input(&floor->format, path, NULL, NULL) < 0 ||
         avformat_find_stream_info(floor->format, NULL) < 0)

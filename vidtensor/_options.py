@@ -1,14 +1,15 @@
 """The output options: checked, and turned into what the C core takes."""
 
+import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor import _checks, _torchvision
-from vidtensor._random import Draw, check_seed, draw_from
+from vidtensor._random import Seed, draw_from, never
 from vidtensor._view import View
 from vidtensor.tensor import DTYPES, Tensor
 from vidtensor.transforms import Normalize, Rescale, _Geometric, _per_channel, _Transform
@@ -23,7 +24,7 @@ class DefaultOptions(TypedDict, total=False):
     dtype: Any
     layout: str
     color: str
-    seed: "int | np.random.Generator | None"
+    seed: Seed
     output: str | None
     device: Any
 
@@ -60,18 +61,16 @@ def _dtype_name(dtype: Any) -> str:
 
 
 class Options:
-    """A complete, checked set of output options."""
+    """A complete, checked set of output options, but for `seed` and `out`."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         for name in given.keys() - DefaultOptions.__optional_keys__:
-            hint = "; give it to each call, not to the decoder" if name == "out" else ""
-            raise TypeError(f"unexpected keyword argument {name!r}{hint}")
+            raise TypeError(f"unexpected keyword argument {name!r}")
         self.given = dict(given)
         self.dtype = _dtype_name(given.get("dtype", "uint8"))
         self.layout = _checks.choice("layout", given.get("layout", "NCHW"), LAYOUTS)
         self.color = _checks.choice("color", given.get("color", "rgb"), COLORS)
         self.channels = 1 if self.color == "gray" else 3
-        self.seed = check_seed(given.get("seed"))
         output = given.get("output") or ("dlpack" if self.dtype == "bfloat16" else "numpy")
         self.output = _checks.choice("output", output, ("numpy", "torch", "dlpack"))
         if self.output == "numpy" and self.dtype == "bfloat16":
@@ -79,7 +78,7 @@ class Options:
         if str(given.get("device") or "cpu") not in ("cpu", "cpu:0"):
             raise ValueError(f"invalid device {given['device']!r}: vidtensor delivers frames on the 'cpu'")
 
-        transforms = [] if given.get("transforms") is None else list(_flatten(given["transforms"]))
+        transforms = () if given.get("transforms") is None else tuple(_flatten(given["transforms"]))
         self.given["transforms"] = transforms
         self._geometric = [transform for transform in transforms if isinstance(transform, _Geometric)]
         self._random = any(transform._random for transform in self._geometric)
@@ -91,7 +90,17 @@ class Options:
         self._last_views: tuple[tuple[int, ...], Views] | None = None
 
     def overridden(self, given: Mapping[str, Any]) -> "Options":
-        return Options({**self.given, **given}) if given else self
+        """A loader gives the same options with every call, so they are checked and folded only once."""
+        changes = {name: value for name, value in given.items() if name not in ("seed", "out")}
+        if not changes:
+            return self
+        merged = self.given | changes
+        transforms = merged["transforms"]
+        if type(transforms) in (list, tuple) and all(isinstance(transform, _Transform) for transform in transforms):
+            merged["transforms"] = tuple(transforms)
+            if all(name == "transforms" or isinstance(value, Hashable) for name, value in merged.items()):
+                return _remembered(tuple(merged.items()))
+        return Options(merged)
 
     def _three(self, name: str, values: Any) -> tuple[float, ...]:
         checked = _per_channel(name, values)
@@ -119,12 +128,11 @@ class Options:
             raise ValueError(f"{transforms} gives values too large for float32")
         return scale, bias
 
-    def views(self, size: tuple[int, int], clip_count: int, frame_count: int, draw: Draw | None = None) -> Views:
+    def views(self, size: tuple[int, int], clip_count: int, frame_count: int, seed: Seed) -> Views:
         key, last = (*size, frame_count), self._last_views
         if last is not None and last[0] == key:
             return last[1]
-        if draw is None:
-            draw = draw_from(self.seed)
+        draw = draw_from(seed) if self._random else never
         views = [View(*size, frame_count) for _ in range(clip_count if self._random else 1)]
         for view in views:
             for transform in self._geometric:
@@ -168,3 +176,11 @@ class Options:
         except ImportError as error:
             raise ImportError("output='torch' needs PyTorch: pip install torch") from error
         return torch.utils.dlpack.from_dlpack(tensor)
+
+
+@functools.lru_cache(maxsize=64)
+def _remembered(items: tuple[tuple[str, Any], ...]) -> Options:
+    return Options(dict(items))
+
+
+DEFAULTS = Options({})

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor import _checks, _core, _source
-from vidtensor._options import CallOptions, DefaultOptions, Options, Views
-from vidtensor._random import Draw
+from vidtensor._options import DEFAULTS, CallOptions, DefaultOptions, Options, Views
+from vidtensor._random import Seed, check_seed
 from vidtensor.errors import LimitError
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex
@@ -77,7 +77,10 @@ class VideoDecoder:
         self._threads = min(_checks.integer("threads", threads, 0), 2**31 - 1)
         self._on_error = _checks.choice("on_error", on_error, ("raise", "nearest"))
         self._limits = limits or _DEFAULT_LIMITS
-        self._options = Options(output_options)
+        if "out" in output_options:
+            raise TypeError("out is given to each call, not to the decoder")
+        self._options = DEFAULTS.overridden(output_options)
+        self._seed = check_seed(output_options.get("seed"))
         self._name, content, size, self._origin = _source.resolve(source)
         self._core = _core.Decoder(
             content,
@@ -142,7 +145,7 @@ class VideoDecoder:
             "on_error": self._on_error,
             "index": self._index.to_bytes(),
             "limits": asdict(self._limits),
-            "options": self._options.given,
+            "options": self._options.given | {"seed": self._seed},
             "attributes": {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES},
         }
 
@@ -166,11 +169,11 @@ class VideoDecoder:
     def __getitem__(self, key: int | slice) -> Any:
         """The pixels alone, of one frame or of a slice."""
         indices = np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.array(self._frame_number(key))
-        return self._read(indices, self._options, self._options.views(self._size, 1, indices.size))
+        return self._read(indices, self._options, self._options.views(self._size, 1, indices.size, self._seed))
 
     def __iter__(self) -> Iterator[Any]:
         """Each frame's pixels in turn, in constant memory. To random transforms, the whole video is one clip."""
-        views = self._options.views(self._size, 1, len(self))
+        views = self._options.views(self._size, 1, len(self), self._seed)
         for index in range(len(self)):
             yield self._read(np.array(index), self._options, views, more_follows=True)
 
@@ -255,6 +258,9 @@ class VideoDecoder:
             raise IndexError(f"{self._name}: no frame is played at {time} s; its times are in [{begin}, {end})")
         return self._index._played_at(times)
 
+    def _seed_for(self, given: CallOptions) -> Seed:
+        return check_seed(given["seed"]) if "seed" in given else self._seed
+
     def _check_count(self, frames: float) -> None:
         if frames > self._limits.max_frames:
             raise LimitError(
@@ -277,18 +283,16 @@ class VideoDecoder:
         array = self._core.read(clips, views.packed, options.core_format(views), target, more_follows)
         return options.wrap(array) if out is None else out
 
-    def _read_with(
-        self, indices: NDArray[np.int64], given: CallOptions, draw: Draw | None = None
-    ) -> tuple[Any, NDArray[np.float64], Options]:
-        options = self._options.overridden({name: value for name, value in given.items() if name != "out"})
+    def _read_with(self, indices: NDArray[np.int64], given: CallOptions) -> tuple[Any, NDArray[np.float64], Options]:
+        options = self._options.overridden(given)
         clip_count, frame_count = indices.shape if indices.ndim == 2 else (1, indices.size)
-        views = options.views(self._size, clip_count, frame_count, draw)
+        views = options.views(self._size, clip_count, frame_count, self._seed_for(given))
         data = self._read(indices, options, views, given.get("out"))
         geometry = views.geometry.repeat(clip_count // len(views.geometry), axis=0)
         return data, geometry if indices.ndim == 2 else geometry[0], options
 
-    def _batch(self, indices: NDArray[np.int64], given: CallOptions, draw: Draw | None = None) -> FrameBatch:
-        data, geometry, options = self._read_with(indices, given, draw)
+    def _batch(self, indices: NDArray[np.int64], given: CallOptions) -> FrameBatch:
+        data, geometry, options = self._read_with(indices, given)
         pts, durations = self._index._pts[indices], self._index._durations[indices]
         return FrameBatch(data, pts, durations, indices, geometry, layout=options.layout, color=options.color)
 
@@ -298,6 +302,7 @@ _OWN_ATTRIBUTES = {
     "_on_error",
     "_limits",
     "_options",
+    "_seed",
     "_name",
     "_origin",
     "_core",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vidtensor import _checks
 from vidtensor._options import CallOptions
-from vidtensor._random import Draw, check_seed, draw_from
+from vidtensor._random import Draw, draw_from, stream_from
 from vidtensor.decoder import VideoDecoder
 from vidtensor.frames import FrameBatch
 
@@ -46,22 +46,21 @@ def _check_num_clips(decoder: VideoDecoder, num_clips: int, length: int) -> int:
 
 
 def _draw(decoder: VideoDecoder, options: CallOptions) -> Draw:
-    """One stream for the clips' positions and then their transforms."""
-    return draw_from(check_seed(options["seed"]) if "seed" in options else decoder._options.seed)
+    """For the clips' positions. Their transforms go on from the same stream."""
+    options["seed"] = stream_from(decoder._seed_for(options))
+    return draw_from(options["seed"])
 
 
 def _apply_policy(positions: NDArray[Any], end: float, policy: str) -> NDArray[Any]:
     """Replaces the positions at or past `end`. Each clip's first is before it."""
-    fitting = (positions < end).sum(axis=1, keepdims=True)
-    length = positions.shape[1]
-    if fitting.min() == length:
+    if positions.max() < end:
         return positions
     if policy == "error":
         raise ValueError(
             "a clip reaches beyond the number of frames in the video; use a smaller sampling_range_end, "
             "a shorter clip, or another policy"
         )
-    steps = np.arange(length)
+    steps, fitting = np.arange(positions.shape[1]), (positions < end).sum(axis=1, keepdims=True)
     return np.take_along_axis(
         positions, steps % fitting if policy == "wrap" else np.minimum(steps, fitting - 1), axis=1
     )
@@ -111,7 +110,7 @@ def clips_at_random_indices(
     first, stop = _index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
     draw = _draw(decoder, options)
     starts = first + (draw(count) * (stop - first)).astype(np.int64)
-    return decoder._batch(_apply_policy(starts[:, None] + offsets, len(decoder), policy), options, draw)
+    return decoder._batch(_apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
 
 
 def clips_at_regular_indices(
@@ -184,7 +183,7 @@ def clips_at_random_timestamps(
     first, stop = _time_range(decoder, offsets, sampling_range_start, sampling_range_end)
     draw = _draw(decoder, options)
     starts = np.minimum(draw(count) * (stop - first) + first, math.nextafter(stop, first))
-    return decoder._batch(_played(decoder, starts[:, None] + offsets, policy), options, draw)
+    return decoder._batch(_played(decoder, starts[:, None] + offsets, policy), options)
 
 
 def clips_at_regular_timestamps(

@@ -9,6 +9,7 @@ from vidtensor import _core
 
 # In the order of vidtensor.h's VtDtype. In NumPy, bfloat16 travels as uint16.
 DTYPES = ("uint8", "uint16", "float32", "float16", "bfloat16")
+_NAMES = {np.dtype(name): name for name in DTYPES[:-1]}
 _CPU = (1, 0)
 
 
@@ -96,8 +97,8 @@ def _unpickle_v1(array: NDArray[Any], dtype: str) -> Tensor:
 def _view(holder: Any) -> tuple[NDArray[Any] | None, str]:
     """The memory of an array or a DLPack producer, and its dtype's name. None for a dtype that is not in DTYPES."""
     if isinstance(holder, np.ndarray):
-        known = holder.dtype.isnative and holder.dtype.name in DTYPES
-        return (holder, holder.dtype.name) if known else (None, str(holder.dtype))
+        name = _NAMES.get(holder.dtype)
+        return (holder, name) if name else (None, str(holder.dtype))
     try:
         capsule = holder.__dlpack__(max_version=(1, 0))
     except TypeError:

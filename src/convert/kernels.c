@@ -55,7 +55,7 @@ static inline void store_value(uint8_t *row, VtDtype dtype, ptrdiff_t x, float v
     memcpy(row + 2 * x, &half, sizeof half);
 }
 
-void vt_emit_span(const VtEmit *job, const VtColourMap *map, int start, int end) {
+static void emit_row(const VtEmit *job, const VtColourMap *map, int start, int end) {
     for (ptrdiff_t x = start; x < end; x++) {
         ptrdiff_t chroma = (x + job->chroma_phase) >> job->chroma_log2;
         float first = load_sample(job->in[0], job->sample_type, x);
@@ -69,6 +69,13 @@ void vt_emit_span(const VtEmit *job, const VtColourMap *map, int start, int end)
             store_value(job->out[c], job->dtype, job->interleaved ? 3 * x : x, value);
         }
     }
+}
+
+void vt_emit_span(const VtEmit *job, const VtColourMap *map, int start, int end) {
+    VtEmit row = *job;
+    do
+        emit_row(&row, map, start, end);
+    while (vt_emit_next_row(&row));
 }
 
 static inline int rounded_product(int a, int b) { return (a * b + (1 << 14)) >> 15; }
@@ -144,10 +151,8 @@ static void transpose(uint8_t *out, ptrdiff_t out_stride, const uint8_t *in, ptr
 
 static void stream_copy(uint8_t *out, const uint8_t *in, size_t size) { memcpy(out, in, size); }
 
-static void stream_fence(void) {}
-
-const VtKernels vt_kernels_scalar = {VT_SIMD_SCALAR, emit,      emit_bytes,  gather,      filter_rows,
-                                     filter_columns, transpose, stream_copy, stream_fence};
+const VtKernels vt_kernels_scalar = {VT_SIMD_SCALAR, emit,           emit_bytes, gather,
+                                     filter_rows,    filter_columns, transpose,  stream_copy};
 
 const VtKernels *vt_kernels(VtSimd level) {
     switch (level) {

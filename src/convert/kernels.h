@@ -10,19 +10,31 @@ enum { VT_BAND = 16 };
 
 typedef enum VtSampleType { VT_SAMPLE_U8, VT_SAMPLE_U16, VT_SAMPLE_F32 } VtSampleType;
 
-/* One run of pixels, from three rows of samples to the output. */
+/* Pixels from three rows of samples to the output. */
 typedef struct VtEmit {
     const uint8_t *in[3];
     VtSampleType sample_type;
-    int chroma_log2;  /* 0 or 1: pixel x takes sample (x + chroma_phase) >> chroma_log2 of in[1] and in[2] */
+    int chroma_log2;  /* 0, or for integers 1: pixel x takes (x + chroma_phase) >> chroma_log2 of in[1] and
+                         in[2] */
     int chroma_phase; /* 0 or 1, and 0 without subsampling */
     uint8_t *out[3];  /* each channel's first value */
     VtDtype dtype;
     int channels;
     bool interleaved; /* three channels, side by side in either order */
-    bool streaming;   /* the output is far larger than the cache: write past it where that is possible */
     int width;
+    int more_rows; /* that follow at these strides; not for emit_bytes */
+    ptrdiff_t in_stride, out_stride;
 } VtEmit;
+
+static inline bool vt_emit_next_row(VtEmit *job) {
+    if (job->more_rows-- == 0)
+        return false;
+    for (int c = 0; c < 3; c++) {
+        job->in[c] += job->in_stride;
+        job->out[c] += job->out_stride;
+    }
+    return true;
+}
 
 /* Copies a rectangle of samples into plain rows, from memory that may be interleaved, reversed or transposed.
  */
@@ -43,6 +55,7 @@ typedef struct VtRowFilter {
     ptrdiff_t in_stride;
     const int16_t *weights;
     int taps, depth_bits, width;
+    int rows_ahead; /* after the last tap's, to be fetched into the cache meanwhile */
     int16_t *out;
 } VtRowFilter;
 
@@ -67,10 +80,10 @@ typedef struct VtKernels {
     /* Transposes a matrix of 4-byte items whose sides are multiples of VT_BAND. */
     void (*transpose)(uint8_t *out, ptrdiff_t out_stride, const uint8_t *in, ptrdiff_t in_stride,
                       int in_width, int in_height);
-    /* memcpy that writes past the cache. */
+    /* memcpy that writes past the cache. Converting that way gains nothing: three channels' half-filled lines
+     * leave the write buffers early. */
     void (*stream_copy)(uint8_t *out, const uint8_t *in, size_t size);
-    /* Orders streamed writes before all later ones. */
-    void (*stream_fence)(void);
+
 } VtKernels;
 
 /* The level must be supported. */

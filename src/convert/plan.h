@@ -46,7 +46,7 @@ typedef struct VtPlan {
 typedef struct VtTarget {
     uint8_t *data;
     ptrdiff_t channel_stride_bytes; /* unused for VT_NHWC */
-    bool streaming;                 /* write past the cache */
+
 } VtTarget;
 
 /* Checks that a view lies within a shown picture of this size. */

@@ -11,26 +11,28 @@ typedef struct Rows {
 } Rows;
 
 /* Points a job at pixel (x, y) of the output. */
-static void aim(VtEmit *job, const VtPlan *plan, const VtTarget *target, ptrdiff_t x, ptrdiff_t y) {
+static void aim(VtEmit *job, const VtTarget *target, ptrdiff_t x, ptrdiff_t y) {
     ptrdiff_t item = (ptrdiff_t)vt_dtype_size(job->dtype);
-    uint8_t *pixel = target->data + (y * plan->view.x.output_size + x) * item * (job->interleaved ? 3 : 1);
+    uint8_t *pixel = target->data + y * job->out_stride + x * item * (job->interleaved ? 3 : 1);
     ptrdiff_t apart = job->channels == 1 ? 0 : job->interleaved ? item : target->channel_stride_bytes;
     for (int c = 0; c < 3; c++)
         job->out[c] = pixel + c * apart;
 }
 
-static VtEmit new_job(const VtPlan *plan, const VtTarget *target, VtSampleType sample_type) {
+static VtEmit new_job(const VtPlan *plan, VtSampleType sample_type) {
     int channels = vt_color_channels(plan->output.color);
+    bool interleaved = channels == 3 && plan->output.layout == VT_NHWC;
     return (VtEmit){.sample_type = sample_type,
                     .dtype = plan->output.dtype,
                     .channels = channels,
-                    .interleaved = channels == 3 && plan->output.layout == VT_NHWC,
-                    .streaming = target->streaming};
+                    .interleaved = interleaved,
+                    .out_stride = (ptrdiff_t)vt_dtype_size(plan->output.dtype) * (interleaved ? 3 : 1) *
+                                  plan->view.x.output_size};
 }
 
 /* Writes `width` pixels at (x, y) of the part of the output that shows the picture. */
 static void emit(const VtPlan *plan, const VtTarget *target, VtEmit *job, int x, int y, int width) {
-    aim(job, plan, target, plan->view.x.output_start + x, plan->view.y.output_start + y);
+    aim(job, target, plan->view.x.output_start + x, plan->view.y.output_start + y);
     job->width = width;
     if (plan->inputs == 1)
         job->in[1] = job->in[2] = job->in[0];
@@ -48,11 +50,11 @@ static void emit(const VtPlan *plan, const VtTarget *target, VtEmit *job, int x,
 
 static void fill_span(const VtPlan *plan, const VtTarget *target, int start, int end, int y) {
     static const uint8_t zeros[512];
-    VtEmit job = new_job(plan, target, VT_SAMPLE_U8);
+    VtEmit job = new_job(plan, VT_SAMPLE_U8);
     job.in[0] = job.in[1] = job.in[2] = zeros;
     for (int x = start; x < end; x += job.width) {
         job.width = VT_MIN(end - x, (int)sizeof zeros);
-        aim(&job, plan, target, x, y);
+        aim(&job, target, x, y);
         plan->kernels->emit(&job, &plan->fill);
     }
 }
@@ -118,7 +120,7 @@ static void run_copy(const VtPlan *plan, const VtPicture *picture, const VtTarge
         ys[c] = plan->transposed ? across : down;
     }
     int width = plan->view.x.kept_size, height = plan->view.y.kept_size;
-    VtEmit job = new_job(plan, target, plan->source.depth_bits > 8 ? VT_SAMPLE_U16 : VT_SAMPLE_U8);
+    VtEmit job = new_job(plan, plan->source.depth_bits > 8 ? VT_SAMPLE_U16 : VT_SAMPLE_U8);
     if (plan->inputs == 3 && xs[1].log2) {
         job.chroma_log2 = 1;
         job.chroma_phase = samples_between(&xs[1], 0, 1);
@@ -159,12 +161,45 @@ static Rows rows_for_lines(const VtPlan *plan, const VtPicture *picture, int com
     return plain_rows(plan, component, first, step, stride, across->span_size, end - start);
 }
 
-static void resize_band(const VtPlan *plan, const VtPicture *picture, int component, int top, int count) {
+/* Writes `count` lines from `top` on. `in` holds them the way the output does, in rows `stride` apart. */
+static void emit_lines(const VtPlan *plan, const VtTarget *target, uint8_t *const in[3], ptrdiff_t stride,
+                       int top, int count) {
+    int size = plan->column_taps[0].size;
+    VtEmit job = new_job(plan, VT_SAMPLE_F32);
+    for (int c = 0; c < 3; c++)
+        job.in[c] = in[c];
+    job.in_stride = stride;
+    job.more_rows = (plan->transposed ? size : count) - 1;
+    if (plan->transposed)
+        emit(plan, target, &job, top, 0, count);
+    else
+        emit(plan, target, &job, 0, top, size);
+}
+
+/* Asks for one channel's share of the memory that a line will be written to, so that it arrives during the
+ * sums. */
+static void prefetch_output(const VtPlan *plan, const VtTarget *target, int channel, ptrdiff_t line) {
+    VtEmit job = new_job(plan, VT_SAMPLE_F32);
+    aim(&job, target, 0, plan->view.y.output_start + line);
+    ptrdiff_t size = job.interleaved ? job.out_stride / 3 : job.out_stride;
+    const uint8_t *share = job.interleaved ? job.out[0] + channel * size : job.out[channel];
+    for (ptrdiff_t at = 0; at < size; at += 64)
+        __builtin_prefetch(share + at, 1, 2);
+}
+
+static void resize_band(const VtPlan *plan, const VtPicture *picture, const VtTarget *target, int component,
+                        int top, int count) {
     const VtKernels *kernels = plan->kernels;
     int set = vt_plan_taps_of(plan, component), first_row;
     const VtTaps *down = &plan->row_taps[set], *across = &plan->column_taps[set];
     Rows rows = rows_for_lines(plan, picture, component, top, top + count - 1, &first_row);
+    bool in_place = rows.data != plan->gathered[component];
     for (ptrdiff_t line = top; line < top + count; line++) {
+        ptrdiff_t next = in_place ? VT_MIN(line + 1, down->size - 1) : line;
+        int rows_ahead = down->first[next] + down->length[next] - down->first[line] - down->length[line];
+
+        if (!plan->transposed)
+            prefetch_output(plan, target, component, line);
         kernels->filter_rows(
             &(VtRowFilter){.in = rows.data + (down->first[line] - first_row) * rows.stride,
                            .in_stride = rows.stride,
@@ -172,6 +207,7 @@ static void resize_band(const VtPlan *plan, const VtPicture *picture, int compon
                            .taps = down->length[line],
                            .depth_bits = plan->source.depth_bits,
                            .width = across->span_size,
+                           .rows_ahead = rows_ahead,
                            .out = (int16_t *)(plan->lines + (line - top) * plan->line_stride)});
     }
     const ptrdiff_t band_bytes = (ptrdiff_t)4 * VT_BAND;
@@ -186,24 +222,16 @@ static void resize_band(const VtPlan *plan, const VtPicture *picture, int compon
 }
 
 static void run_fixed(const VtPlan *plan, const VtPicture *picture, const VtTarget *target) {
-    int lines = plan->row_taps[0].size, size = plan->column_taps[0].size;
-    VtEmit job = new_job(plan, target, VT_SAMPLE_F32);
+    int lines = plan->row_taps[0].size;
     for (int next = 0; next < lines; next += VT_BAND) {
         /* A transposed band is one vector wide: a short last one would fall to scalar code, so it overlaps.
          */
         int top = plan->transposed ? VT_MAX(VT_MIN(next, lines - VT_BAND), 0) : next;
         int count = VT_MIN(VT_BAND, lines - top);
         for (int c = 0; c < plan->inputs; c++)
-            resize_band(plan, picture, c, top, count);
-        for (ptrdiff_t i = 0; i < (plan->transposed ? size : count); i++) {
-            for (int c = 0; c < plan->inputs; c++)
-                job.in[c] = plan->transposed ? plan->columns[c] + i * 4 * VT_BAND
-                                             : plan->rows[c] + i * plan->row_stride;
-            if (plan->transposed)
-                emit(plan, target, &job, top, (int)i, count);
-            else
-                emit(plan, target, &job, 0, top + (int)i, size);
-        }
+            resize_band(plan, picture, target, c, top, count);
+        emit_lines(plan, target, plan->transposed ? plan->columns : plan->rows,
+                   plan->transposed ? (ptrdiff_t)4 * VT_BAND : plan->row_stride, top, count);
     }
 }
 
@@ -237,19 +265,10 @@ static void resize_line_in_floats(const VtPlan *plan, const VtPicture *picture, 
 }
 
 static void run_float(const VtPlan *plan, const VtPicture *picture, const VtTarget *target) {
-    int size = plan->column_taps[0].size;
-    VtEmit job = new_job(plan, target, VT_SAMPLE_F32);
     for (int line = 0; line < plan->row_taps[0].size; line++) {
         for (int c = 0; c < plan->inputs; c++)
             resize_line_in_floats(plan, picture, c, line);
-        for (ptrdiff_t i = 0; i < (plan->transposed ? size : 1); i++) {
-            for (int c = 0; c < plan->inputs; c++)
-                job.in[c] = plan->rows[c] + 4 * i;
-            if (plan->transposed)
-                emit(plan, target, &job, line, (int)i, 1);
-            else
-                emit(plan, target, &job, 0, line, size);
-        }
+        emit_lines(plan, target, plan->rows, sizeof(float), line, 1);
     }
 }
 
@@ -262,6 +281,4 @@ void vt_plan_run(VtPlan *plan, const VtPicture *picture, const VtTarget *target)
         case VT_ROUTE_FLOAT: run_float(plan, picture, target); break;
         }
     }
-    if (target->streaming)
-        plan->kernels->stream_fence();
 }

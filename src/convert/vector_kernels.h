@@ -18,45 +18,16 @@ enum { LANES = VECTOR_BYTES / 4, CACHE_LINE = 64 };
 
 /* ---- Emitting ---- */
 
-/* The pixels of a job that whole vectors cover. They start on a chroma sample and cover an even number. */
+/* The pixels of a row that vectors cover. They start on a chroma sample and, if it is subsampled, are an even
+ * number. */
 typedef struct Span {
-    int start, last;              /* the first and the last vector; no vectors if last < start */
-    int stream_start, stream_end; /* whole, aligned cache lines between them; empty unless streaming */
+    int start, end;
 } Span;
 
-INLINE Span span_of(const VtEmit *job, const uint8_t *out, int vector_pixels, int pixel_bytes) {
-    int start = VT_MIN(job->chroma_phase, job->width);
-    int end = start + ((job->width - start) & ~job->chroma_log2);
-    Span span = {start, end - vector_pixels, 0, 0};
-    uintptr_t apart =
-        ((uintptr_t)job->out[0] ^ (uintptr_t)job->out[1]) | ((uintptr_t)job->out[0] ^ (uintptr_t)job->out[2]);
-    if (!job->streaming || (!job->interleaved && apart % CACHE_LINE))
-        return span;
-    /* A line that is partly streamed and partly stored is slower than either. */
-    int unit = VT_MAX(vector_pixels, CACHE_LINE / (job->interleaved ? pixel_bytes / 3 : pixel_bytes));
-    for (int x = start; x < start + unit && x + unit <= end; x += 1 + job->chroma_log2) {
-        if (((uintptr_t)out + (size_t)x * (size_t)pixel_bytes) % CACHE_LINE == 0) {
-            span.stream_start = x;
-            span.stream_end = x + (end - x) / unit * unit;
-            break;
-        }
-    }
-    return span;
+INLINE Span span_of(const VtEmit *job, int vector_pixels) {
+    int start = job->chroma_phase, count = (job->width - start) & ~job->chroma_log2;
+    return count >= vector_pixels ? (Span){start, start + count} : (Span){0, 0};
 }
-
-/* Runs `step(x, streaming)` over a span. */
-#define FOR_EACH_VECTOR(span, vector_pixels, step)                                                           \
-    do {                                                                                                     \
-        ptrdiff_t x = (span).start;                                                                          \
-        if ((span).stream_end > (span).stream_start) {                                                       \
-            for (; x < (span).stream_start; x += (vector_pixels))                                            \
-                step(x, false);                                                                              \
-            for (x = (span).stream_start; x < (span).stream_end; x += (vector_pixels))                       \
-                step(x, true);                                                                               \
-        }                                                                                                    \
-        for (; x < (span).last + (vector_pixels); x += (vector_pixels))                                      \
-            step(VT_MIN(x, (span).last), false);                                                             \
-    } while (0)
 
 INLINE Floats load_samples(const uint8_t *row, VtSampleType type, bool doubled, ptrdiff_t x) {
     if (type == VT_SAMPLE_F32)
@@ -66,68 +37,93 @@ INLINE Floats load_samples(const uint8_t *row, VtSampleType type, bool doubled, 
     return doubled ? floats_from_doubled_u16(row + 2 * ((x + 1) / 2)) : floats_from_u16(row + 2 * x);
 }
 
-INLINE void store_values(uint8_t *row, VtDtype dtype, ptrdiff_t x, Floats values, bool streaming) {
+INLINE void store_values(uint8_t *row, VtDtype dtype, ptrdiff_t x, Floats values) {
     switch (dtype) {
     case VT_UINT8: floats_store_u8(row + x, values); break;
-    case VT_UINT16: floats_store_u16(row + 2 * x, values, streaming); break;
-    case VT_FLOAT32: floats_store(row + 4 * x, values, streaming); break;
-    case VT_FLOAT16: floats_store_f16(row + 2 * x, values, streaming); break;
-    default: floats_store_bf16(row + 2 * x, values, streaming); break;
+    case VT_UINT16: floats_store_u16(row + 2 * x, values); break;
+    case VT_FLOAT32: floats_store(row + 4 * x, values); break;
+    case VT_FLOAT16: floats_store_f16(row + 2 * x, values); break;
+    default: floats_store_bf16(row + 2 * x, values); break;
     }
 }
 
-INLINE Floats map_channel(const VtColourMap *map, int c, const Floats in[3]) {
-    Floats value = in[0] * floats_set(map->matrix[c][0]) + floats_set(map->offset[c]);
-    value = value + in[1] * floats_set(map->matrix[c][1]);
-    value = value + in[2] * floats_set(map->matrix[c][2]);
-    return floats_min(floats_max(value, floats_set(map->low[c])), floats_set(map->high[c]));
+/* A VtColourMap's row for one channel, in every lane. */
+typedef struct ChannelMap {
+    Floats matrix[3], offset, low, high;
+} ChannelMap;
+
+/* What a loop is specialised for: all constants. */
+typedef struct Shape {
+    VtSampleType sample_type;
+    bool doubled;
+    VtDtype dtype;
+} Shape;
+
+INLINE Floats map_channel(const ChannelMap *map, const Floats in[3]) {
+    Floats value = ((in[0] * map->matrix[0] + map->offset) + in[1] * map->matrix[1]) + in[2] * map->matrix[2];
+    return floats_min(floats_max(value, map->low), map->high);
 }
 
-INLINE void emit_vector(const VtEmit *job, const VtColourMap *map, VtDtype dtype, ptrdiff_t x,
-                        bool streaming) {
-    Floats in[3] = {load_samples(job->in[0], job->sample_type, false, x),
-                    load_samples(job->in[1], job->sample_type, job->chroma_log2, x),
-                    load_samples(job->in[2], job->sample_type, job->chroma_log2, x)};
+INLINE void emit_vector(const VtEmit *job, const ChannelMap maps[3], Shape shape, ptrdiff_t x) {
+    Floats in[3] = {load_samples(job->in[0], shape.sample_type, false, x),
+                    load_samples(job->in[1], shape.sample_type, shape.doubled, x),
+                    load_samples(job->in[2], shape.sample_type, shape.doubled, x)};
     if (job->channels == 1) {
-        store_values(job->out[0], dtype, x, map_channel(map, 0, in), streaming);
+        store_values(job->out[0], shape.dtype, x, map_channel(&maps[0], in));
         return;
     }
-    Floats out[3] = {map_channel(map, 0, in), map_channel(map, 1, in), map_channel(map, 2, in)};
+    Floats values[3] = {map_channel(&maps[0], in), map_channel(&maps[1], in), map_channel(&maps[2], in)};
     if (job->interleaved) {
-        floats_interleave(out);
+        floats_interleave(values);
         for (ptrdiff_t i = 0; i < 3; i++)
-            store_values(job->out[0], dtype, 3 * x + i * LANES, out[i], streaming);
+            store_values(job->out[0], shape.dtype, 3 * x + i * LANES, values[i]);
     } else {
         for (int c = 0; c < 3; c++)
-            store_values(job->out[c], dtype, x, out[c], streaming);
+            store_values(job->out[c], shape.dtype, x, values[c]);
     }
 }
 
-INLINE void emit_as(const VtEmit *shared_job, const VtColourMap *shared_map, VtDtype dtype) {
-    /* Copies that the output cannot alias stay in registers. */
-    const VtEmit job = *shared_job;
-    const VtColourMap map = *shared_map;
-    Span span = span_of(&job, job.out[0], LANES, (int)vt_dtype_size(dtype) * (job.interleaved ? 3 : 1));
-    if (span.last < span.start) {
-        vt_emit_span(shared_job, shared_map, 0, job.width);
-        return;
-    }
-#define STEP(x, streaming) emit_vector(&job, &map, dtype, x, streaming)
-    FOR_EACH_VECTOR(span, LANES, STEP);
-#undef STEP
-    if (span.last + LANES - span.start < job.width) {
-        vt_emit_span(shared_job, shared_map, 0, span.start);
-        vt_emit_span(shared_job, shared_map, span.last + LANES, job.width);
-    }
+INLINE void emit_shaped(const VtEmit *shared_job, const VtColourMap *map, Shape shape, Span span) {
+    /* A copy that the output cannot alias stays in registers. */
+    VtEmit job = *shared_job;
+    ChannelMap maps[3];
+    for (int c = 0; c < 3; c++)
+        maps[c] = (ChannelMap){
+            {floats_set(map->matrix[c][0]), floats_set(map->matrix[c][1]), floats_set(map->matrix[c][2])},
+            floats_set(map->offset[c]),
+            floats_set(map->low[c]),
+            floats_set(map->high[c])};
+    do {
+        for (ptrdiff_t x = span.start; x < span.end; x += LANES)
+            emit_vector(&job, maps, shape, VT_MIN(x, span.end - LANES));
+    } while (vt_emit_next_row(&job));
+}
+
+INLINE void emit_as(const VtEmit *job, const VtColourMap *map, VtDtype dtype, Span span) {
+    if (job->sample_type == VT_SAMPLE_F32)
+        emit_shaped(job, map, (Shape){VT_SAMPLE_F32, false, dtype}, span);
+    else if (job->sample_type == VT_SAMPLE_U8 && job->chroma_log2)
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, true, dtype}, span);
+    else if (job->sample_type == VT_SAMPLE_U8)
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, false, dtype}, span);
+    else if (job->chroma_log2)
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U16, true, dtype}, span);
+    else
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U16, false, dtype}, span);
 }
 
 TARGET static void emit(const VtEmit *job, const VtColourMap *map) {
+    Span span = span_of(job, LANES);
     switch (job->dtype) {
-    case VT_UINT8: emit_as(job, map, VT_UINT8); break;
-    case VT_UINT16: emit_as(job, map, VT_UINT16); break;
-    case VT_FLOAT32: emit_as(job, map, VT_FLOAT32); break;
-    case VT_FLOAT16: emit_as(job, map, VT_FLOAT16); break;
-    default: emit_as(job, map, VT_BFLOAT16); break;
+    case VT_UINT8: emit_as(job, map, VT_UINT8, span); break;
+    case VT_UINT16: emit_as(job, map, VT_UINT16, span); break;
+    case VT_FLOAT32: emit_as(job, map, VT_FLOAT32, span); break;
+    case VT_FLOAT16: emit_as(job, map, VT_FLOAT16, span); break;
+    default: emit_as(job, map, VT_BFLOAT16, span); break;
+    }
+    if (span.end - span.start < job->width) {
+        vt_emit_span(job, map, 0, span.start);
+        vt_emit_span(job, map, span.end, job->width);
     }
 }
 
@@ -146,8 +142,8 @@ INLINE Ints luma_term(const VtByteColourMap *map, Ints codes) {
                       ints_set16(map->bias));
 }
 
-INLINE void emit_bytes_vector(const VtEmit *job, const VtByteColourMap *map, ptrdiff_t x, bool streaming) {
-    Ints zero = ints_set32(0), low[3], high[3], out[3];
+INLINE void emit_bytes_vector(const VtEmit *job, const VtByteColourMap *map, ptrdiff_t x) {
+    Ints zero = ints_set32(0), low[3], high[3], rgb[3];
     if (job->chroma_log2) {
         chroma_terms(low, map, ints_shift_left16(ints_from_u8(job->in[1] + (x + 1) / 2), 8),
                      ints_shift_left16(ints_from_u8(job->in[2] + (x + 1) / 2), 8));
@@ -163,32 +159,27 @@ INLINE void emit_bytes_vector(const VtEmit *job, const VtByteColourMap *map, ptr
     Ints y = ints_load(job->in[0] + x);
     Ints y_low = luma_term(map, ints_zip_low8(y, zero)), y_high = luma_term(map, ints_zip_high8(y, zero));
     for (int c = 0; c < 3; c++)
-        out[c] = ints_pack_u8(ints_shift_right16(ints_add16(y_low, low[c]), 6),
+        rgb[c] = ints_pack_u8(ints_shift_right16(ints_add16(y_low, low[c]), 6),
                               ints_shift_right16(ints_add16(y_high, high[c]), 6));
     if (!job->interleaved) {
         for (int c = 0; c < 3; c++)
-            ints_store(job->out[c] + x, out[c], streaming);
+            ints_store(job->out[c] + x, rgb[c]);
     } else if (job->out[0] < job->out[2]) {
-        ints_store_interleaved8(job->out[0] + 3 * x, out[0], out[1], out[2], streaming);
+        ints_store_interleaved8(job->out[0] + 3 * x, rgb[0], rgb[1], rgb[2]);
     } else {
-        ints_store_interleaved8(job->out[2] + 3 * x, out[2], out[1], out[0], streaming);
+        ints_store_interleaved8(job->out[2] + 3 * x, rgb[2], rgb[1], rgb[0]);
     }
 }
 
 TARGET static void emit_bytes(const VtEmit *shared_job, const VtByteColourMap *shared_map) {
     const VtEmit job = *shared_job;
     const VtByteColourMap map = *shared_map;
-    Span span = span_of(&job, VT_MIN(job.out[0], job.out[2]), VECTOR_BYTES, job.interleaved ? 3 : 1);
-    if (span.last < span.start) {
-        vt_emit_bytes_span(shared_job, shared_map, 0, job.width);
-        return;
-    }
-#define STEP(x, streaming) emit_bytes_vector(&job, &map, x, streaming)
-    FOR_EACH_VECTOR(span, VECTOR_BYTES, STEP);
-#undef STEP
-    if (span.last + VECTOR_BYTES - span.start < job.width) {
+    Span span = span_of(&job, VECTOR_BYTES);
+    for (ptrdiff_t x = span.start; x < span.end; x += VECTOR_BYTES)
+        emit_bytes_vector(&job, &map, VT_MIN(x, span.end - VECTOR_BYTES));
+    if (span.end - span.start < job.width) {
         vt_emit_bytes_span(shared_job, shared_map, 0, span.start);
-        vt_emit_bytes_span(shared_job, shared_map, span.last + VECTOR_BYTES, job.width);
+        vt_emit_bytes_span(shared_job, shared_map, span.end, job.width);
     }
 }
 
@@ -281,6 +272,9 @@ INLINE void filter_rows_vector(const VtRowFilter *job, bool wide, ptrdiff_t x) {
     Ints zero = ints_set32(0), half = ints_set32(1 << (job->depth_bits - 1));
     Ints sums[4] = {half, half, half, half};
     const uint8_t *row = job->in + (wide ? 2 * x : x);
+    for (ptrdiff_t ahead = 0; ahead < job->rows_ahead; ahead++)
+        for (ptrdiff_t part = 0; part < (wide ? 2 : 1) * VECTOR_BYTES; part += CACHE_LINE)
+            __builtin_prefetch(row + (job->taps + ahead) * job->in_stride + part);
     for (ptrdiff_t tap = 0; tap < job->taps; tap += 2) {
         /* An odd last tap is paired with itself, at weight zero. */
         const uint8_t *upper = row + tap * job->in_stride;
@@ -308,8 +302,8 @@ INLINE void filter_rows_vector(const VtRowFilter *job, bool wide, ptrdiff_t x) {
                    ints_pack16(ints_shift_right32(sums[2], shift), ints_shift_right32(sums[3], shift))};
     if (!wide)
         ints_restore_order(out);
-    ints_store((uint8_t *)(job->out + x), out[0], false);
-    ints_store((uint8_t *)(job->out + x) + VECTOR_BYTES, out[1], false);
+    ints_store((uint8_t *)(job->out + x), out[0]);
+    ints_store((uint8_t *)(job->out + x) + VECTOR_BYTES, out[1]);
 }
 
 TARGET static void filter_rows(const VtRowFilter *shared_job) {
@@ -340,8 +334,7 @@ INLINE void filter_columns_with(const VtColumnFilter *job, int taps) {
                 sums[part] = ints_add_products(sums[part], ints_load(pairs + part * VECTOR_BYTES), weights);
         }
         for (ptrdiff_t part = 0; part < PARTS; part++)
-            floats_store((uint8_t *)(job->out + x * VT_BAND + part * LANES), floats_from_ints(sums[part]),
-                         false);
+            floats_store((uint8_t *)(job->out + x * VT_BAND + part * LANES), floats_from_ints(sums[part]));
     }
 }
 
@@ -373,9 +366,10 @@ TARGET static void stream_copy(uint8_t *out, const uint8_t *in, size_t size) {
     memcpy(out, in, done);
     for (; done + CACHE_LINE <= size; done += CACHE_LINE)
         for (size_t part = 0; part < CACHE_LINE; part += VECTOR_BYTES)
-            ints_store(out + done + part, ints_load(in + done + part), true);
+            ints_stream(out + done + part, ints_load(in + done + part));
     memcpy(out + done, in + done, size - done);
+    stream_fence();
 }
 
 #define VECTOR_KERNELS(level)                                                                                \
-    {level, emit, emit_bytes, gather, filter_rows, filter_columns, transpose, stream_copy, stream_fence}
+    {level, emit, emit_bytes, gather, filter_rows, filter_columns, transpose, stream_copy}

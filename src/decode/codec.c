@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "decode/pooled_frames.h"
 
 enum { MAX_ERRORS_IN_A_ROW = 64 };
 
@@ -22,6 +23,7 @@ VtStatus vt_codec_open(VtCodec *codec, int threads, VtError *error) {
         if (header->x264_build >= 0)
             av_opt_set_int(context, "x264_build", header->x264_build, AV_OPT_SEARCH_CHILDREN);
     }
+    vt_use_pooled_frames(context);
     int result = avcodec_open2(context, stream->codec, NULL);
     if (result < 0) {
         vt_codec_close(codec);
@@ -107,6 +109,7 @@ VtStatus vt_codec_receive(VtCodec *codec, AVFrame *frame, VtReceived *received, 
         int64_t tag = frame->pts >= 0 ? frame->pts - (codec->epoch << 32) : -1;
         *number = tag >= 0 && tag <= codec->last_sent ? (int32_t)tag : -1;
         *received = VT_RECEIVED_FRAME;
+        vt_flag_if_unfinished(codec->context, frame);
         return vt_stream_check_size(codec->stream, frame->width, frame->height, error);
     }
     bool idle =

@@ -296,6 +296,7 @@ static VtStatus fetch_keyframe(Pass *pass, int32_t *key, AVPacket **packet, VtTr
 static VtStatus start(Pass *pass, int32_t key, int threads, bool fresh) {
     VtCursor *cursor = pass->cursor;
     const VtIndex *index = pass->index;
+    bool idle = cursor->in_flight_count == 0 && !cursor->codec.draining && cursor->codec.threads == 1;
     release_held(cursor);
     cursor->in_flight_count = cursor->next_out = 0;
     cursor->repeats_the_count = pass->counted && key == 0 && threads == 1;
@@ -304,14 +305,17 @@ static VtStatus start(Pass *pass, int32_t key, int threads, bool fresh) {
         VT_TRY(vt_codec_open(&cursor->codec, threads, pass->error));
         cursor->primed = cursor->stale = false;
     }
-    vt_codec_flush(&cursor->codec);
-
     AVPacket *packet;
     VtTraits traits;
     VT_TRY(fetch_keyframe(pass, &key, &packet, &traits));
     int32_t number = index->keyframes[key].packet, primer = index->header.primer;
     bool self_contained = traits.sequence_hash && cursor->syntax.codec != AV_CODEC_ID_MPEG4;
-    if (primer >= 0 && primer < number && !cursor->primed && !self_contained && !cursor->repeats_the_count) {
+    bool needs_primer =
+        primer >= 0 && primer < number && !cursor->primed && !self_contained && !cursor->repeats_the_count;
+    /* A flush frees the codec's tables, and a closed start needs none. */
+    if (!idle || !traits.closed || needs_primer || index->header.side_count)
+        vt_codec_flush(&cursor->codec);
+    if (needs_primer) {
         VT_TRY(prime(pass));
         VT_TRY(fetch(pass, number, pass->last_packet, &packet));
     }

@@ -28,6 +28,18 @@ static bool holds(const VtFetcher *fetcher, int32_t number) {
             (uint32_t)vt_hash(0, packet->data, (size_t)packet->size) == listed->hash);
 }
 
+/* The last packet's memory serves again once the decoder has let go of it. */
+static bool make_room(AVPacket *packet, int size) {
+    if (!packet->buf || !av_buffer_is_writable(packet->buf) ||
+        (size_t)packet->buf->size < (size_t)size + AV_INPUT_BUFFER_PADDING_SIZE) {
+        av_packet_unref(packet);
+        return av_new_packet(packet, size) >= 0;
+    }
+    packet->size = size;
+    memset(packet->data + size, 0, AV_INPUT_BUFFER_PADDING_SIZE);
+    return true;
+}
+
 static VtStatus read_directly(VtFetcher *fetcher, int32_t number, int32_t horizon, bool *found,
                               VtError *error) {
     const VtPacket *listed = &fetcher->index->packets[number], *last = &fetcher->index->packets[horizon];
@@ -36,8 +48,7 @@ static VtStatus read_directly(VtFetcher *fetcher, int32_t number, int32_t horizo
     if (listed->position < 0 ||
         listed->position + offset + listed->size > vt_source_size(fetcher->stream->source))
         return VT_OK;
-    av_packet_unref(fetcher->packet);
-    if (av_new_packet(fetcher->packet, listed->size) < 0)
+    if (!make_room(fetcher->packet, listed->size))
         return vt_fail_memory(error);
     VT_TRY(vt_window_read(&fetcher->window, fetcher->packet->data, listed->position + offset, listed->size,
                           last->position + offset + last->size, &got, error));

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 
-/* A warm result larger than this would only push the decoder's frames out of the cache. A fresh one is
- * different: the kernel has just cleared each page through the cache. */
+/* Copies within a warm result larger than this would only push the decoder's frames out of the cache. A fresh
+ * one is different: the kernel has just cleared each page through the cache. */
 enum { SMALLEST_STREAMED = 8 << 20 };
 
 static size_t plane_bytes(const VtRequest *request) {
@@ -16,23 +16,24 @@ static size_t plane_bytes(const VtRequest *request) {
 static VtTarget target_of(const VtRequest *request, size_t slot) {
     size_t plane = plane_bytes(request), frame = plane * (size_t)vt_color_channels(request->format.color);
     size_t per_clip = request->frames_per_clip;
-    bool streaming = !request->data_is_fresh && frame * per_clip * request->clip_count >= SMALLEST_STREAMED;
+
     if (request->format.layout != VT_CNHW)
-        return (VtTarget){request->data + slot * frame, (ptrdiff_t)plane, streaming};
+        return (VtTarget){request->data + slot * frame, (ptrdiff_t)plane};
     return (VtTarget){request->data + slot / per_clip * per_clip * frame + slot % per_clip * plane,
-                      (ptrdiff_t)(per_clip * plane), streaming};
+                      (ptrdiff_t)(per_clip * plane)};
 }
 
 static void copy_frame(const VtRequest *request, const VtTarget *to, const VtTarget *from) {
     const VtKernels *kernels = vt_kernels(vt_simd_level());
-    for (ptrdiff_t c = 0; c < vt_color_channels(request->format.color); c++) {
+    int channels = vt_color_channels(request->format.color);
+    size_t whole = plane_bytes(request) * (size_t)channels * request->frames_per_clip * request->clip_count;
+    for (ptrdiff_t c = 0; c < channels; c++) {
         ptrdiff_t offset = c * to->channel_stride_bytes;
-        if (to->streaming)
+        if (!request->data_is_fresh && whole >= SMALLEST_STREAMED)
             kernels->stream_copy(to->data + offset, from->data + offset, plane_bytes(request));
         else
             memcpy(to->data + offset, from->data + offset, plane_bytes(request));
     }
-    kernels->stream_fence();
 }
 
 static size_t view_of(const VtRequest *request, size_t slot) {
@@ -62,9 +63,7 @@ VtStatus vt_writer_write(VtWriter *writer, VtStream *stream, const VtRequest *re
         VtPlan **plan = &writer->plans[view % VT_WRITER_PLANS];
         VT_TRY(vt_plan_update(plan, &picture.format, &request->views[view], &request->format, vt_simd_level(),
                               error));
-        /* What is about to be copied should stay in the cache. */
-        target.streaming =
-            target.streaming && !(i + 1 < slot_count && same_view(request, slots[i], slots[i + 1]));
+
         vt_plan_run(*plan, &picture, &target);
         stream->frames_converted++;
         converted = target;

@@ -53,6 +53,14 @@ static inline bool vt_frame_is_interlaced(const AVFrame *frame) { return frame->
 static inline bool vt_frame_is_top_first(const AVFrame *frame) { return frame->top_field_first; }
 #endif
 
+static inline void vt_set_frame_allocator(AVCodecContext *context,
+                                          int (*allocate)(AVCodecContext *, AVFrame *, int)) {
+    context->get_buffer2 = allocate;
+#if LIBAVCODEC_VERSION_MAJOR < 60 /* until then, frame threads assume that it is not thread-safe */
+    AV_NOWARN_DEPRECATED(context->thread_safe_callbacks = 1;)
+#endif
+}
+
 /* FFmpeg's log level and callback belong to the whole process, so each context of ours has this added to the
  * level of its messages instead. It is 0 when VIDTENSOR_FFMPEG_LOG is set. */
 int vt_log_level_offset(void);

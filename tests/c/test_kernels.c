@@ -117,7 +117,7 @@ static void compare_levels(VtSimd level, int number) {
         CHECK((plan->kernels->emit == vt_kernels_scalar.emit) == !side);
         results[side] = vt_buffer_new(size);
         uint8_t *data = memset(vt_buffer_data(results[side]), 0xA5, size);
-        vt_plan_run(plan, &picture, &(VtTarget){data + offset, (ptrdiff_t)apart, side && random_in(0, 1)});
+        vt_plan_run(plan, &picture, &(VtTarget){data + offset, (ptrdiff_t)apart});
         for (int i = 0; i < GUARD; i++)
             CHECK(data[offset - 1 - i] == 0xA5 && data[(size_t)offset + 3 * apart + (size_t)i] == 0xA5);
         routes_taken[plan->route]++;

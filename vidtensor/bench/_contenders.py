@@ -73,7 +73,7 @@ def load_vidtensor() -> str:
 
 def read_with_vidtensor(job: Job, request: int, **options: Any) -> Any:
     with vt.VideoDecoder(job.path, threads=job.threads) as decoder:
-        return job.workload._read(decoder, request, **job.workload._options(), **options).data
+        return job.workload._read(decoder, request, **job.workload._options, **options).data
 
 
 def _vidtensor(job: Job) -> dict[str, Route]:

@@ -1,6 +1,7 @@
 """What is timed."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,6 +40,7 @@ class Workload:
         _checks.choice("layout", self.layout, ("NCHW", "NHWC"))
         _checks.integer("draws", self.draws, 1)
 
+    @cached_property
     def _options(self) -> dict[str, Any]:
         transforms: list[Any] = [vt.Resize(self.size, self.interpolation)] if self.size else []
         transforms += [vt.Normalize(MEAN, STD)] * (self.dtype != "uint8")

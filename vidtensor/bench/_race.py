@@ -91,7 +91,7 @@ class _Referee:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        with vt.VideoDecoder(job.path, threads=0, **job.workload._options()) as decoder:
+        with vt.VideoDecoder(job.path, threads=0, **job.workload._options) as decoder:
             near = {index + step for request in job.requests for index in request for step in (-1, 0, 1)}
             self._frames = {i: thumbnails(decoder[i], job)[0] for i in sorted(near) if 0 <= i < len(decoder)}
 

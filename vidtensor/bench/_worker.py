@@ -78,6 +78,8 @@ def _reply(connection: Connection, answer: Callable[[], Any]) -> None:
 
 def _serve_job(connection: Connection, contender: Contender, job: Job, route_name: str | None) -> None:
     routes: dict[str, Route] = {}
+    if job.threads == 1:  # cores differ in how busy their neighbours are
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
     def answer(question: str) -> Any:
         if not routes:

@@ -9,7 +9,6 @@
 #define TARGET
 #define INLINE __attribute__((always_inline)) static inline
 #define VECTOR_BYTES 16
-#define UNUSED __attribute__((unused))
 
 typedef int16x8_t Ints;
 typedef float32x4_t Floats;
@@ -21,7 +20,8 @@ INLINE int32x4_t as_words(Ints v) { return vreinterpretq_s32_s16(v); }
 INLINE Ints from_words(int32x4_t v) { return vreinterpretq_s16_s32(v); }
 
 INLINE Ints ints_load(const uint8_t *in) { return from_bytes(vld1q_u8(in)); }
-INLINE void ints_store(uint8_t *out, Ints v, UNUSED bool streaming) { vst1q_u8(out, as_bytes(v)); }
+INLINE void ints_store(uint8_t *out, Ints v) { vst1q_u8(out, as_bytes(v)); }
+INLINE void ints_stream(uint8_t *out, Ints v) { ints_store(out, v); }
 INLINE Ints ints_from_u8(const uint8_t *in) { return vreinterpretq_s16_u16(vmovl_u8(vld1_u8(in))); }
 INLINE Ints ints_set16(int16_t value) { return vdupq_n_s16(value); }
 INLINE Ints ints_set32(int32_t value) { return from_words(vdupq_n_s32(value)); }
@@ -39,14 +39,14 @@ INLINE Ints ints_zip_low16(Ints a, Ints b) { return vzip1q_s16(a, b); }
 INLINE Ints ints_zip_high16(Ints a, Ints b) { return vzip2q_s16(a, b); }
 INLINE Ints ints_pack16(Ints a, Ints b) { return vqmovn_high_s32(vqmovn_s32(as_words(a)), as_words(b)); }
 INLINE Ints ints_pack_u8(Ints a, Ints b) { return from_bytes(vqmovun_high_s16(vqmovun_s16(a), b)); }
-INLINE void ints_restore_order(UNUSED Ints v[2]) {}
+INLINE void ints_restore_order(Ints v[2]) { (void)v; }
 
 INLINE Ints ints_add_products(Ints sum, Ints a, Ints b) {
     int32x4_t pairs = vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
     return from_words(vaddq_s32(as_words(sum), pairs));
 }
 
-INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c, UNUSED bool streaming) {
+INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c) {
     uint8x16x3_t channels = {{as_bytes(a), as_bytes(b), as_bytes(c)}};
     vst3q_u8(out, channels);
 }
@@ -90,13 +90,9 @@ INLINE Floats floats_from_doubled_u16(const uint8_t *in) {
 }
 
 INLINE void store_halves(uint8_t *out, uint16x4_t v) { vst1_u8(out, vreinterpret_u8_u16(v)); }
-INLINE void floats_store(uint8_t *out, Floats v, UNUSED bool streaming) {
-    vst1q_u8(out, vreinterpretq_u8_f32(v));
-}
-INLINE void floats_store_u16(uint8_t *out, Floats v, UNUSED bool streaming) {
-    store_halves(out, vmovn_u32(vcvtnq_u32_f32(v)));
-}
-INLINE void floats_store_f16(uint8_t *out, Floats v, UNUSED bool streaming) {
+INLINE void floats_store(uint8_t *out, Floats v) { vst1q_u8(out, vreinterpretq_u8_f32(v)); }
+INLINE void floats_store_u16(uint8_t *out, Floats v) { store_halves(out, vmovn_u32(vcvtnq_u32_f32(v))); }
+INLINE void floats_store_f16(uint8_t *out, Floats v) {
     store_halves(out, vreinterpret_u16_f16(vcvt_f16_f32(v)));
 }
 
@@ -106,7 +102,7 @@ INLINE void floats_store_u8(uint8_t *out, Floats v) {
     memcpy(out, &four, sizeof four);
 }
 
-INLINE void floats_store_bf16(uint8_t *out, Floats v, UNUSED bool streaming) {
+INLINE void floats_store_bf16(uint8_t *out, Floats v) {
     uint32x4_t bits = vreinterpretq_u32_f32(v), odd = vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1));
     store_halves(out, vaddhn_u32(bits, vaddq_u32(odd, vdupq_n_u32(0x7FFF))));
 }
@@ -124,8 +120,8 @@ INLINE void transpose_square(uint8_t *out, ptrdiff_t out_stride, const uint8_t *
     int32x4x2_t odd = vzipq_s32(as_words(ints_load(in + in_stride)), as_words(ints_load(in + 3 * in_stride)));
     for (ptrdiff_t half = 0; half < 2; half++) {
         int32x4x2_t columns = vzipq_s32(even.val[half], odd.val[half]);
-        ints_store(out + 2 * half * out_stride, from_words(columns.val[0]), false);
-        ints_store(out + (2 * half + 1) * out_stride, from_words(columns.val[1]), false);
+        ints_store(out + 2 * half * out_stride, from_words(columns.val[0]));
+        ints_store(out + (2 * half + 1) * out_stride, from_words(columns.val[1]));
     }
 }
 

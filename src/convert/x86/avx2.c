@@ -14,7 +14,8 @@ typedef __m256i Ints;
 typedef __m256 Floats;
 
 INLINE Ints ints_load(const uint8_t *in) { return _mm256_loadu_si256((const __m256i *)in); }
-INLINE void ints_store(uint8_t *out, Ints v, bool streaming) { store_32_bytes(out, v, streaming); }
+INLINE void ints_store(uint8_t *out, Ints v) { store_32_bytes(out, v); }
+INLINE void ints_stream(uint8_t *out, Ints v) { _mm256_stream_si256((__m256i *)out, v); }
 INLINE Ints ints_from_u8(const uint8_t *in) { return _mm256_cvtepu8_epi16(bytes16_load(in)); }
 INLINE Ints ints_set16(int16_t value) { return _mm256_set1_epi16(value); }
 INLINE Ints ints_set32(int32_t value) { return _mm256_set1_epi32(value); }
@@ -49,12 +50,12 @@ INLINE Ints interleave_third(Ints a, Ints b, Ints c, int third) {
     return spread_channel(a, third, 0) | spread_channel(b, third, 1) | spread_channel(c, third, 2);
 }
 
-INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c, bool streaming) {
+INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c) {
     Ints first = interleave_third(a, b, c, 0), second = interleave_third(a, b, c, 1),
          third = interleave_third(a, b, c, 2);
-    ints_store(out, _mm256_permute2x128_si256(first, second, 0x20), streaming);
-    ints_store(out + 32, _mm256_blend_epi32(third, first, 0xF0), streaming);
-    ints_store(out + 64, _mm256_permute2x128_si256(second, third, 0x31), streaming);
+    ints_store(out, _mm256_permute2x128_si256(first, second, 0x20));
+    ints_store(out + 32, _mm256_blend_epi32(third, first, 0xF0));
+    ints_store(out + 64, _mm256_permute2x128_si256(second, third, 0x31));
 }
 
 INLINE Floats floats_set(float value) { return _mm256_set1_ps(value); }
@@ -86,34 +87,25 @@ INLINE __m128i narrow_to_u16(Ints v) {
     return _mm_packus_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
 }
 
-INLINE void store_16_bytes(uint8_t *out, __m128i v, bool streaming) {
-    if (streaming)
-        _mm_stream_si128((__m128i *)out, v);
-    else
-        bytes16_store(out, v);
-}
-
-INLINE void floats_store(uint8_t *out, Floats v, bool streaming) {
-    ints_store(out, _mm256_castps_si256(v), streaming);
-}
+INLINE void floats_store(uint8_t *out, Floats v) { ints_store(out, _mm256_castps_si256(v)); }
 
 INLINE void floats_store_u8(uint8_t *out, Floats v) {
     __m128i words = narrow_to_u16(_mm256_cvtps_epi32(v));
     _mm_storel_epi64((__m128i *)out, _mm_packus_epi16(words, words));
 }
 
-INLINE void floats_store_u16(uint8_t *out, Floats v, bool streaming) {
-    store_16_bytes(out, narrow_to_u16(_mm256_cvtps_epi32(v)), streaming);
+INLINE void floats_store_u16(uint8_t *out, Floats v) {
+    bytes16_store(out, narrow_to_u16(_mm256_cvtps_epi32(v)));
 }
 
-INLINE void floats_store_f16(uint8_t *out, Floats v, bool streaming) {
-    store_16_bytes(out, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT), streaming);
+INLINE void floats_store_f16(uint8_t *out, Floats v) {
+    bytes16_store(out, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-INLINE void floats_store_bf16(uint8_t *out, Floats v, bool streaming) {
+INLINE void floats_store_bf16(uint8_t *out, Floats v) {
     Ints bits = _mm256_castps_si256(v), odd = _mm256_srli_epi32(bits, 16) & ints_set32(1);
     bits = _mm256_add_epi32(bits, _mm256_add_epi32(odd, ints_set32(0x7FFF)));
-    store_16_bytes(out, narrow_to_u16(_mm256_srli_epi32(bits, 16)), streaming);
+    bytes16_store(out, narrow_to_u16(_mm256_srli_epi32(bits, 16)));
 }
 
 /* As 3 and 8 share no factor, a channel's eight values all go to different lanes: one permutation each, then
@@ -140,10 +132,10 @@ INLINE void transpose_square(uint8_t *out, ptrdiff_t out_stride, const uint8_t *
         Ints low23 = _mm256_unpacklo_epi32(rows[2], rows[3]),
              high23 = _mm256_unpackhi_epi32(rows[2], rows[3]);
         uint8_t *column = out + 4 * half * out_stride;
-        ints_store(column, _mm256_unpacklo_epi64(low01, low23), false);
-        ints_store(column + out_stride, _mm256_unpackhi_epi64(low01, low23), false);
-        ints_store(column + 2 * out_stride, _mm256_unpacklo_epi64(high01, high23), false);
-        ints_store(column + 3 * out_stride, _mm256_unpackhi_epi64(high01, high23), false);
+        ints_store(column, _mm256_unpacklo_epi64(low01, low23));
+        ints_store(column + out_stride, _mm256_unpackhi_epi64(low01, low23));
+        ints_store(column + 2 * out_stride, _mm256_unpacklo_epi64(high01, high23));
+        ints_store(column + 3 * out_stride, _mm256_unpackhi_epi64(high01, high23));
     }
 }
 

@@ -15,12 +15,8 @@ typedef __m512 Floats;
 
 INLINE __m256i load_32_bytes(const uint8_t *in) { return _mm256_loadu_si256((const __m256i *)in); }
 
-INLINE void ints_store(uint8_t *out, Ints v, bool streaming) {
-    if (streaming)
-        _mm512_stream_si512((void *)out, v);
-    else
-        _mm512_storeu_si512(out, v);
-}
+INLINE void ints_store(uint8_t *out, Ints v) { _mm512_storeu_si512(out, v); }
+INLINE void ints_stream(uint8_t *out, Ints v) { _mm512_stream_si512((void *)out, v); }
 
 INLINE Ints ints_load(const uint8_t *in) { return _mm512_loadu_si512(in); }
 INLINE Ints ints_from_u8(const uint8_t *in) { return _mm512_cvtepu8_epi16(load_32_bytes(in)); }
@@ -72,12 +68,12 @@ INLINE Ints interleave_third(Ints a, Ints b, Ints c, int third) {
     return spread_channel(a, third, 0) | spread_channel(b, third, 1) | spread_channel(c, third, 2);
 }
 
-INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c, bool streaming) {
+INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c) {
     Ints first = interleave_third(a, b, c, 0), second = interleave_third(a, b, c, 1),
          third = interleave_third(a, b, c, 2);
-    ints_store(out, interleave_part(first, second, third, 0, 4), streaming);
-    ints_store(out + 64, interleave_part(first, second, third, 1, 4), streaming);
-    ints_store(out + 128, interleave_part(first, second, third, 2, 4), streaming);
+    ints_store(out, interleave_part(first, second, third, 0, 4));
+    ints_store(out + 64, interleave_part(first, second, third, 1, 4));
+    ints_store(out + 128, interleave_part(first, second, third, 2, 4));
 }
 
 INLINE Floats floats_set(float value) { return _mm512_set1_ps(value); }
@@ -107,25 +103,23 @@ INLINE Floats floats_from_doubled_u16(const uint8_t *in) {
         _mm512_maskz_permutexvar_epi16(0x55555555, spread, _mm512_castsi128_si512(bytes16_load(in))));
 }
 
-INLINE void floats_store(uint8_t *out, Floats v, bool streaming) {
-    ints_store(out, _mm512_castps_si512(v), streaming);
-}
+INLINE void floats_store(uint8_t *out, Floats v) { ints_store(out, _mm512_castps_si512(v)); }
 INLINE void floats_store_u8(uint8_t *out, Floats v) {
     bytes16_store(out, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(v)));
 }
 
-INLINE void floats_store_u16(uint8_t *out, Floats v, bool streaming) {
-    store_32_bytes(out, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(v)), streaming);
+INLINE void floats_store_u16(uint8_t *out, Floats v) {
+    store_32_bytes(out, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(v)));
 }
 
-INLINE void floats_store_f16(uint8_t *out, Floats v, bool streaming) {
-    store_32_bytes(out, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT), streaming);
+INLINE void floats_store_f16(uint8_t *out, Floats v) {
+    store_32_bytes(out, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-INLINE void floats_store_bf16(uint8_t *out, Floats v, bool streaming) {
+INLINE void floats_store_bf16(uint8_t *out, Floats v) {
     Ints bits = _mm512_castps_si512(v), odd = _mm512_srli_epi32(bits, 16) & ints_set32(1);
     bits = _mm512_add_epi32(bits, _mm512_add_epi32(odd, ints_set32(0x7FFF)));
-    store_32_bytes(out, _mm512_cvtepi32_epi16(_mm512_srli_epi32(bits, 16)), streaming);
+    store_32_bytes(out, _mm512_cvtepi32_epi16(_mm512_srli_epi32(bits, 16)));
 }
 
 INLINE void floats_interleave(Floats v[3]) {
@@ -158,9 +152,8 @@ INLINE void transpose_square(uint8_t *out, ptrdiff_t out_stride, const uint8_t *
              odd = _mm512_setr_epi64(2, 3, 10, 11, 6, 7, 14, 15);
         for (ptrdiff_t i = 0; i < 4; i++) {
             uint8_t *column = out + (8 * half + i) * out_stride;
-            ints_store(column, _mm512_permutex2var_epi64(quads[i], even, quads[i + 4]), false);
-            ints_store(column + 4 * out_stride, _mm512_permutex2var_epi64(quads[i], odd, quads[i + 4]),
-                       false);
+            ints_store(column, _mm512_permutex2var_epi64(quads[i], even, quads[i + 4]));
+            ints_store(column + 4 * out_stride, _mm512_permutex2var_epi64(quads[i], odd, quads[i + 4]));
         }
     }
 }

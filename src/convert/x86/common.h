@@ -19,12 +19,7 @@ INLINE void bytes16_zip(Bytes16 out[2], Bytes16 a, Bytes16 b, int item_bytes) {
 
 INLINE __m128i load_8_bytes(const uint8_t *in) { return _mm_loadl_epi64((const __m128i *)in); }
 
-INLINE void store_32_bytes(uint8_t *out, __m256i v, bool streaming) {
-    if (streaming)
-        _mm256_stream_si256((__m256i *)out, v);
-    else
-        _mm256_storeu_si256((__m256i *)out, v);
-}
+INLINE void store_32_bytes(uint8_t *out, __m256i v) { _mm256_storeu_si256((__m256i *)out, v); }
 
 /* The shuffle that puts one channel's 16 bytes in their places within the `third`-th 16 bytes of 16 RGB
  * pixels. */
