@@ -1,0 +1,181 @@
+"""What vidtensor must give, found without it: PyAV's straight decode, and a pixel's definition in float64."""
+
+import itertools
+import zlib
+from typing import NamedTuple
+
+import av
+import numpy as np
+import torch
+
+import vidtensor as vt
+
+# The weights of red and blue in luma, by FFmpeg's number for the matrix. All others are BT.601.
+LUMA_WEIGHTS = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
+
+
+class Picture(NamedTuple):
+    planes: list  # of codes, each at its own size
+    depth: int = 8
+    is_rgb: bool = False
+    full_range: bool = False
+    matrix: int = 2
+    display: tuple = (1, 0, 0, 1)
+    seconds: float | None = None
+
+
+def _picture(frame):
+    name, components = frame.format.name, frame.format.components
+    side = frame.side_data.get("DISPLAYMATRIX")
+    display = tuple(np.round(np.frombuffer(side, np.int32)[[0, 1, 3, 4]] / 65536).astype(int)) if side else (1, 0, 0, 1)
+    if frame.format.is_rgb or frame.format.has_palette:
+        planes = list(frame.reformat(format="rgb24").to_ndarray().transpose(2, 0, 1))
+        return Picture(planes, 8, True, True, display=display, seconds=frame.time)
+    depth = components[0].bits
+    assert name.startswith(("yuv", "gray")), name
+    planes = [
+        np.frombuffer(plane, "u2" if depth > 8 else "u1")
+        .reshape(-1, plane.line_size // (1 + (depth > 8)))[: plane.height, : plane.width]
+        .copy()
+        for plane in frame.planes[:3]
+    ]
+    full_range = frame.color_range == 2 or (frame.color_range == 0 and name.startswith(("gray", "yuvj")))
+    return Picture(planes, depth, False, full_range, frame.colorspace, display, frame.time)
+
+
+def straight_decode(path, stream=None):
+    with av.open(str(path), metadata_errors="ignore") as container:
+        chosen = container.streams.video[0] if stream is None else container.streams[stream]
+        chosen.thread_count = 1
+        for packet in container.demux(chosen):
+            # An empty packet in mid-stream means "no change", but would drain the decoder.
+            if packet.size or packet.dts is None:
+                try:
+                    yield from map(_picture, packet.decode())
+                except av.InvalidDataError:
+                    continue
+
+
+def shown(plane, display):
+    a, b, c, d = display
+    return plane[::d, ::a] if a else plane.T[::b, ::c]
+
+
+def resize(image, size, mode="bilinear"):
+    tensor = torch.from_numpy(np.ascontiguousarray(image))[None]
+    if mode == "nearest":
+        return torch.nn.functional.interpolate(tensor.float(), size, mode="nearest-exact")[0].double().numpy()
+    return torch.nn.functional.interpolate(tensor, size, mode=mode, antialias=True)[0].numpy()
+
+
+def _luma(picture, codes):
+    level = 2 ** (picture.depth - 8)
+    return codes / (256 * level - 1) if picture.full_range else (codes - 16 * level) / (219 * level)
+
+
+def model(picture, geometry=lambda image: image, color="rgb", first_size=None):
+    """[channels, height, width] from 0 to 1. `geometry` crops, resizes and flips such an image of codes."""
+    height, width = picture.planes[0].shape
+    planes = [
+        plane.repeat(round(2 ** np.ceil(np.log2(height / len(plane)))), 0).repeat(
+            round(2 ** np.ceil(np.log2(width / plane.shape[1]))), 1
+        )
+        for plane in picture.planes
+    ]
+    codes = np.stack([shown(plane[:height, :width], picture.display) for plane in planes]).astype(np.float64)
+    if first_size and codes.shape[1:] != first_size:
+        codes = resize(codes, first_size)
+    codes = geometry(codes)
+    if picture.is_rgb:
+        rgb = _luma(picture, codes)
+        luma = np.tensordot([0.299, 0.587, 0.114], rgb, 1)
+    else:
+        luma = _luma(picture, codes[0])
+        level = 2 ** (picture.depth - 8)
+        chroma = (codes[1:] - 128 * level) / (256 * level - 1 if picture.full_range else 224 * level)
+        cb, cr = chroma if len(chroma) else (0, 0)
+        kr, kb = LUMA_WEIGHTS.get(picture.matrix, (0.299, 0.114))
+        red, blue = luma + 2 * (1 - kr) * cr, luma + 2 * (1 - kb) * cb
+        rgb = np.stack([red, (luma - kr * red - kb * blue) / (1 - kr - kb), blue])
+    return np.clip({"rgb": rgb, "bgr": rgb[::-1], "gray": luma[None]}[color], 0, 1)
+
+
+def levels_apart(got, expected):
+    """The largest difference, in 8-bit levels, between a result that spans its dtype and a model."""
+    assert got.shape == expected.shape
+    top = np.iinfo(got.dtype).max if got.dtype.kind == "u" else 1
+    return np.abs(got.astype(np.float64) / top - expected).max() * 255
+
+
+def checksum(frame):
+    return zlib.crc32(np.ascontiguousarray(frame))
+
+
+def check_frames(path, pictures, **options):
+    """Reads straight through, holding each frame against its picture. Returns the checksums of the frames."""
+    decoder = vt.VideoDecoder(path, layout="NHWC", **options)
+    size = decoder.metadata.height, decoder.metadata.width
+    # Every pixel of large frames would take minutes: all but the first get a grid that moves from frame to frame.
+    large, checksums = size[0] * size[1] > 100_000, []
+    for index, (frame, picture) in enumerate(itertools.zip_longest(decoder, pictures)):
+        assert frame is not None and picture is not None, (
+            f"len() is {len(decoder)}, but frame {index} is on one side only"
+        )
+        checksums.append(checksum(frame))
+        if large and index > 0:
+            height, width = picture.planes[0].shape
+            ys, xs = np.arange(index % 11, height, 11), np.arange(index % 13, width, 13)
+            grid = [p[np.ix_(ys // round(height / len(p)), xs // round(width / p.shape[1]))] for p in picture.planes]
+            a, b, c, d = picture.display
+            stored = frame[::d, ::a] if a else frame[::b, ::c].swapaxes(0, 1)
+            frame, expected = stored[np.ix_(ys, xs)], model(picture._replace(planes=grid, display=(1, 0, 0, 1)))
+        else:
+            expected = model(picture, first_size=size)
+        assert levels_apart(frame.transpose(2, 0, 1), expected) <= 0.6, f"frame {index}"
+    return checksums
+
+
+def random_request(rng, count, last):
+    """Requests of the kinds that readers make: scattered, a clip, the next frame, the same again, a step back."""
+    start = [rng.integers(count), last + 1, last, last + rng.integers(-6, 12), count - 2, 0][
+        rng.choice(6, p=[0.3, 0.3, 0.1, 0.2, 0.05, 0.05])
+    ]
+    match rng.integers(4):
+        case 0:
+            return rng.integers(count, size=rng.integers(1, 5))
+        case 1:
+            return np.clip(start + np.arange(rng.integers(2, 7)) * rng.integers(1, 5), 0, count - 1)
+    return np.clip([start], 0, count - 1)
+
+
+def check_histories(path, checksums, requests, thread_counts=(1, 2, 5), **options):
+    for threads in thread_counts:
+        rng, last = np.random.default_rng([threads, len(checksums)]), 0
+        decoder = vt.VideoDecoder(path, layout="NHWC", threads=threads, **options)
+        for _ in range(requests):
+            indices = random_request(rng, len(decoder), last)
+            got = [checksum(frame) for frame in decoder.get_frames_at(indices).data]
+            assert got == [checksums[i] for i in indices], f"frames {indices} after {last}, with {threads} threads"
+            last = indices.max()
+
+
+def check_times(decoder):
+    times = decoder.index.pts_seconds
+    assert (np.diff(times) > 0).all()
+    assert (decoder.index.duration_seconds > 0).all()
+    assert np.allclose(times[:-1] + decoder.index.duration_seconds[:-1], times[1:], rtol=0, atol=1e-9)
+    some = np.r_[0 : min(len(times), 60)]
+    tiny = [vt.Crop(0, 0, 1, 1)]
+    assert (decoder.get_frames_played_at(times[some], transforms=tiny).indices == some).all()
+    assert decoder.get_frames_nearest(times[:1], 0, transforms=tiny).indices == [0]
+
+
+def check_video(path, stream=None, pictures=None):
+    """All that is promised of a small, sound file."""
+    checksums = check_frames(path, straight_decode(path, stream) if pictures is None else pictures)
+    check_histories(path, checksums, 40)
+    decoder = vt.VideoDecoder(path, layout="NHWC")
+    check_times(decoder)
+    assert [checksum(decoder[i]) for i in reversed(range(len(decoder)))] == checksums[::-1]
+    check_histories(path, checksums, 5, [1], index=vt.VideoIndex.from_bytes(decoder.index.to_bytes()))
+    return decoder

@@ -1,0 +1,101 @@
+"""Saved indexes and pickles: their round trips, what is refused, and the fixtures of every released format."""
+
+import copy
+import io
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+import torch
+from videos import BASE, odd
+
+import vidtensor as vt
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("editlist.mp4", "table"), ("midgop.ts", "scanned"), ("packed.avi", "counted")]
+)
+def test_an_index_of_format_1_still_opens(name, method):
+    index = vt.VideoIndex.from_bytes((FIXTURES / f"{name}.index-1").read_bytes())
+    fresh = vt.VideoDecoder(odd(name)).index
+    assert index.method == method
+    for field in ("pts_seconds", "duration_seconds", "keyframe_indices"):
+        np.testing.assert_allclose(getattr(index, field), getattr(fresh, field))
+    checksums = oracle.check_frames(odd(name), oracle.straight_decode(odd(name)), index=index)
+    oracle.check_histories(odd(name), checksums, 10, index=index)
+
+
+def test_pickles_of_format_1_still_open():
+    """fixtures/README.md says how they were made."""
+    stored = pickle.loads((FIXTURES / "objects.pickle-1").read_bytes())
+    transforms = [vt.RandomResizedCrop(8), vt.Normalize(0.5, 0.25)]
+    fresh = vt.VideoDecoder(odd("three_frames.mp4"), transforms=transforms, dtype="bfloat16", layout="CNHW", seed=3)
+    expected = fresh.get_frames_at([2, 0])
+    for batch in (stored["batch"], stored["decoder"].get_frames_at([2, 0])):
+        torch.testing.assert_close(torch.from_dlpack(batch), torch.from_dlpack(expected))
+        assert (batch.geometry == expected.geometry).all() and batch[0].pts_seconds == expected[0].pts_seconds
+    assert torch.equal(torch.from_dlpack(stored["frame"]), torch.from_dlpack(stored["batch"][1]))
+    assert (stored["index"].pts_seconds == fresh.index.pts_seconds).all()
+    assert (stored["metadata"].pixel_format, stored["metadata"].num_frames) == ("yuv420p", 3)
+    assert (stored["limits"], stored["stats"].frames_converted) == (vt.Limits(max_frames=9), 2)
+    assert str(stored["error"]) == "gone" and type(stored["error"]) is vt.DecodeError
+    assert len(stored["transforms"]) == 13
+    for transform in stored["transforms"]:
+        assert fresh.get_frame_at(0, transforms=[transform]).data.shape[0] == 3
+
+
+def test_an_index_round_trips():
+    index = vt.VideoDecoder(odd("vfr.mp4")).index
+    assert (
+        vt.VideoIndex.from_bytes(index.to_bytes())
+        == pickle.loads(pickle.dumps(index))
+        == index
+        != vt.VideoDecoder(BASE).index
+    )
+    assert not index.pts_seconds.flags.writeable
+
+
+def test_any_corruption_of_an_index_is_refused():
+    data = vt.VideoDecoder(BASE).index.to_bytes()
+    for at in range(len(data)):
+        for bad in (data[:at], data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]):
+            with pytest.raises(ValueError, match="index"):
+                vt.VideoIndex.from_bytes(bad)
+    with pytest.raises(vt.OpenError, match="version 2"):
+        vt.VideoIndex.from_bytes(data[:4] + b"\2" + data[5:])
+
+
+def test_a_stale_index_is_refused():
+    data, index = BASE.read_bytes(), vt.VideoDecoder(BASE).index
+    for other in (odd("one_gop.mp4"), odd("nocount.mkv"), data + b"\0", data[:-1] + b"?"):
+        with pytest.raises(vt.OpenError, match="index does not match"):
+            vt.VideoDecoder(other, index=index)
+    with pytest.raises(vt.OpenError, match="stream 1, not of stream 0"):
+        vt.VideoDecoder(odd("still_first.mkv"), stream_index=0, index=vt.VideoDecoder(odd("still_first.mkv")).index)
+
+
+def test_a_decoder_pickles_with_its_options_and_without_its_file():
+    shutil.copy(BASE, "here.mp4")
+    decoder = vt.VideoDecoder("here.mp4", transforms=[vt.RandomCrop(9)], dtype=torch.float16, seed=5, threads=2)
+    decoder.label = "mine"
+    data = pickle.dumps(decoder)
+    assert len(data) < BASE.stat().st_size / 8
+    os.mkdir("elsewhere")
+    os.chdir("elsewhere")
+    for twin in (pickle.loads(data), copy.deepcopy(decoder)):
+        assert twin.label == "mine" and twin[40].dtype == np.float16 and (twin[40] == decoder[40]).all()
+    shutil.copy(odd("vfr.mp4"), "../here.mp4")
+    with pytest.raises(vt.OpenError, match="file has changed"):
+        pickle.loads(data)
+
+
+@pytest.mark.parametrize("wrap", [bytes, memoryview, io.BytesIO])
+def test_a_decoder_on_memory_pickles_with_it(wrap):
+    decoder = vt.VideoDecoder(wrap(BASE.read_bytes()))
+    assert (pickle.loads(pickle.dumps(decoder))[33] == decoder[33]).all()

@@ -1,0 +1,90 @@
+"""The videos that tests read: those kept in clips/, those in VIDTENSOR_TEST_CLIPS, and ones made on the spot."""
+
+import csv
+import os
+import shlex
+import struct
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import av
+import pytest
+
+ROOT = Path(__file__).parents[1]
+CLIPS = Path(__file__).parent / "clips"
+MORE_CLIPS = Path(os.environ["VIDTENSOR_TEST_CLIPS"]).resolve() if os.environ.get("VIDTENSOR_TEST_CLIPS") else None
+BASE = CLIPS / "odd" / "base.mp4"  # 60 frames of 160x120 at 30 fps, with B-frames and a keyframe every 15
+PLAIN_ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in ("LD_PRELOAD", "PYTHONPATH")}
+
+PATTERN = "-f lavfi -i testsrc2=s=96x64:r=30:d=2"
+X264 = "-c:v libx264 -preset veryfast -g 12 -sc_threshold 0"
+X265 = "-c:v libx265 -preset ultrafast -x265-params log-level=none:pools=none:frame-threads=1:keyint=12"
+
+
+def odd(name):
+    return CLIPS / "odd" / name
+
+
+def listed_clips():
+    """pytest parameters (path, stream, frames, width, height)."""
+    rows = {}
+    for folder in filter(None, (MORE_CLIPS, CLIPS)):
+        with (folder / "EXPECTED.tsv").open() as table:
+            rows |= {
+                name: (folder / name, *map(int, facts)) for name, *facts in list(csv.reader(table, delimiter="\t"))[1:]
+            }
+    return [pytest.param(*row, id=name) for name, row in rows.items()]
+
+
+def ffmpeg(arguments, data=None):
+    command = ["ffmpeg", "-v", "error", "-y", *shlex.split(arguments)]
+    result = subprocess.run(command, input=data or b"", capture_output=True, env=PLAIN_ENVIRONMENT)
+    assert result.returncode == 0, result.stderr.decode()
+    return result.stdout
+
+
+def encode(name, options, source=PATTERN):
+    ffmpeg(f"{source} -threads 1 {options} {name}")
+    return Path(name).resolve()
+
+
+def packets_of(path):
+    with av.open(str(path)) as container:
+        return [packet for packet in container.demux(video=0) if packet.size]
+
+
+def remux(source, name, change=lambda number, packet: [packet], **options):
+    """Copies a video's packets, each replaced by the list that `change` makes of it."""
+    with av.open(str(source)) as old, av.open(name, "w", options=options) as new:
+        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
+        for number, packet in enumerate(packet for packet in old.demux(video=0) if packet.size):
+            for changed in change(number, packet):
+                changed.stream = stream
+                new.mux(changed)
+    return Path(name).resolve()
+
+
+def with_data(packet, data):
+    changed = av.Packet(data)
+    changed.pts, changed.dts, changed.duration = packet.pts, packet.dts, packet.duration
+    changed.time_base, changed.is_keyframe = packet.time_base, packet.is_keyframe
+    return changed
+
+
+def with_matrix(path, name, a, b, c, d):
+    data = bytearray(Path(path).read_bytes())
+    at = data.index(b"tkhd") + 44
+    data[at : at + 20] = struct.pack(">5i", a << 16, b << 16, 0, c << 16, d << 16)
+    Path(name).write_bytes(data)
+    return Path(name).resolve()
+
+
+def run_python(code, *arguments, preamble="import os, sys, numpy as np, vidtensor as vt", **environment):
+    """Runs code in a new interpreter, and returns the finished process."""
+    program = f"{preamble}\n{textwrap.dedent(code)}"
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600, env=os.environ | environment)
+    assert result.returncode == 0, result.stderr
+    return result
