@@ -119,6 +119,7 @@ int32_t vt_index_frame_count(const VtIndex *index);
 /* Strictly increasing. Like the durations, one per frame and valid for the index's life. */
 const double *vt_index_pts_seconds(const VtIndex *index);
 const double *vt_index_duration_seconds(const VtIndex *index);
+double vt_index_end_seconds(const VtIndex *index);
 int32_t vt_index_keyframe_count(const VtIndex *index);
 int32_t vt_index_keyframe(const VtIndex *index, int32_t nth);
 /* "table", "scanned" or "counted": see the note "Building an index". */

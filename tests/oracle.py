@@ -117,6 +117,8 @@ def check_frames(path, pictures, **options):
     size = decoder.metadata.height, decoder.metadata.width
     # Every pixel of large frames would take minutes: all but the first get a grid that moves from frame to frame.
     large, checksums = size[0] * size[1] > 100_000, []
+    # On x86, FFmpeg's versions round MPEG-4's half-pixel averages of black differently, and PyAV brings its own.
+    tolerance = 3 if decoder.metadata.codec == "mpeg4" else 0.6
     for index, (frame, picture) in enumerate(itertools.zip_longest(decoder, pictures)):
         assert frame is not None and picture is not None, (
             f"len() is {len(decoder)}, but frame {index} is on one side only"
@@ -131,7 +133,7 @@ def check_frames(path, pictures, **options):
             frame, expected = stored[np.ix_(ys, xs)], model(picture._replace(planes=grid, display=(1, 0, 0, 1)))
         else:
             expected = model(picture, first_size=size)
-        assert levels_apart(frame.transpose(2, 0, 1), expected) <= 0.6, f"frame {index}"
+        assert levels_apart(frame.transpose(2, 0, 1), expected) <= tolerance, f"frame {index}"
     return checksums
 
 

@@ -137,7 +137,7 @@ def test_one_damaged_packet_costs_no_other_interval_and_renumbers_nothing(name, 
 def test_a_missing_slice_never_shows_another_frames_pixels(codec):
     path = encode(
         "slices.mp4",
-        f"{codec}:slices=3" if codec == X265 else f"{codec} -slices 3",
+        f"{codec}:slices=3:pools=2" if codec == X265 else f"{codec} -slices 3",
         "-f lavfi -i testsrc2=s=256x256:r=30:d=0.4",
     )
 

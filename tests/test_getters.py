@@ -13,7 +13,7 @@ import vidtensor as vt
 CALLS = [
     ("get_frames_at", ([5, -1, 5, 0, 31],)),
     ("get_frames_at", (torch.tensor([2, 1]),)),
-    ("get_frames_at", ([],)),
+    ("get_frames_at", (torch.tensor([], dtype=torch.int64),)),
     ("get_frames_in_range", (3, 40, 7)),
     ("get_frames_in_range", (-5, 1000)),
     ("get_frames_in_range", (9, 9)),

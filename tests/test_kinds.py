@@ -139,17 +139,22 @@ def test_reordering_that_is_understated(container, declared):
 
 @pytest.mark.parametrize("layers", [2, 4])
 def test_hevc_sub_layers(layers):
+    packets = []
     with av.open("layers.mp4", "w") as container:
         stream = container.add_stream("libx265", 30, width=160, height=120)
         stream.options = {
             "x265-params": f"log-level=none:pools=none:keyint=32:bframes=7:b-adapt=0:temporal-layers={layers}"
         }
         for frame in av.open(str(BASE)).decode(video=0):
-            frame.pict_type = 0
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+            frame.pict_type, frame.pts, frame.time_base = 0, frame.pts // 512, Fraction(1, 30)
+            packets += stream.encode(frame)
+        for number, packet in enumerate(packets + stream.encode()):
+            packet.dts = number - 8  # x265 works these out for one layer of B-frames only
+            container.mux(packet)
     assert len({bytes(packet)[5] & 7 for packet in packets_of("layers.mp4")}) == layers
-    oracle.check_video("layers.mp4")
+    # With two layers x265 understates its reordering, and FFmpeg's versions differ in how they then shuffle frames.
+    Path("straight.y4m").write_bytes(ffmpeg("-i layers.mp4 -vf setpts=N/30/TB -f yuv4mpegpipe -", library=True))
+    oracle.check_video("layers.mp4", pictures=oracle.straight_decode("straight.y4m"))
 
 
 @pytest.mark.parametrize("flagged", ["all", "first", "some false"])
@@ -183,11 +188,11 @@ def test_parameter_sets_only_at_the_start():
 def test_old_x264_is_known_by_its_first_packet():
     """Builds before 151 wrote 4:4:4 differently, and FFmpeg reads a stream by the build that signed it."""
     lossless = "-c:v libx264 -pix_fmt yuv444p -qp 0 -g 12 -sc_threshold 0 -x264-params cabac=0"
-    data = encode("new.mp4", lossless).read_bytes()
+    data = encode("new.mp4", lossless, "-f lavfi -i mandelbrot=s=96x64 -frames:v 30").read_bytes()
     at = data.index(b"x264 - core ") + 12
     Path("old.mp4").write_bytes(data[:at] + b"142" + data[at + 3 :])
     oracle.check_video("old.mp4")
-    assert (vt.VideoDecoder("old.mp4")[24] != vt.VideoDecoder("new.mp4")[24]).any()
+    assert (vt.VideoDecoder("old.mp4")[24:] != vt.VideoDecoder("new.mp4")[24:]).any()
 
 
 @pytest.mark.parametrize(
@@ -255,7 +260,11 @@ def test_size_change(name):
 
 
 def test_colour_tags_are_each_frames_own():
-    tags = ["", "-colorspace bt709 -color_range tv", "-colorspace bt470bg -color_range pc"]
+    tags = [
+        "-colorspace bt2020nc -color_range tv",
+        "-colorspace bt709 -color_range tv",
+        "-colorspace bt470bg -color_range pc",
+    ]
     Path("joined.ts").write_bytes(
         b"".join(encode(f"{n}.ts", f"-frames:v 14 {X264} {tag}").read_bytes() for n, tag in enumerate(tags))
     )

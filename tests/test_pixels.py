@@ -170,7 +170,7 @@ def test_normalised_floats(name, dtype, precision, layout):
 
 
 def test_half_floats_are_float32_rounded_to_nearest():
-    decoder = vt.VideoDecoder(BASE, transforms=[vt.Normalize(MEAN, STD)], output="torch")
+    decoder = vt.VideoDecoder(BASE, transforms=[vt.Normalize(MEAN, STD)], dtype="float32", output="torch")
     for dtype in (torch.float16, torch.bfloat16):
         assert torch.equal(
             decoder.get_frame_at(0, dtype=dtype).data, decoder.get_frame_at(0, dtype="float32").data.to(dtype)

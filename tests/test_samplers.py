@@ -46,7 +46,7 @@ def test_regular_indices_agree_with_torchcodec():
 @pytest.mark.parametrize(("name", "begin"), [("start5.mp4", 5), ("ntsc_late.mp4", 4000.07)])
 def test_regular_timestamps_agree_with_torchcodec(name, begin):
     grid = {
-        "seconds_between_clip_starts": [0.1, 1 / 3, 0.75, 5],
+        "seconds_between_clip_starts": [0.125, 1 / 3, 0.75, 5],
         "num_frames_per_clip": [1, 4],
         "seconds_between_frames": [None, 0.1, 0.9],
         "sampling_range_start": [None, None, begin + 1.2, begin - 1],

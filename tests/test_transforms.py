@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torchvision.transforms import v2
-from videos import BASE, odd
+from videos import BASE, encode, odd, with_matrix
 
 import vidtensor as vt
 from vidtensor.samplers import clips_at_regular_indices
@@ -29,14 +29,16 @@ def read(transforms, path=BASE, **options):
         [v2.RandomHorizontalFlip(0), v2.Normalize([0.4], [2.0])],
         v2.Compose([v2.RandomResizedCrop(30, (1, 1), (0.5, 0.5)), v2.RandomCrop(30)]),
     ],
-    ids=str,
+    ids=lambda transforms: " ".join(str(transforms).split())[:60],
 )
-@pytest.mark.parametrize("name", ["odd.webm", "rot90.mp4"])
-def test_torchvision_namesakes(name, transforms):
-    """In grey, where nothing is clipped, it makes no difference that torchvision comes after the conversion."""
+@pytest.mark.parametrize("rotated", [False, True])
+def test_torchvision_namesakes(rotated, transforms):
+    """In full-range grey nothing is clipped, so it makes no difference that torchvision comes after the conversion."""
+    path = encode("odd.mov", "-frames:v 6 -vf scale=161:121 -c:v mjpeg")
+    path = with_matrix(path, "turned.mov", 0, 1, -1, 0) if rotated else path
     options = {"color": "gray", "dtype": "float32", "output": "torch"}
-    expected = v2.Compose(getattr(transforms, "transforms", transforms))(read([], odd(name), **options).data)
-    torch.testing.assert_close(read(transforms, odd(name), **options).data, expected, rtol=0, atol=1 / 255)
+    expected = v2.Compose(getattr(transforms, "transforms", transforms))(read([], path, **options).data)
+    torch.testing.assert_close(read(transforms, path, **options).data, expected, rtol=0, atol=1 / 255)
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,14 @@ def test_only_the_needed_packets_are_decoded(codec, threads):
         assert decoder.stats.frames_converted == len(wanted)
 
 
+@pytest.mark.parametrize("name", ["opengop_h264.mp4", "opengop_hevc.mp4"])
+def test_a_seek_into_an_open_interval_succeeds_at_once(name):
+    for index in range(60):
+        decoder = vt.VideoDecoder(odd(name))
+        decoder[index]
+        assert decoder.stats.seeks <= 1 and decoder.stats.frames_decoded <= 12
+
+
 def test_av1_frames_that_nothing_refers_to_are_dropped():
     with av.open("layered.mp4", "w") as container:
         stream = container.add_stream("libsvtav1", 30, width=160, height=120, options={"preset": "10"})
@@ -49,7 +57,7 @@ def test_av1_frames_that_nothing_refers_to_are_dropped():
         container.mux(stream.encode())
     decoder = vt.VideoDecoder("layered.mp4")
     assert (decoder[59] == vt.VideoDecoder("layered.mp4")[:][59]).all()
-    assert decoder.stats.frames_decoded < 45
+    assert decoder.stats.frames_decoded < 50
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -38,8 +38,15 @@ def listed_clips():
     return [pytest.param(*row, id=name) for name, row in rows.items()]
 
 
-def ffmpeg(arguments, data=None):
-    command = ["ffmpeg", "-v", "error", "-y", *shlex.split(arguments)]
+def ffmpeg(arguments, data=None, library=False):
+    """With `library`, the program of the FFmpeg that vidtensor was built on, rather than the system's."""
+    command = [
+        os.environ.get("VIDTENSOR_TEST_FFMPEG", "ffmpeg") if library else "ffmpeg",
+        "-v",
+        "error",
+        "-y",
+        *shlex.split(arguments),
+    ]
     result = subprocess.run(command, input=data or b"", capture_output=True, env=PLAIN_ENVIRONMENT)
     assert result.returncode == 0, result.stderr.decode()
     return result.stdout

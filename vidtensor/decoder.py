@@ -267,17 +267,21 @@ class VideoDecoder:
                 f"{self._name}: a request for {frames} frames exceeds Limits.max_frames={self._limits.max_frames}"
             )
 
+    def _check_bytes(self, options: Options, shape: tuple[int, ...]) -> None:
+        if (size := options.byte_count(shape)) > self._limits.max_output_bytes:
+            raise LimitError(
+                f"{self._name}: a result of shape {shape} takes {size} bytes, which exceeds "
+                f"Limits.max_output_bytes={self._limits.max_output_bytes}"
+            )
+
     def _read(
         self, indices: NDArray[np.int64], options: Options, views: Views, out: Any = None, more_follows: bool = False
     ) -> Any:
         """`indices` has no, one or two dimensions, and is updated where a stand-in was used."""
         shape = options.shape(indices.shape, views.size)
         self._check_count(indices.size)
-        if out is None and (size := options.byte_count(shape)) > self._limits.max_output_bytes:
-            raise LimitError(
-                f"{self._name}: a result of shape {shape} takes {size} bytes, which exceeds "
-                f"Limits.max_output_bytes={self._limits.max_output_bytes}"
-            )
+        if out is None:
+            self._check_bytes(options, shape)
         target = shape if out is None else _writable_view(out, shape, options.dtype)
         clips = indices if indices.ndim == 2 else indices.reshape(1, indices.size)
         array = self._core.read(clips, views.packed, options.core_format(views), target, more_follows)
@@ -286,6 +290,8 @@ class VideoDecoder:
     def _read_with(self, indices: NDArray[np.int64], given: CallOptions) -> tuple[Any, NDArray[np.float64], Options]:
         options = self._options.overridden(given)
         clip_count, frame_count = indices.shape if indices.ndim == 2 else (1, indices.size)
+        if clip_count > 1000 and given.get("out") is None:  # drawing them all would make the error slow
+            self._check_bytes(options, options.shape(indices.shape, options.views(self._size, 1, frame_count, 0).size))
         views = options.views(self._size, clip_count, frame_count, self._seed_for(given))
         data = self._read(indices, options, views, given.get("out"))
         geometry = views.geometry.repeat(clip_count // len(views.geometry), axis=0)

@@ -72,7 +72,7 @@ class VideoIndex:
 
     @property
     def _end(self) -> float:
-        return float(self._pts[-1] + self._durations[-1])
+        return self._core.end_seconds()
 
     def _played_at(self, seconds: NDArray[np.float64] | float) -> NDArray[np.int64]:
         return np.asarray(np.searchsorted(self._pts, seconds, side="right") - 1, np.int64)

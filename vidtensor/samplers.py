@@ -203,7 +203,10 @@ def clips_at_regular_timestamps(
     offsets = _time_offsets(decoder, length, seconds_between_frames)
     first, stop = _time_range(decoder, offsets, sampling_range_start, sampling_range_end)
     decoder._check_count((stop - first) / interval * length)
-    starts = first + np.arange(math.ceil((stop - first) / interval)) * interval
+    # Rounded once, as torch.arange's multiply-add is: a start often lies right on a frame's time.
+    starts = (first + np.arange(math.ceil((stop - first) / interval), dtype=np.longdouble) * interval).astype(
+        np.float64
+    )
     return decoder._batch(_played(decoder, starts[starts < stop, None] + offsets, policy), options)
 
 

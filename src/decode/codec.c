@@ -8,7 +8,7 @@
 
 enum { MAX_ERRORS_IN_A_ROW = 64 };
 
-VtStatus vt_codec_open(VtCodec *codec, int threads, VtError *error) {
+VtStatus vt_codec_open(VtCodec *codec, int threads, bool strict, VtError *error) {
     vt_codec_close(codec);
     const VtStream *stream = codec->stream;
     const VtIndexHeader *header = &codec->index->header;
@@ -16,10 +16,16 @@ VtStatus vt_codec_open(VtCodec *codec, int threads, VtError *error) {
     if (!context)
         return vt_fail_memory(error);
     context->thread_count = codec->threads = threads;
+    codec->strict = strict;
+    if (strict)
+        context->err_recognition |= AV_EF_EXPLODE;
     /* FFmpeg counts padding against this limit. The exact check is made on each frame. */
     context->max_pixels = VT_MIN(2 * VT_MIN(stream->max_pixels, INT32_MAX) + 65536, INT32_MAX);
     if (stream->codec->id == AV_CODEC_ID_H264) {
         context->has_b_frames = header->reorder_depth;
+        /* Otherwise older versions lose sound frames when they are drained soon after an open start. */
+        if (codec->shows_all)
+            context->flags2 |= AV_CODEC_FLAG2_SHOW_ALL;
         if (header->x264_build >= 0)
             av_opt_set_int(context, "x264_build", header->x264_build, AV_OPT_SEARCH_CHILDREN);
     }
@@ -35,7 +41,7 @@ VtStatus vt_codec_open(VtCodec *codec, int threads, VtError *error) {
 
 void vt_codec_close(VtCodec *codec) {
     avcodec_free_context(&codec->context);
-    *codec = (VtCodec){codec->stream, codec->index, .last_sent = -1};
+    *codec = (VtCodec){codec->stream, codec->index, codec->shows_all, .last_sent = -1};
 }
 
 void vt_codec_flush(VtCodec *codec) {

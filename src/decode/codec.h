@@ -5,15 +5,16 @@
 #include "demux/stream.h"
 #include "index/index.h"
 
-/* Zero but for the first two fields to begin. For one thread at a time. */
+/* Zero but for the first three fields to begin. For one thread at a time. */
 typedef struct VtCodec {
     VtStream *stream;
     const VtIndex *index;
+    bool shows_all;          /* the index already knows which frames a straight decode holds back */
     AVCodecContext *context; /* NULL while closed */
     int threads;
     int64_t epoch; /* part of each tag: a frame from before the last flush is known for stale */
     int32_t last_sent;
-    bool used, draining, drain_failed;
+    bool strict, used, draining, drain_failed;
     int errors_in_a_row;
 } VtCodec;
 
@@ -24,8 +25,8 @@ typedef enum VtReceived {
     VT_RECEIVED_END
 } VtReceived;
 
-/* Closes it first, if it is open. */
-VtStatus vt_codec_open(VtCodec *codec, int threads, VtError *error);
+/* Closes it first, if it is open. A strict one reports every fault as an error, harmless ones too. */
+VtStatus vt_codec_open(VtCodec *codec, int threads, bool strict, VtError *error);
 void vt_codec_close(VtCodec *codec);
 /* Readies it to start at another keyframe. */
 void vt_codec_flush(VtCodec *codec);

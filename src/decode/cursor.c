@@ -9,6 +9,9 @@
 /* A frame that has not come out this many packets after its own never will. */
 enum { MAX_DELAY = 64 + VT_MAX_CODEC_THREADS };
 
+/* After this many frames in a row fail even on their own, the rest of their keyframe interval is given up. */
+enum { MAX_SINGLE_FAILURES = 16 };
+
 /* One attempt at a run. */
 typedef struct Pass {
     VtCursor *cursor;
@@ -27,7 +30,8 @@ static void release_held(VtCursor *cursor) {
 }
 
 void vt_cursor_init(VtCursor *cursor, VtStream *stream, const VtIndex *index) {
-    *cursor = (VtCursor){.codec = {stream, index}, .fetcher = vt_fetcher(stream, index)};
+    *cursor = (VtCursor){.codec = {stream, index, index->header.method != VT_METHOD_COUNTED},
+                         .fetcher = vt_fetcher(stream, index)};
     vt_syntax_init(&cursor->syntax, stream->parameters);
 }
 
@@ -300,14 +304,17 @@ static VtStatus start(Pass *pass, int32_t key, int threads, bool fresh) {
     release_held(cursor);
     cursor->in_flight_count = cursor->next_out = 0;
     cursor->repeats_the_count = pass->counted && key == 0 && threads == 1;
-    if (!cursor->codec.context || fresh || cursor->stale || pass->counted ||
-        cursor->codec.threads != threads) {
-        VT_TRY(vt_codec_open(&cursor->codec, threads, pass->error));
-        cursor->primed = cursor->stale = false;
-    }
+
     AVPacket *packet;
     VtTraits traits;
     VT_TRY(fetch_keyframe(pass, &key, &packet, &traits));
+    /* H.264's frame threads can lose a frame's error flags. An open start always has harmless faults. */
+    bool strict = threads > 1 && cursor->syntax.codec == AV_CODEC_ID_H264 && traits.closed && !pass->counted;
+    if (!cursor->codec.context || fresh || cursor->stale || cursor->codec.threads != threads ||
+        cursor->codec.strict != strict) {
+        VT_TRY(vt_codec_open(&cursor->codec, threads, strict, pass->error));
+        cursor->primed = cursor->stale = false;
+    }
     int32_t number = index->keyframes[key].packet, primer = index->header.primer;
     bool self_contained = traits.sequence_hash && cursor->syntax.codec != AV_CODEC_ID_MPEG4;
     bool needs_primer =
@@ -434,14 +441,34 @@ VtStatus vt_cursor_run(VtCursor *cursor, const VtTask *task, VtError *error) {
     return attempt(cursor, task, task->run->resumes ? -1 : 0, task->threads, false, error);
 }
 
-VtStatus vt_cursor_retry(VtCursor *cursor, const VtTask *task, VtError *error) {
-    size_t first = task->run->first_wanted, end = first + task->run->wanted_count;
-    for (int32_t steps_back = 0; steps_back <= 1 && cursor->codec.index->header.method != VT_METHOD_COUNTED;
-         steps_back++) {
-        for (size_t i = first; i < end; i++)
-            if (steps_back == 0 || task->outcomes[i] == VT_OUTCOME_MISSING)
-                task->outcomes[i] = VT_OUTCOME_PENDING;
-        VT_TRY(attempt(cursor, task, steps_back, 1, true, error));
+/* Pictures that follow lost data can push sound ones aside on their way out of the decoder, so a frame is
+ * missing only if it also fails to come out on its own. */
+static VtStatus retry_singly(VtCursor *cursor, const VtTask *task, VtError *error) {
+    int32_t key = -1, failures = 0;
+    for (size_t i = task->run->first_wanted; i < task->run->first_wanted + task->run->wanted_count; i++) {
+        int32_t own_key = vt_index_keyframe_for(cursor->codec.index, task->wanted[i]);
+        failures = own_key == key ? failures : 0;
+        key = own_key;
+        if (task->outcomes[i] != VT_OUTCOME_MISSING || failures == MAX_SINGLE_FAILURES)
+            continue;
+        VtTask single = *task;
+        single.run = &(VtRun){.first_wanted = i, .wanted_count = 1};
+        for (int32_t steps_back = 0; steps_back <= VT_MIN(key, 1) && task->outcomes[i] == VT_OUTCOME_MISSING;
+             steps_back++) {
+            task->outcomes[i] = VT_OUTCOME_PENDING;
+            VT_TRY(attempt(cursor, &single, steps_back, 1, true, error));
+        }
+        failures = task->outcomes[i] == VT_OUTCOME_DELIVERED ? 0 : failures + 1;
     }
     return VT_OK;
+}
+
+VtStatus vt_cursor_retry(VtCursor *cursor, const VtTask *task, VtError *error) {
+    if (cursor->codec.index->header.method == VT_METHOD_COUNTED)
+        return VT_OK;
+    VtTask careful = *task;
+    careful.more_follows = false;
+    memset(task->outcomes + task->run->first_wanted, VT_OUTCOME_PENDING, task->run->wanted_count);
+    VT_TRY(attempt(cursor, &careful, 0, 1, true, error));
+    return retry_singly(cursor, &careful, error);
 }

@@ -82,7 +82,7 @@ void vt_cursor_after_fork(VtCursor *cursor);
 /* Sets an outcome for each frame of the run. Damage is an outcome, not an error. */
 VtStatus vt_cursor_run(VtCursor *cursor, const VtTask *task, VtError *error);
 /* For a run that left frames undelivered: decodes it again with a new, single-threaded codec, which can tell
- * which packet is at fault, and if need be from the keyframe before. Its outcomes are final. */
+ * which packet is at fault, and then what is still missing frame by frame. Its outcomes are final. */
 VtStatus vt_cursor_retry(VtCursor *cursor, const VtTask *task, VtError *error);
 
 #endif

@@ -73,9 +73,17 @@ static VtStatus count_opening(VtBuild *build, bool *trusted) {
                         : end_of_opening(build);
     VtFrame *frames;
     int32_t count;
-    VT_TRY(vt_count_frames(build, end, &frames, &count));
+    /* Draining right at the end of an unclean opening could lose its last frames. */
+    VT_TRY(vt_count_frames(
+        build, clean ? end : VT_MIN(end + 2 * MAX_REORDER_DEPTH, build->index->header.packet_count), &frames,
+        &count));
+    /* A clean start that yields nothing is damaged, and the container's word on the size has to do. */
+    if (clean && !build->index->header.width && !look_twice) {
+        build->index->header.width = build->stream->parameters->width;
+        build->index->header.height = build->stream->parameters->height;
+    }
     *trusted = build->index->header.width > 0;
-    for (int32_t p = build->start; p < end; p++) {
+    for (int32_t p = build->start; p < end && (look_twice || !clean); p++) {
         build->listed[p].shown = build->listed[p].shown && build->index->packets[p].flags & VT_PACKET_DISCARD;
         build->index->packets[p].flags |= VT_PACKET_LEADING;
     }
@@ -129,6 +137,38 @@ static bool times_agree(const VtBuild *build) {
     return true;
 }
 
+/* Damaged headers say nothing of order, and a straight decode would shuffle the pictures after them among
+ * their sound neighbours. So the times decide, as in a table, provided that they agree with all headers that
+ * are sound. */
+static void order_damage_by_time(VtBuild *build) {
+    VtListed *listed = build->listed;
+    int32_t count = build->index->header.packet_count;
+    bool any_damage = false, in_damage = false, timed = true;
+    for (int32_t p = build->start; p < count; p++)
+        timed = timed && listed[p].pts != AV_NOPTS_VALUE;
+    for (int32_t p = build->start; p < count; p++) {
+        /* A recording may begin with the tail of a packet. */
+        bool damaged =
+            listed[p].malformed && (p > build->start || build->index->packets[p].flags & VT_PACKET_KEY);
+        any_damage |= damaged;
+        in_damage = damaged || (in_damage && !listed[p].clean);
+        if (!timed && (listed[p].dts == AV_NOPTS_VALUE ||
+                       (!in_damage && p > 0 && listed[p].order < listed[p - 1].order)))
+            return;
+        if (timed && p > build->start && !in_damage && !listed[p].clean &&
+            (listed[p].order < listed[p - 1].order) != (listed[p].pts < listed[p - 1].pts))
+            return;
+    }
+    for (int32_t p = build->start; p < count && any_damage; p++) {
+        listed[p].order = timed ? listed[p].pts : listed[p].dts;
+        if (listed[p].malformed) {
+            listed[p].clean = listed[p].closed = build->index->packets[p].flags & VT_PACKET_KEY;
+            listed[p].shown = true;
+            listed[p].malformed = listed[p].irregular = false;
+        }
+    }
+}
+
 static bool scan_found_doubts(const VtBuild *build) {
     int32_t clean = 0, gradual = 0;
     for (int32_t p = build->start; p < build->index->header.packet_count; p++) {
@@ -140,14 +180,14 @@ static bool scan_found_doubts(const VtBuild *build) {
             return true;
     }
     /* Mostly gradual starts: only hashes make it safe to seek to them. */
-    return build->needs_counting || gradual > clean || clean == 0 ||
-           (build->discards_frames && build->index->header.reorder_depth > 0);
+    return build->needs_counting || gradual > clean || clean == 0;
 }
 
 static VtStatus order_without_counting(VtBuild *build, bool *trusted) {
     VtIndex *index = build->index;
-    *trusted = true;
-    VT_TRY(count_opening(build, trusted));
+    *trusted = index->header.reorder_depth <= build->safe_reordering;
+    if (*trusted)
+        VT_TRY(count_opening(build, trusted));
     if (!*trusted)
         return VT_OK;
     index->frames = vt_array_new((size_t)index->header.packet_count, sizeof *index->frames);
@@ -209,14 +249,18 @@ static VtStatus list_keyframes(VtBuild *build) {
     if (!index->keyframes)
         return vt_fail_memory(build->error);
     index->keyframes[0] = keyframe_at(build, build->start, 0);
-    int32_t count = 1, last_frame = -1;
+    int32_t count = 1, last_frame = -1, refresh = -1;
     for (int32_t key = build->start, end; key < index->header.packet_count; key = end) {
         int32_t frames_before = last_frame, first_frame = read_interval(build, key, &end, &last_frame);
         if (key == build->start || first_frame <= frames_before)
             continue;
+        int32_t from = build->listed[key].refreshing ? refresh : key;
+        refresh = build->listed[key].refreshing ? key : -1;
+        if (from < 0)
+            continue;
         /* A counted stream's first keyframe is where the count began. */
         if (first_frame > 0)
-            index->keyframes[count++] = keyframe_at(build, key, first_frame);
+            index->keyframes[count++] = keyframe_at(build, from, first_frame);
         else if (index->header.method != VT_METHOD_COUNTED)
             index->keyframes[0] = keyframe_at(build, key, 0);
     }
@@ -238,7 +282,8 @@ static VtStatus finish(VtBuild *build) {
 static VtStatus begin(VtBuild *build, VtMethod method, uint64_t fingerprint) {
     vt_index_release(build->index);
     free(build->listed);
-    *build = (VtBuild){build->stream, vt_index_new(), build->interrupt, build->error, .listed = NULL};
+    *build = (VtBuild){build->stream, vt_index_new(), build->interrupt, build->error,
+                       .safe_reordering = MAX_REORDER_DEPTH};
     if (!build->index)
         return vt_fail_memory(build->error);
     build->index->header = (VtIndexHeader){.fingerprint = fingerprint,
@@ -281,6 +326,7 @@ static VtStatus build_index(VtBuild *build, VtDemuxer **demuxer, uint64_t finger
     if (build->index->header.packet_count == 0)
         return vt_fail(build->error, VT_ERROR_OPEN, "its video stream is empty");
     choose_start(build);
+    order_damage_by_time(build);
     measure_reordering(build);
     if (!scan_found_doubts(build))
         VT_TRY(order_without_counting(build, &trusted));

@@ -28,6 +28,7 @@ typedef struct VtListed {
     int64_t order; /* sorts into showing order; VT_UNKNOWN_ORDER if it could not be read */
     int32_t duration;
     bool shown : 1, clean : 1, closed : 1, gradual : 1, malformed : 1, irregular : 1;
+    bool refreshing : 1; /* a gradual start that is no intra picture: exact only from the next start on */
 } VtListed;
 
 #define VT_UNKNOWN_ORDER INT64_MIN
@@ -40,10 +41,10 @@ typedef struct VtBuild {
 
     VtListed *listed; /* beside index->packets */
     size_t listed_capacity, packet_capacity, side_capacity, side_byte_capacity;
-    int32_t start;        /* the first packet that a straight decode is given */
-    bool needs_counting;  /* something in the stream as a whole rules out the faster methods */
-    bool discards_frames; /* it does so if frames are reordered */
-    double coded_fps;     /* from the bitstream, or 0 */
+    int32_t start;       /* the first packet that a straight decode is given */
+    bool needs_counting; /* something in the stream as a whole rules out the faster methods */
+    int safe_reordering; /* beyond this depth a straight decode shows frames out of order, or loses them */
+    double coded_fps;    /* from the bitstream, or 0 */
 } VtBuild;
 
 /* listing.c: fill in the packets, from a demuxer at its first one. */

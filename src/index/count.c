@@ -51,6 +51,7 @@ static VtStatus add_picture(Count *count, int32_t tag) {
     if (own_tag) {
         count->fates[tag].yielded = true;
         count->fates[tag].failed |= corrupt;
+        build->listed[tag].refreshing = build->listed[tag].gradual && picture->pict_type != AV_PICTURE_TYPE_I;
         /* With no headers that we can read, a start is where the decoder does not contradict the container.
          */
         if (!vt_syntax_is_known(count->syntax.codec) &&
@@ -171,7 +172,7 @@ static VtStatus run(Count *count, int32_t end) {
     if (!count->picture || !count->fates)
         return vt_fail_memory(build->error);
     vt_syntax_init(&count->syntax, build->stream->parameters);
-    VT_TRY(vt_codec_open(&count->codec, 1, build->error));
+    VT_TRY(vt_codec_open(&count->codec, 1, false, build->error));
     VT_TRY(decode_all(count, end));
     AVRational rate = count->codec.context->framerate;
     build->coded_fps = rate.num > 0 && rate.den > 0 ? av_q2d(rate) : 0;

@@ -30,6 +30,7 @@ void vt_index_release(VtIndex *index) {
 int32_t vt_index_frame_count(const VtIndex *index) { return index->header.frame_count; }
 const double *vt_index_pts_seconds(const VtIndex *index) { return index->pts_seconds; }
 const double *vt_index_duration_seconds(const VtIndex *index) { return index->duration_seconds; }
+double vt_index_end_seconds(const VtIndex *index) { return index->header.end_seconds; }
 int32_t vt_index_keyframe_count(const VtIndex *index) { return index->header.keyframe_count; }
 int32_t vt_index_keyframe(const VtIndex *index, int32_t nth) { return index->keyframes[nth].first_frame; }
 

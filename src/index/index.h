@@ -52,6 +52,7 @@ typedef struct VtSide {
 /* Everything but the lists. It is saved as it lies. */
 typedef struct VtIndexHeader {
     uint64_t fingerprint;
+    double end_seconds;
     uint32_t counted_by; /* pixel hashes hold only for one build of libavcodec */
     int32_t method, stream_index;
     int32_t width, height; /* of the first frame, as stored */

@@ -101,6 +101,12 @@ static VtStatus note_size(VtBuild *build, const VtTraits *traits) {
     return vt_stream_check_size(build->stream, traits->width, traits->height, build->error);
 }
 
+/* H.264 can be told to hold back more frames than the stream declares, but HEVC cannot. */
+static void note_reordering(VtBuild *build, const VtInspector *inspector, const VtTraits *traits) {
+    build->safe_reordering =
+        traits->discards ? 0 : VT_MIN(build->safe_reordering, inspector->syntax.declared_reordering);
+}
+
 static void note_first_packet(VtBuild *build, const uint8_t *data, int size) {
     enum AVCodecID codec = build->stream->parameters->codec_id;
     if (codec == AV_CODEC_ID_H264)
@@ -185,6 +191,7 @@ static VtStatus check_table(Check *check, bool reordered, bool *vouched) {
     header->sequence_hash = traits->sequence_hash;
     header->primer = traits->sequence_hash ? 0 : -1;
     build->listed[0].closed = traits->closed || traits->malformed;
+    build->safe_reordering = check->inspector.syntax.declared_reordering;
     VT_TRY(note_size(build, traits));
     *vouched = fits_table(check, true) && build->listed[0].clean;
 
@@ -192,7 +199,8 @@ static VtStatus check_table(Check *check, bool reordered, bool *vouched) {
     int32_t last = key_from(build, header->packet_count - 1, -1);
     for (int32_t key = second; key > 0 && *vouched; key = key == last ? 0 : last) {
         VT_TRY(inspect_head(check, key));
-        *vouched = fits_table(check, true) && !(traits->discards && reordered);
+        *vouched = fits_table(check, true);
+        note_reordering(build, &check->inspector, traits);
         /* A first keyframe that is damaged cannot tell the size. */
         if (!header->width && build->stream->parameters->width == traits->width)
             VT_TRY(note_size(build, traits));
@@ -311,7 +319,8 @@ static VtStatus scan_packet(Scan *scan, const AVPacket *packet) {
     listed->malformed = traits->malformed;
     listed->irregular = traits->irregular;
     listed->closed = traits->closed;
-    build->discards_frames |= traits->discards && number > 0;
+    if (number > 0)
+        note_reordering(build, &scan->inspector, traits);
     if (vt_syntax_is_known(scan->inspector.syntax.codec)) {
         listed->clean = traits->clean && (traits->picture_set_hash || !scan->picture_sets_vary);
         listed->gradual =

@@ -13,7 +13,7 @@
 #include "base/util.h"
 #include "index/index.h"
 
-_Static_assert(sizeof(VtIndexHeader) == 72 && sizeof(VtPacket) == 24 && sizeof(VtFrame) == 12 &&
+_Static_assert(sizeof(VtIndexHeader) == 80 && sizeof(VtPacket) == 24 && sizeof(VtFrame) == 12 &&
                    sizeof(VtKeyframe) == 16 && sizeof(VtSide) == 16,
                "format 1 saves these structs as they lie");
 
@@ -94,7 +94,7 @@ static bool frames_are_sound(const VtIndex *index) {
             !isfinite(index->duration_seconds[f]) || index->duration_seconds[f] <= 0)
             return false;
     }
-    return true;
+    return isfinite(header->end_seconds) && header->end_seconds > index->pts_seconds[header->frame_count - 1];
 }
 
 static bool keyframes_and_sides_are_sound(const VtIndex *index) {

@@ -101,8 +101,10 @@ VtStatus vt_assign_times(VtBuild *build) {
     double step =
         mend(times, count, first_step(times, count, info->time_base_den / (fps * info->time_base_num)));
     int32_t last_duration = build->listed[index->frames[count - 1].packet].duration;
+    double last_ticks = last_duration > 0 ? last_duration : step;
+    double end = (times[count - 1] + last_ticks) * info->time_base_num / info->time_base_den;
     for (int32_t f = 0; f < count; f++) {
-        double ticks = f + 1 < count ? times[f + 1] - times[f] : last_duration > 0 ? last_duration : step;
+        double ticks = f + 1 < count ? times[f + 1] - times[f] : last_ticks;
         /* Multiplying first gives the same doubles as torchcodec. */
         times[f] = times[f] * info->time_base_num / info->time_base_den;
         /* Times so large that a double cannot tell them apart. */
@@ -111,5 +113,6 @@ VtStatus vt_assign_times(VtBuild *build) {
         durations[f] =
             fmax(ticks * info->time_base_num / info->time_base_den, fabs(times[f]) * 0x1p-51 + 0x1p-60);
     }
+    index->header.end_seconds = fmax(end, nextafter(times[count - 1], INFINITY));
     return VT_OK;
 }

@@ -53,6 +53,10 @@ static PyObject *duration_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) 
     return view_per_frame(self, vt_index_duration_seconds(index_of(self)));
 }
 
+static PyObject *end_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyFloat_FromDouble(vt_index_end_seconds(index_of(self)));
+}
+
 static PyObject *keyframe_indices(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     npy_intp count = vt_index_keyframe_count(index_of(self));
     PyObject *array = PyArray_SimpleNew(1, &count, NPY_INT64);
@@ -86,6 +90,7 @@ static PyMethodDef methods[] = {
     {"save", save, METH_NOARGS, NULL},
     {"pts_seconds", pts_seconds, METH_NOARGS, NULL},
     {"duration_seconds", duration_seconds, METH_NOARGS, NULL},
+    {"end_seconds", end_seconds, METH_NOARGS, NULL},
     {"keyframe_indices", keyframe_indices, METH_NOARGS, NULL},
     {"method", method, METH_NOARGS, NULL},
     {"cheapen", cheapen, METH_VARARGS, NULL},

@@ -105,6 +105,7 @@ VtTraits vt_av1_inspect(VtAv1Sequence *sequence, const uint8_t *data, int size, 
         }
         at += length;
     }
+    traits.malformed |= size == whole_size && traits.pictures == 0;
     traits.irregular = !sequence->seen;
     traits.disposable = traits.shown && !referenced && !has_sequence && !traits.malformed;
     return traits;

@@ -79,6 +79,31 @@ static bool add_h264(Walk *walk, const uint8_t *nal, int size) {
     return true;
 }
 
+/* How many frames an HEVC sequence parameter set says a decoder must hold back. */
+static int read_declared_reordering(const uint8_t *nal, int size) {
+    uint8_t head[192];
+    VtBits bits = {head, 0, 0};
+    for (int at = 2, byte; bits.size < (int64_t)sizeof head && (byte = next_byte(nal, size, &at)) >= 0;)
+        head[bits.size++] = (uint8_t)byte;
+    uint32_t top_layer = vt_bits_read(&bits, 8) >> 1 & 7, reordering = 0;
+    bits.position += 96; /* profile and level; then those that lower layers have */
+    uint32_t present = top_layer ? vt_bits_read(&bits, 16) : 0;
+    for (uint32_t layer = 0; layer < top_layer; layer++)
+        bits.position += 88 * (present >> (15 - 2 * layer) & 1) + 8 * (present >> (14 - 2 * layer) & 1);
+    vt_bits_golomb(&bits);                                                 /* id */
+    bits.position += vt_bits_golomb(&bits) == 3;                           /* 4:4:4 has one more flag */
+    vt_bits_golomb(&bits);                                                 /* width */
+    vt_bits_golomb(&bits);                                                 /* height */
+    for (uint32_t left = 4 * vt_bits_read(&bits, 1) + 3; left > 0; left--) /* cropping, depths, order bits */
+        vt_bits_golomb(&bits);
+    for (uint32_t layer = vt_bits_read(&bits, 1) ? 0 : top_layer; layer <= top_layer; layer++) {
+        vt_bits_golomb(&bits);
+        reordering = vt_bits_golomb(&bits);
+        vt_bits_golomb(&bits);
+    }
+    return (int)VT_MIN(reordering, 255);
+}
+
 static bool add_hevc(Walk *walk, const uint8_t *nal, int size) {
     enum {
         LAST_ORDINARY = 9,
@@ -99,6 +124,8 @@ static bool add_hevc(Walk *walk, const uint8_t *nal, int size) {
     if (type == SPS) {
         add_hash(&walk->traits.sequence_hash, nal, size);
         walk->syntax->top_temporal_id = VT_MAX(walk->syntax->top_temporal_id, nal[2] >> 1 & 7);
+        walk->syntax->declared_reordering =
+            VT_MIN(walk->syntax->declared_reordering, read_declared_reordering(nal, size));
     } else if (type == PPS) {
         add_hash(&walk->traits.picture_set_hash, nal, size);
     }

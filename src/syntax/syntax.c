@@ -1,6 +1,7 @@
 /* The choice of codec, and those whose headers take a few lines: VP8, VP9, and MPEG-1, 2 and 4. */
 #include "syntax/syntax.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -100,13 +101,15 @@ static VtTraits inspect_mpeg4(const uint8_t *data, int size) {
         }
     }
     traits.shown = traits.pictures > 0;
+    traits.malformed = size > LONGEST_NOT_CODED && vt_after_start_code(data, 0, size) == size;
     traits.irregular |= traits.pictures != 1; /* two is a packed B-frame */
     traits.disposable = traits.b_picture && !traits.irregular && !traits.sequence_hash;
     return traits;
 }
 
 void vt_syntax_init(VtSyntax *syntax, const AVCodecParameters *parameters) {
-    *syntax = (VtSyntax){.codec = parameters->codec_id, .top_temporal_id = -1};
+    *syntax =
+        (VtSyntax){.codec = parameters->codec_id, .top_temporal_id = -1, .declared_reordering = INT_MAX};
     if (syntax->codec == AV_CODEC_ID_H264 || syntax->codec == AV_CODEC_ID_HEVC)
         vt_nal_init(syntax, parameters->extradata, parameters->extradata_size);
 }

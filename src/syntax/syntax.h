@@ -28,8 +28,9 @@ typedef struct VtAv1Sequence {
 /* What has to be remembered from packet to packet. */
 typedef struct VtSyntax {
     enum AVCodecID codec;
-    int length_size;     /* bytes before each NAL unit, or 0 for start codes */
-    int top_temporal_id; /* HEVC's highest sub-layer, or -1 until known */
+    int length_size;         /* bytes before each NAL unit, or 0 for start codes */
+    int top_temporal_id;     /* HEVC's highest sub-layer, or -1 until known */
+    int declared_reordering; /* HEVC: the least that a parameter set has stated; else INT_MAX */
     VtAv1Sequence av1;
 } VtSyntax;
 
