@@ -75,7 +75,7 @@ check-sanitize: build $(VENV)/has-test
 	@mkdir -p build
 	gcc $(C_FLAGS) $(SANITIZE) tests/c/test_kernels.c $(CONVERTER) -lm -o build/test_kernels_sanitized
 	build/test_kernels_sanitized
-	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not unsanitized'
+	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not plain_build'
 
 check-slow: build $(VENV)/has-test
 	$(BIN)/pytest $(PYTEST_FLAGS) -m slow
@@ -87,7 +87,7 @@ check-arm:
 	qemu-aarch64 build/test_kernels_arm
 
 check-ffmpeg: build $(VENV)/has-test
-	for version in $(FFMPEG_VERSIONS); do tools/test-variant ffmpeg-$$version $(PYTEST_FLAGS) -m 'not slow' || exit; done
+	for version in $(FFMPEG_VERSIONS); do tools/test-variant ffmpeg-$$version $(PYTEST_FLAGS) -m 'not slow and not plain_build' || exit; done
 
 check-all: test lint check-sanitize check-slow check-arm check-ffmpeg
 

@@ -74,6 +74,13 @@ static void number_frames(Floor *floor) {
         floor->entries[i].packet->pts = i;
 }
 
+static AVPacket *copy_of(const AVPacket *packet) {
+    AVPacket *copy = av_packet_clone(packet);
+    if (!copy)
+        abort();
+    return copy;
+}
+
 /* It lives as long as the process, and aborts on failure. */
 Floor *floor_open(const char *path, int stream) {
     /* Freed memory stays with the process, so that the decoder's frames cost no page faults either. */
@@ -93,7 +100,7 @@ Floor *floor_open(const char *path, int stream) {
         abort();
     for (; (size_t)floor->count < most && av_read_frame(floor->format, packet) >= 0; av_packet_unref(packet))
         if (packet->stream_index == stream)
-            floor->entries[floor->count++].packet = av_packet_clone(packet);
+            floor->entries[floor->count++].packet = copy_of(packet);
     av_packet_free(&packet);
     number_frames(floor);
     find_references(floor);

@@ -62,7 +62,7 @@ def test_failures_are_one_message(arguments, message):
     assert not list(Path().iterdir())
 
 
-@pytest.mark.unsanitized
+@pytest.mark.plain_build
 def test_bench_command():
     result = command("bench", BASE, "--rounds", 2, "--peers", "torchcodec", "pyav", "opencv", "--json", "out.json")
     report = json.loads(Path("out.json").read_text())
@@ -73,7 +73,7 @@ def test_bench_command():
     assert all("FFmpeg" in version or "libavcodec" in version for version in report["versions"].values())
 
 
-@pytest.mark.unsanitized
+@pytest.mark.plain_build
 def test_bench_reports_a_peer_that_misreads_a_file():
     workload = bench.Workload("late", sampling="uniform", num_frames=6)
     results = bench.compare(
@@ -92,13 +92,14 @@ def test_bench_notices_frames_that_are_off_by_one():
         referee.levels_apart([thumbnails(decoder[1:5], job)])
 
 
-@pytest.mark.unsanitized
+@pytest.mark.plain_build
 def test_the_notebook_runs():
     code = """
         import nbclient, nbformat
         notebook = nbformat.read(sys.argv[1], 4)
         nbclient.execute(notebook)
-        shown = [output.get("data", {}).get("text/html", "") for cell in notebook.cells for output in cell.get("outputs", [])]
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+        shown = [output.get("data", {}).get("text/html", "") for output in outputs]
         assert any("<table>" in html and "<svg" in html and "torchcodec" in html for html in shown)
     """
     run_python(
@@ -111,7 +112,7 @@ def test_the_notebook_runs():
     [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()],
     ids=lambda page: page.name,
 )
-@pytest.mark.unsanitized
+@pytest.mark.plain_build
 def test_the_examples_of_the_docs_run(page):
     shutil.copy(encode("made.mp4", "-preset ultrafast", "-f lavfi -i testsrc2=s=320x240:r=30:d=4"), "talk.mp4")
     run_python("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), preamble="")

@@ -10,7 +10,7 @@ from videos import BASE, PLAIN_ENVIRONMENT, ROOT
 
 import vidtensor as vt
 
-pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
+pytestmark = [pytest.mark.slow, pytest.mark.plain_build]
 
 
 def run(*command, check=True, **environment):
@@ -46,7 +46,8 @@ def test_install(checkout, route, numpy):
         {"folder": checkout, "git": f"git+{checkout.as_uri()}"}.get(route) or next(Path("dist").iterdir()),
     )
     shutil.rmtree(checkout)
-    code = "import sys, numpy, vidtensor as vt; print(numpy.from_dlpack(vt.VideoDecoder(sys.argv[1]).get_frame_at(9)).sum())"
+    frame = "vidtensor.VideoDecoder(sys.argv[1]).get_frame_at(9)"
+    code = f"import sys, numpy, vidtensor; print(numpy.from_dlpack({frame}).sum())"
     assert int(run("new/bin/python", "-c", code, BASE).stdout) == vt.VideoDecoder(BASE)[9].sum()
     assert "num_frames" in run("new/bin/vidtensor", "probe", BASE).stdout
     assert {line.partition("==")[0] for line in run("new/bin/pip", "list", "--format=freeze").stdout.split()} <= {

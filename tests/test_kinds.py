@@ -48,7 +48,8 @@ MIXES = """
     h264-refresh.ts h264-refresh.mkv h264-slices.mp4 hevc.ts hevc.mkv hevc-open.ts hevc-open.mkv hevc-open.hevc
     mpeg2.ts mpeg2.vob mpeg2.mkv mpeg2.m2v mpeg2.mov mpeg2.avi mpeg1.mpg mpeg4.mp4 mpeg4.mkv mpeg4.ts xvid.avi
     vp8.ivf vp8.ogg vp9.mp4 vp9.ivf av1.mp4 av1.webm av1.obu theora.ogv wmv2.wmv flv1.flv mjpeg.avi mjpeg.mjpeg ffv1.mkv
-    huffyuv.avi png.mov palette.avi palette.mov qtrle.mov gif.gif raw.y4m depth.mkv hevc-depth.mp4 vp9-12bit.webm vp9-alpha.webm
+    huffyuv.avi png.mov palette.avi palette.mov qtrle.mov gif.gif raw.y4m depth.mkv hevc-depth.mp4
+    vp9-12bit.webm vp9-alpha.webm
 """.split()  # noqa: SIM905
 
 

@@ -109,12 +109,13 @@ def test_ctrl_c_ends_a_long_call(call):
     run_python(code)
 
 
-@pytest.mark.unsanitized
+@pytest.mark.plain_build
 def test_memory_descriptors_and_threads_stay_flat_over_ten_thousand_opens():
     code = """
         import io
         def usage():
-            return int(open("/proc/self/statm").read().split()[1]) * 4096, len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
+            resident = int(open("/proc/self/statm").read().split()[1]) * 4096
+            return resident, len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
         def open_many(count):
             for i in range(count):
                 path = sys.argv[1 + i % (len(sys.argv) - 1)]
@@ -161,7 +162,7 @@ USES = {
 }
 
 
-@pytest.mark.unsanitized
+@pytest.mark.plain_build
 @pytest.mark.parametrize("library", USES)
 def test_other_libraries_are_unchanged_in_either_order_of_import(library):
     theirs = f"import {library}; print('theirs', {USES[library]})"

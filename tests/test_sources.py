@@ -174,8 +174,10 @@ def test_url_errors(server):
 PLAYLISTS = {
     "list.m3u8": "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{target}\n#EXT-X-ENDLIST\n",
     "list.ffconcat": "ffconcat version 1.0\nfile '{target}'\n",
-    "list.mpd": '<MPD xmlns="urn:mpeg:dash:schema:mpd:2011" profiles="urn:mpeg:dash:profile:isoff-on-demand:2011" type="static">'
-    '<Period><AdaptationSet contentType="video"><Representation><BaseURL>{target}</BaseURL></Representation></AdaptationSet></Period></MPD>',
+    "list.mpd": '<MPD xmlns="urn:mpeg:dash:schema:mpd:2011" '
+    'profiles="urn:mpeg:dash:profile:isoff-on-demand:2011" type="static">'
+    '<Period><AdaptationSet contentType="video"><Representation><BaseURL>{target}</BaseURL></Representation>'
+    "</AdaptationSet></Period></MPD>",
 }
 
 

@@ -109,7 +109,7 @@ static int samples_between(const Walk *walk, int from, int to) {
 }
 
 static void run_copy(const VtPlan *plan, const VtPicture *picture, const VtTarget *target) {
-    Walk xs[3], ys[3];
+    Walk xs[3] = {0}, ys[3] = {0};
     for (int c = 0; c < plan->inputs; c++) {
         const VtComponentFormat *component = &plan->source.components[c];
         Walk across = {.log2 = component->log2_x, .bytes_per_sample = component->step_bytes};

@@ -273,7 +273,7 @@ INLINE void filter_rows_vector(const VtRowFilter *job, bool wide, ptrdiff_t x) {
     Ints sums[4] = {half, half, half, half};
     const uint8_t *row = job->in + (wide ? 2 * x : x);
     for (ptrdiff_t ahead = 0; ahead < job->rows_ahead; ahead++)
-        for (ptrdiff_t part = 0; part < (wide ? 2 : 1) * VECTOR_BYTES; part += CACHE_LINE)
+        for (ptrdiff_t part = 0; part < (wide ? 2 * VECTOR_BYTES : VECTOR_BYTES); part += CACHE_LINE)
             __builtin_prefetch(row + (job->taps + ahead) * job->in_stride + part);
     for (ptrdiff_t tap = 0; tap < job->taps; tap += 2) {
         /* An odd last tap is paired with itself, at weight zero. */

@@ -226,7 +226,7 @@ static VtStatus run_shift(Shift *shift, const VtInterrupt *interrupt, VtError *e
     shift->handoffs = vt_array_new((size_t)shift->lanes, sizeof *shift->handoffs);
     VtStatus status = workers && shift->handoffs ? VT_OK : vt_fail_memory(error);
     if (status == VT_OK) {
-        int lanes = shift->lanes;
+        int lanes = VT_MAX(shift->lanes, 1);
         for (int i = 0; i < lanes; i++)
             workers[i] = (Worker){shift, crew->lanes[i], i, .callers = i ? NULL : interrupt,
                                   .interrupt = {should_stop, &workers[i]}};

@@ -67,9 +67,8 @@ static void note_damage(Pass *pass, int32_t packet, bool disposable, VtOutcome o
     for (size_t i = task->run->first_wanted; i < pass->end; i++) {
         if (task->outcomes[i] > VT_OUTCOME_DELIVERED)
             continue;
-        if (task->wanted[i] == listed->frame)
-            task->outcomes[i] = (uint8_t)outcome;
-        else if (!disposable && may_depend_on(pass->index, task->wanted[i], packet))
+        if (task->wanted[i] == listed->frame ||
+            (!disposable && may_depend_on(pass->index, task->wanted[i], packet)))
             task->outcomes[i] = (uint8_t)outcome;
     }
 }

@@ -230,7 +230,8 @@ static int32_t read_interval(VtBuild *build, int32_t key, int32_t *end, int32_t 
         else if (packets[p].frame >= 0 && (first_frame < 0 || packets[p].frame < first_frame))
             first_frame = packets[p].frame;
         *last_frame = VT_MAX(*last_frame, packets[p].frame);
-    } while (++p < build->index->header.packet_count && !build->listed[p].clean);
+        p++;
+    } while (p < build->index->header.packet_count && !build->listed[p].clean);
     *end = p;
     return first_frame;
 }
@@ -342,8 +343,8 @@ static bool matches_table(const VtIndex *index, const VtDemuxer *demuxer) {
     if (!demuxer || !vt_demuxer_is_mp4(demuxer))
         return false;
     AVStream *stream = demuxer->format->streams[demuxer->stream_index];
-    const AVIndexEntry *entry;
-    for (int nth = 0, p = 0; p < index->header.packet_count && (entry = vt_table_entry(stream, nth)); nth++) {
+    for (int nth = 0, p = 0; p < index->header.packet_count && vt_table_entry(stream, nth); nth++) {
+        const AVIndexEntry *entry = vt_table_entry(stream, nth);
         if (entry->size > 0 &&
             (entry->pos != index->packets[p].position || entry->size != index->packets[p].size))
             return false;

@@ -27,9 +27,11 @@ static int next_byte(const uint8_t *nal, int size, int *at) {
 
 static int64_t read_sei_number(const uint8_t *nal, int size, int *at) {
     int64_t total = 0;
-    for (int byte = 255; byte == 255; total += byte)
-        if ((byte = next_byte(nal, size, at)) < 0)
+    for (int byte = 255; byte == 255; total += byte) {
+        byte = next_byte(nal, size, at);
+        if (byte < 0)
             return -1;
+    }
     return total;
 }
 

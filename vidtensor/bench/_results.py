@@ -123,7 +123,8 @@ class Results:
             return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{html.escape(words)}</text>'
 
         def box(x: float, y: float, width: float, reader: int) -> str:
-            return f'<rect x="{x}" y="{y}" width="{width:.0f}" height="{bar - 1}" fill="{_COLOURS[reader % len(_COLOURS)]}"/>'
+            colour = _COLOURS[reader % len(_COLOURS)]
+            return f'<rect x="{x}" y="{y}" width="{width:.0f}" height="{bar - 1}" fill="{colour}"/>'
 
         parts = [
             text(10, 18, "Time from file to tensor, as a multiple of vidtensor's (shorter is faster)", 'font-size="14"')

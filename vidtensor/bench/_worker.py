@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -56,11 +57,19 @@ def _seconds(route: Route, job: Job) -> float:
     return (time.perf_counter() - start) / len(job.requests)
 
 
-def _fastest(routes: dict[str, Route], job: Job) -> str:
+def _trial_seconds(route: Route) -> float:
+    """The best of as many calls as fit into a second."""
+    times: list[float] = []
+    while sum(times) < 1 and len(times) < 5:
+        times.append(timeit.timeit(lambda: route(0), number=1))
+    return min(times)
+
+
+def _fastest(routes: dict[str, Route]) -> str:
     times: dict[str, float] = {}
     for name, route in routes.items():
         try:
-            times[name] = min(_seconds(route, job) for _ in range(2)) if len(routes) > 1 else 0
+            times[name] = _trial_seconds(route) if len(routes) > 1 else 0
         except Exception:
             if not times:  # the first route is the plain one; the others need a recent version
                 raise
@@ -85,7 +94,7 @@ def _serve_job(connection: Connection, contender: Contender, job: Job, route_nam
         if not routes:
             routes.update(contender.routes(job))
         if route_name is None:
-            return _fastest(routes, job)
+            return _fastest(routes)
         route = routes[route_name]
         if question == "memory":
             return _peak_bytes(route)
