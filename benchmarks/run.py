@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import statistics
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from vidtensor.bench._job import Job
 from vidtensor.bench._race import race
 from vidtensor.bench._results import markdown_table
 
-TRAIN = Workload("train", num_frames=16, step=4, size=(224, 224), dtype="float32")
+TRAIN = Workload("train", num_frames=16, step=4, size=(224, 224), dtype="float32", draws=2)
 DENSE = Workload("dense", sampling="first", num_frames=128, size=(224, 224), dtype="float32")
 FULL = Workload("full size", sampling="first", num_frames=30, dtype="float32")
 
@@ -31,7 +32,7 @@ MAIN = {
     "full size": ("cups_720p.mp4", FULL),
     "robot": ("cups_av1_g2.mp4", Workload("robot", num_frames=2, dtype="float32", draws=16)),
 }
-HIGH_BITRATE = {"train 20 Mb/s": ("20mbps.mp4", replace(TRAIN, draws=2))}
+HIGH_BITRATE = {"train 20 Mb/s": ("20mbps.mp4", replace(TRAIN, draws=1))}
 
 # Each change is tried on a sparse request, and on those where conversion weighs most.
 CHANGES = {
@@ -46,69 +47,84 @@ CHANGES = {
     "NHWC": ("cups_720p.mp4", {"layout": "NHWC"}),
 }
 VARIANTS = {
-    f"{base.name}, {change}": (file, replace(base, draws=2, **fields))
+    f"{base.name}, {change}": (file, replace(base, draws=1, **fields))
     for change, (file, fields) in CHANGES.items()
     for base in (TRAIN, DENSE, FULL)
     if base.size or not fields.keys() & {"size", "interpolation"}
 }
 
 
+PARTS = ["floor", "peers", "variants", "scaling"]
+
+
 def floor_table(results: Results) -> str:
-    rows = [["workload", "floor", "out= / floor", "allocating / floor", "peak memory / result"]]
+    allocating = VIDTENSOR.name in results.versions
+    rows = [["workload", "floor", "out= / floor", *["allocating / floor", "peak memory / result"] * allocating]]
+    for measurement in results.measurements:
+        if measurement.problem:
+            raise SystemExit(f"{measurement.reader} on {measurement.workload}: {measurement.problem}")
     for name in results.workloads:
-        floor, ours = results.get(name, "floor"), results.get(name, "vidtensor")
-        ratios = [results.ratio(name, reader, "floor") for reader in ("vidtensor-out", "vidtensor")]
-        if None in ratios:
-            raise SystemExit(f"{name}: {floor.problem or ours.problem or results.get(name, 'vidtensor-out').problem}")
-        memory = f"{ours.peak_bytes / 1e6:.0f} / {ours.result_bytes / 1e6:.0f} MB" if ours.peak_bytes else "-"
-        rows.append(
-            [name, f"{1000 * floor.median_seconds:.1f} ms ±{floor.spread:.0%}", *(f"{r:.2f}" for r in ratios), memory]
-        )
+        floor = results.get(name, FLOOR.name)
+        row = [
+            name,
+            f"{1000 * floor.median_seconds:.1f} ms ±{floor.spread:.0%}",
+            f"{results.ratio(name, INTO_OUT.name, FLOOR.name):.2f}",
+        ]
+        if allocating:
+            ours = results.get(name, VIDTENSOR.name)
+            memory = f"{ours.peak_bytes / 1e6:.0f} / {ours.result_bytes / 1e6:.0f} MB" if ours.peak_bytes else "-"
+            row += [f"{results.ratio(name, VIDTENSOR.name, FLOOR.name):.2f}", memory]
+        rows.append(row)
     return markdown_table(rows)
 
 
-def against_peers(results: Results) -> Results:
-    own = FLOOR.name, INTO_OUT.name
-    versions = {name: version for name, version in results.versions.items() if name not in own}
-    return replace(results, measurements=[m for m in results.measurements if m.reader not in own], versions=versions)
+def geometric_means(results: Results) -> str:
+    lines = []
+    for peer in list(results.versions)[1:]:
+        if ratios := [ratio for name in results.workloads if name in MAIN and (ratio := results.ratio(name, peer))]:
+            lines.append(
+                f"{peer} / vidtensor: {statistics.geometric_mean(ratios):.2f}, geometric mean of {len(ratios)}"
+            )
+    return "\n".join(lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clips", type=Path, help="the folder of real footage (default: generated stand-ins)")
-    parser.add_argument(
-        "--parts", nargs="+", choices=["main", "variants", "scaling"], default=["main", "variants", "scaling"]
-    )
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--only", default="", help="only the workloads with this in their name")
     parser.add_argument("--peers", nargs="*", choices=[peer.name for peer in PEERS], help="(default: all)")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--threads", type=int, default=1, help="for every reader in the part 'peers' (default: 1)")
+    parser.add_argument("--rounds", type=int, default=15, help="the peers get a third as many (default: 15)")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="folder for the JSON and the chart")
     arguments = parser.parse_args()
-    clips = Clips(arguments.clips)
-    arguments.output.mkdir(parents=True, exist_ok=True)
+    clips, output = Clips(arguments.clips), arguments.output
+    output.mkdir(parents=True, exist_ok=True)
     peers = [peer for peer in PEERS if arguments.peers is None or peer.name in arguments.peers]
-
-    for part, workloads, others in (("main", MAIN | HIGH_BITRATE, peers), ("variants", VARIANTS, [])):
+    races = {
+        "floor": (MAIN | HIGH_BITRATE, [VIDTENSOR, INTO_OUT, FLOOR], arguments.rounds, 1),
+        "peers": (MAIN | HIGH_BITRATE, [VIDTENSOR, *peers], math.ceil(arguments.rounds / 3), arguments.threads),
+        "variants": (VARIANTS, [INTO_OUT, FLOOR], arguments.rounds, 1),
+    }
+    for part, (workloads, contenders, rounds, threads) in races.items():
         chosen = [name for name in workloads if part in arguments.parts and arguments.only in name]
         if not chosen:
             continue
-        jobs = [Job.plan(name, clips[workloads[name][0]], workloads[name][1], threads=1) for name in chosen]
-        results = race(jobs, [VIDTENSOR, INTO_OUT, FLOOR, *others], arguments.rounds, show_progress=True)
-        (arguments.output / f"{part}.json").write_text(results.to_json())
-        print(f"\n{floor_table(results)}\n")
-        if others:
-            (arguments.output / "peers.svg").write_text(against_peers(results).to_svg())
-            print(against_peers(results), end="\n\n")
-        for peer in others:
-            if ratios := [ratio for name in chosen if name in MAIN and (ratio := results.ratio(name, peer.name))]:
-                print(
-                    f"{peer.name} / vidtensor: {statistics.geometric_mean(ratios):.2f}, geometric mean of {len(ratios)}"
-                )
+        jobs = [Job.plan(name, clips[workloads[name][0]], workloads[name][1], threads) for name in chosen]
+        results = race(jobs, contenders, rounds, show_progress=True)
+        (output / f"{part}.json").write_text(results.to_json())
+        if part == "peers":
+            (output / "peers.svg").write_text(results.to_svg())
+        print(
+            f"{results}\n\n{geometric_means(results)}" if part == "peers" else floor_table(results),
+            end="\n\n",
+            flush=True,
+        )
 
     if "scaling" in arguments.parts:
-        findings = scaling.measure(clips, arguments.rounds)
-        (arguments.output / "scaling.json").write_text(json.dumps([f._asdict() for f in findings], indent=1))
-        print(f"\n{markdown_table([['what', 'medians', 'ratio', 'target'], *(f.row() for f in findings)])}")
+        findings = scaling.measure(clips, math.ceil(arguments.rounds / 2))
+        (output / "scaling.json").write_text(json.dumps([finding._asdict() for finding in findings], indent=1))
+        print(markdown_table([["what", "medians", "ratio", "target"], *(finding.row() for finding in findings)]))
 
 
 if __name__ == "__main__":

@@ -186,6 +186,32 @@ def test_parameter_sets_only_at_the_start():
     assert len(oracle.check_video("once.h264").index.keyframe_indices) == 5
 
 
+@pytest.mark.parametrize("container", ["mp4", "mkv"])
+@pytest.mark.parametrize("brought", [(7, 8), (8,)], ids=["both", "picture set"])
+def test_a_splice_that_brings_its_parameter_sets_once(brought, container):
+    parts = [encode(f"{n}.mp4", f"-frames:v 36 {X264} -bf 0 -coder 0 -crf {crf}") for n, crf in enumerate([18, 30, 18])]
+    packets = [packet for part in parts for packet in packets_of(part)]
+
+    def splice(number, _):
+        data = bytes(packets[number])
+        if number in (36, 72):
+            units = ffmpeg(f"-i {parts[number // 36]} -c copy -frames:v 1 -f h264 -").split(b"\0\0\1")[1:]
+            units = [unit.rstrip(b"\0") for unit in units if unit[0] & 31 in brought]
+            data = b"".join(len(unit).to_bytes(4, "big") + unit for unit in units) + data
+        packet = with_data(packets[number], data)
+        packet.pts = packet.dts = number * packet.duration
+        return [packet]
+
+    path = remux(encode("thrice.mp4", "-c copy", f"-stream_loop 2 -i {parts[0]}"), f"spliced.{container}", splice)
+    oracle.check_video(path, pictures=[picture for part in parts for picture in oracle.straight_decode(part)])
+
+
+def test_chained_ogg():
+    link = encode("link.ogv", CODECS["theora"])
+    Path("chain.ogv").write_bytes(link.read_bytes() * 2)
+    oracle.check_video("chain.ogv", pictures=list(oracle.straight_decode(link)) * 2)
+
+
 def test_old_x264_is_known_by_its_first_packet():
     """Builds before 151 wrote 4:4:4 differently, and FFmpeg reads a stream by the build that signed it."""
     lossless = "-c:v libx264 -pix_fmt yuv444p -qp 0 -g 12 -sc_threshold 0 -x264-params cabac=0"
@@ -230,6 +256,17 @@ def test_decoding_times_passed_off_as_showing_times(container):
 
     decoder = oracle.check_video(remux(BASE, f"confused.{container}", confuse), pictures=oracle.straight_decode(BASE))
     np.testing.assert_allclose(np.diff(decoder.index.pts_seconds), 1 / 30, atol=1e-3)
+
+
+def test_reordering_that_begins_late_under_decoding_times():
+    Path("types.txt").write_text("".join(f"{n} P -1\n" for n in range(1, 40)))
+    raw = encode("late.h264", "-c:v libx264 -x264-params qpfile=types.txt:b-adapt=0:scenecut=0")
+
+    def stamp(number, packet):
+        packet.time_base, packet.duration, packet.pts, packet.dts = Fraction(1, 25), 1, number, number
+        return [packet]
+
+    oracle.check_video(remux(raw, "late.mp4", stamp), pictures=oracle.straight_decode(raw))
 
 
 def test_negative_times():

@@ -95,6 +95,7 @@ def test_ctrl_c_ends_a_long_call(call):
         encode(name, "-c copy", f"-stream_loop 1999 -i {short}")
     code = f"""
         import signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job begins by ignoring it
         one, two = (vt.VideoDecoder("long.mp4", threads=n, transforms=[vt.Crop(0, 0, 2, 2)]) for n in (1, 2))
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         returned = []

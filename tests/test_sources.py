@@ -155,6 +155,15 @@ def test_a_url_is_read_only_where_needed(server, container):
     assert (pickle.loads(pickle.dumps(remote))[77] == local[77]).all()
 
 
+def test_s3(server, monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"anon": True, "endpoint_url": server.url})
+    os.mkdir("bucket")
+    path = encode("bucket/long.mp4", "-c copy", f"-stream_loop 199 -i {BASE}")
+    assert (vt.VideoDecoder("s3://bucket/long.mp4")[9007] == vt.VideoDecoder(BASE)[7]).all()
+    assert 0 < sum(server.sent) < 0.06 * path.stat().st_size
+
+
 def test_a_server_that_ignores_ranges(server):
     server.honours_ranges = False
     Path("base.mp4").write_bytes(BASE.read_bytes())

@@ -224,7 +224,9 @@ static void send_packet(Pass *pass, AVPacket *packet) {
     }
     if (!pass->counted) {
         VtTraits traits = vt_syntax_inspect(&cursor->syntax, packet->data, packet->size, packet->size);
-        cursor->stale |= traits.sequence_hash && traits.sequence_hash != pass->index->header.sequence_hash;
+        cursor->stale |=
+            (traits.sequence_hash && traits.sequence_hash != pass->index->header.sequence_hash) ||
+            (traits.picture_set_hash && traits.picture_set_hash != pass->index->header.picture_set_hash);
         if (traits.disposable && !may_be_wanted(pass, frame)) {
             pass->last_dropped = VT_MAX(pass->last_dropped, frame);
             return;

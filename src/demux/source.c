@@ -80,6 +80,8 @@ void vt_source_free(VtSource *source) {
 
 int64_t vt_source_size(const VtSource *source) { return source->size; }
 
+bool vt_source_is_slow(const VtSource *source) { return source->callback != NULL; }
+
 int64_t vt_source_bytes_read(const VtSource *source) { return source->bytes_read; }
 
 void vt_source_recover(VtSource *source) {

@@ -5,6 +5,8 @@
 #include "vidtensor.h"
 
 int64_t vt_source_size(const VtSource *source);
+/* Whether a small read may cost a network request. */
+bool vt_source_is_slow(const VtSource *source);
 int64_t vt_source_bytes_read(const VtSource *source);
 /* For a child whose parent was reading when it forked. */
 void vt_source_recover(VtSource *source);

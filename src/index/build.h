@@ -47,7 +47,7 @@ typedef struct VtBuild {
     double coded_fps;    /* from the bitstream, or 0 */
 } VtBuild;
 
-/* listing.c: fill in the packets, from a demuxer at its first one. */
+/* table.c and scan.c: fill in the packets, from a demuxer at its first one. */
 VtStatus vt_list_table(VtBuild *build, VtDemuxer *demuxer, bool *vouched);
 VtStatus vt_list_by_scanning(VtBuild *build, VtDemuxer *demuxer);
 

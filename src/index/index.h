@@ -59,11 +59,11 @@ typedef struct VtIndexHeader {
     int32_t
         payload_offset; /* from a packet's position to its bytes in the file, or -1 if they are not there */
     int32_t reorder_depth;
-    int32_t x264_build;     /* or -1 */
-    int32_t primer;         /* the packet that brings state that later keyframes do not repeat, or -1 */
-    uint32_t sequence_hash; /* of that packet's sequence header */
+    int32_t x264_build; /* or -1 */
+    int32_t primer;     /* the packet that brings state that later keyframes do not repeat, or -1 */
+    uint32_t sequence_hash, picture_set_hash; /* of that packet's parameter sets, or 0 */
     int32_t packet_count, frame_count, keyframe_count, side_count, side_size;
-    int32_t reserved;
+
 } VtIndexHeader;
 
 struct VtIndex {

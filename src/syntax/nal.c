@@ -50,6 +50,18 @@ static void find_recovery_point(Walk *walk, const uint8_t *nal, int size) {
     }
 }
 
+static void add_sequence(Walk *walk, const uint8_t *nal, int size) {
+    VtSyntax *syntax = walk->syntax;
+    bool hevc = syntax->codec == AV_CODEC_ID_HEVC;
+    uint8_t plain[512];
+    VtBits bits = {plain, 0, 0};
+    for (int at = 1 + hevc; at < size && bits.size < (int64_t)sizeof plain; bits.size++)
+        plain[bits.size] = (uint8_t)next_byte(nal, size, &at);
+    int declared = hevc ? vt_hevc_declared_reordering(&bits) : vt_h264_declared_reordering(&bits);
+    syntax->declared_reordering = VT_MIN(syntax->declared_reordering, declared);
+    add_hash(&walk->traits.sequence_hash, nal, size);
+}
+
 /* Returns whether it was a slice. */
 static bool add_h264(Walk *walk, const uint8_t *nal, int size) {
     enum {
@@ -66,7 +78,7 @@ static bool add_h264(Walk *walk, const uint8_t *nal, int size) {
     if (type == SEI)
         find_recovery_point(walk, nal, size);
     else if (type == SPS)
-        add_hash(&walk->traits.sequence_hash, nal, size);
+        add_sequence(walk, nal, size);
     else if (type == PPS)
         add_hash(&walk->traits.picture_set_hash, nal, size);
     walk->referenced |= type == END_OF_SEQUENCE || type == END_OF_STREAM;
@@ -79,31 +91,6 @@ static bool add_h264(Walk *walk, const uint8_t *nal, int size) {
     walk->referenced |= nal[0] >> 5 != 0;
     walk->idr |= type == IDR;
     return true;
-}
-
-/* How many frames an HEVC sequence parameter set says a decoder must hold back. */
-static int read_declared_reordering(const uint8_t *nal, int size) {
-    uint8_t head[192];
-    VtBits bits = {head, 0, 0};
-    for (int at = 2, byte; bits.size < (int64_t)sizeof head && (byte = next_byte(nal, size, &at)) >= 0;)
-        head[bits.size++] = (uint8_t)byte;
-    uint32_t top_layer = vt_bits_read(&bits, 8) >> 1 & 7, reordering = 0;
-    bits.position += 96; /* profile and level; then those that lower layers have */
-    uint32_t present = top_layer ? vt_bits_read(&bits, 16) : 0;
-    for (uint32_t layer = 0; layer < top_layer; layer++)
-        bits.position += 88 * (present >> (15 - 2 * layer) & 1) + 8 * (present >> (14 - 2 * layer) & 1);
-    vt_bits_golomb(&bits);                                                 /* id */
-    bits.position += vt_bits_golomb(&bits) == 3;                           /* 4:4:4 has one more flag */
-    vt_bits_golomb(&bits);                                                 /* width */
-    vt_bits_golomb(&bits);                                                 /* height */
-    for (uint32_t left = 4 * vt_bits_read(&bits, 1) + 3; left > 0; left--) /* cropping, depths, order bits */
-        vt_bits_golomb(&bits);
-    for (uint32_t layer = vt_bits_read(&bits, 1) ? 0 : top_layer; layer <= top_layer; layer++) {
-        vt_bits_golomb(&bits);
-        reordering = vt_bits_golomb(&bits);
-        vt_bits_golomb(&bits);
-    }
-    return (int)VT_MIN(reordering, 255);
 }
 
 static bool add_hevc(Walk *walk, const uint8_t *nal, int size) {
@@ -124,10 +111,9 @@ static bool add_hevc(Walk *walk, const uint8_t *nal, int size) {
     if (size < 3)
         return false;
     if (type == SPS) {
-        add_hash(&walk->traits.sequence_hash, nal, size);
+        add_sequence(walk, nal, size);
         walk->syntax->top_temporal_id = VT_MAX(walk->syntax->top_temporal_id, nal[2] >> 1 & 7);
-        walk->syntax->declared_reordering =
-            VT_MIN(walk->syntax->declared_reordering, read_declared_reordering(nal, size));
+
     } else if (type == PPS) {
         add_hash(&walk->traits.picture_set_hash, nal, size);
     }
@@ -184,25 +170,31 @@ static void walk_lengths(Walk *walk, const uint8_t *data, int size, int whole_si
     }
 }
 
+/* Takes `count` NAL units behind two-byte lengths, and returns where they end. */
+static int walk_list(Walk *walk, const uint8_t *data, int size, int at, int count) {
+    for (; count > 0 && at + 2 <= size; count--) {
+        int length = data[at] << 8 | data[at + 1];
+        add_nal(walk, data, at + 2, VT_MIN(length, size - at - 2));
+        at += 2 + length;
+    }
+    return at;
+}
+
 void vt_nal_init(VtSyntax *syntax, const uint8_t *extradata, int size) {
     Walk walk = {.syntax = syntax};
     if (size < 7)
         return;
     if (!extradata[0] && !extradata[1] && extradata[2] <= 1) {
         walk_start_codes(&walk, extradata, size);
-    } else if (syntax->codec == AV_CODEC_ID_H264) {
-        syntax->length_size = extradata[0] == 1 ? (extradata[4] & 3) + 1 : 0;
-    } else if (size >= 23) {
-        /* hvcC: 23 bytes, then arrays of a type, a count, and NAL units behind two-byte lengths. */
+    } else if (syntax->codec == AV_CODEC_ID_H264 && extradata[0] == 1) {
+        /* avcC: 5 bytes, a count, and the sequence parameter sets. */
+        syntax->length_size = (extradata[4] & 3) + 1;
+        walk_list(&walk, extradata, size, 6, extradata[5] & 31);
+    } else if (syntax->codec == AV_CODEC_ID_HEVC && size >= 23) {
+        /* hvcC: 23 bytes, then lists that each have a type and a count. */
         syntax->length_size = (extradata[21] & 3) + 1;
-        for (int at = 23, arrays = extradata[22]; arrays > 0 && at + 3 <= size; arrays--) {
-            int count = extradata[at + 1] << 8 | extradata[at + 2];
-            for (at += 3; count > 0 && at + 2 <= size; count--) {
-                int length = extradata[at] << 8 | extradata[at + 1];
-                add_nal(&walk, extradata, at + 2, VT_MIN(length, size - at - 2));
-                at += 2 + length;
-            }
-        }
+        for (int at = 23, lists = extradata[22]; lists > 0 && at + 3 <= size; lists--)
+            at = walk_list(&walk, extradata, size, at + 3, extradata[at + 1] << 8 | extradata[at + 2]);
     }
 }
 

@@ -1,7 +1,6 @@
 /* The choice of codec, and those whose headers take a few lines: VP8, VP9, and MPEG-1, 2 and 4. */
 #include "syntax/syntax.h"
 
-#include <limits.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -108,8 +107,8 @@ static VtTraits inspect_mpeg4(const uint8_t *data, int size) {
 }
 
 void vt_syntax_init(VtSyntax *syntax, const AVCodecParameters *parameters) {
-    *syntax =
-        (VtSyntax){.codec = parameters->codec_id, .top_temporal_id = -1, .declared_reordering = INT_MAX};
+    *syntax = (VtSyntax){
+        .codec = parameters->codec_id, .top_temporal_id = -1, .declared_reordering = VT_UNDECLARED};
     if (syntax->codec == AV_CODEC_ID_H264 || syntax->codec == AV_CODEC_ID_HEVC)
         vt_nal_init(syntax, parameters->extradata, parameters->extradata_size);
 }
@@ -132,6 +131,7 @@ VtTraits vt_syntax_inspect(VtSyntax *syntax, const uint8_t *data, int size, int 
     case AV_CODEC_ID_MPEG1VIDEO:
     case AV_CODEC_ID_MPEG2VIDEO: return inspect_mpeg2(data, size);
     case AV_CODEC_ID_MPEG4: return inspect_mpeg4(data, size);
+    case AV_CODEC_ID_THEORA: return (VtTraits){.shown = !(data[0] & 0x80), .pictures = 1}; /* or a header */
     default: return (VtTraits){.shown = true, .pictures = 1};
     }
 }

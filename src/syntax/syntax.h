@@ -25,12 +25,14 @@ typedef struct VtAv1Sequence {
     int screen_content_tools, integer_mv, order_hint_bits;
 } VtAv1Sequence;
 
+enum { VT_UNDECLARED = 256 };
+
 /* What has to be remembered from packet to packet. */
 typedef struct VtSyntax {
     enum AVCodecID codec;
     int length_size;         /* bytes before each NAL unit, or 0 for start codes */
     int top_temporal_id;     /* HEVC's highest sub-layer, or -1 until known */
-    int declared_reordering; /* HEVC: the least that a parameter set has stated; else INT_MAX */
+    int declared_reordering; /* the least that an H.264 or HEVC parameter set has stated */
     VtAv1Sequence av1;
 } VtSyntax;
 
@@ -57,6 +59,10 @@ typedef struct VtBits {
     const uint8_t *data;
     int64_t size, position;
 } VtBits;
+
+/* From a sequence parameter set, after its NAL header and without its escapes. */
+int vt_h264_declared_reordering(VtBits *bits);
+int vt_hevc_declared_reordering(VtBits *bits);
 
 static inline uint32_t vt_bits_read(VtBits *bits, int count) {
     uint32_t value = 0;
