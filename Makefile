@@ -100,7 +100,7 @@ fuzz: fuzz-read fuzz-index
 
 fuzz-%: build/fuzz_%
 	$(BIN)/python tests/fuzz/seed.py $* build/corpus-$*
-	$< build/corpus-$* -max_total_time=$(FUZZ_SECONDS) -timeout=30 -rss_limit_mb=4096 -artifact_prefix=build/
+	$< build/corpus-$* -max_total_time=$(FUZZ_SECONDS) -max_len=24000 -timeout=30 -rss_limit_mb=4096 -artifact_prefix=build/
 
 # ---- Benchmarks ----
 

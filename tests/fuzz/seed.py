@@ -6,16 +6,23 @@ from pathlib import Path
 
 import vidtensor as vt
 
+CLIPS = Path(__file__).parents[1] / "clips"
+# A few small frames mutate much faster than a whole clip.
+SHORT = "-c copy -frames:v 6"
+SMALL = "-vf scale=32:32 -frames:v 14 -g 5"
+ENCODINGS = "libx264.mp4 libx264.ts libx264.flv libx265.mkv mpeg2video.vob mpeg4.avi libvpx-vp9.webm libtheora.ogv qtrle.mov mjpeg.mov"
+
 target, corpus = sys.argv[1], Path(sys.argv[2])
 corpus.mkdir(parents=True, exist_ok=True)
-for clip in sorted((Path(__file__).parents[1] / "clips").glob("*/*")):
-    # A few frames of each mutate much faster than the whole.
-    short = corpus / f"short-{clip.name}"
-    subprocess.run(["ffmpeg", "-nostdin", "-v", "quiet", "-y", "-i", clip, "-c", "copy", "-frames:v", "6", short])
-    (corpus / clip.name).write_bytes(clip.read_bytes())
-    for path in (short, corpus / clip.name) if target == "index" else ():
+seeds = [(clip, SHORT, clip.name) for clip in sorted(CLIPS.glob("*/*"))]
+seeds += [(CLIPS / "odd" / "base.mp4", f"{SMALL} -c:v {Path(name).stem}", name) for name in ENCODINGS.split()]
+for clip, options, name in seeds:
+    path = corpus / name
+    if subprocess.run(["ffmpeg", "-nostdin", "-y", "-i", clip, *options.split(), path], capture_output=True).returncode:
+        path.write_bytes(clip.read_bytes())  # too damaged to copy
+    if target == "index":
         try:
             index = vt.VideoDecoder(path).index.to_bytes()
             path.write_bytes(len(index).to_bytes(4, "little") + index + path.read_bytes())
-        except (vt.OpenError, FileNotFoundError):
-            path.unlink(missing_ok=True)
+        except vt.OpenError:
+            path.unlink()
