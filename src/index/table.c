@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "index/listing.h"
 
-enum { HEAD_SIZE = 2048, ORDER_CHECK_PACKETS = 24, MAX_CHECKED_KEYFRAMES = 1024 };
+enum { HEAD_SIZE = 128, READ_AHEAD = 8192, ORDER_CHECK_PACKETS = 24, MAX_CHECKED_KEYFRAMES = 1024 };
 
 typedef struct Check {
     VtBuild *build;
@@ -22,14 +22,14 @@ static VtStatus inspect_head(Check *check, int32_t number) {
     VtError *error = check->build->error;
     int64_t left = VT_MAX(vt_source_size(check->window.source) - packet->position, 0);
     int64_t available = VT_MIN(packet->size, left), got;
-    for (int64_t size = VT_MIN(available, HEAD_SIZE);; size = VT_MIN(available, 16 * size)) {
+    for (int64_t size = VT_MIN(available, HEAD_SIZE);; size = VT_MIN(available, 8 * size)) {
         uint8_t *data =
             vt_array_reserve(check->data, &check->capacity, (size_t)size + AV_INPUT_BUFFER_PADDING_SIZE, 1);
         if (!data)
             return vt_fail_memory(error);
         check->data = data;
-        VT_TRY(vt_window_read(&check->window, data, packet->position, size,
-                              packet->position + (int64_t)4 * HEAD_SIZE, &got, error));
+        VT_TRY(vt_window_read(&check->window, data, packet->position, size, packet->position + READ_AHEAD,
+                              &got, error));
         memset(data + got, 0, AV_INPUT_BUFFER_PADDING_SIZE);
         check->size = (int)got;
         VtTraits traits = vt_syntax_inspect(&check->inspector.syntax, data, check->size, packet->size);
