@@ -30,7 +30,7 @@ MAIN = {
     "language model": ("bunny_1080p.mp4", replace(DENSE, sampling="uniform", num_frames=32, size=(252, 448))),
     "dense": ("cups_720p.mp4", DENSE),
     "full size": ("cups_720p.mp4", FULL),
-    "robot": ("cups_av1_g2.mp4", Workload("robot", num_frames=2, dtype="float32", draws=16)),
+    "robot": ("cups_av1_g2.mp4", Workload("robot", sampling="indices", num_frames=2, dtype="float32", draws=16)),
 }
 HIGH_BITRATE = {"train 20 Mb/s": ("20mbps.mp4", replace(TRAIN, draws=1))}
 

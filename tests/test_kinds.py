@@ -154,7 +154,7 @@ def test_hevc_sub_layers(layers):
             container.mux(packet)
     assert len({bytes(packet)[5] & 7 for packet in packets_of("layers.mp4")}) == layers
     # With two layers x265 understates its reordering, and FFmpeg's versions differ in how they then shuffle frames.
-    Path("straight.y4m").write_bytes(ffmpeg("-i layers.mp4 -vf setpts=N/30/TB -f yuv4mpegpipe -", library=True))
+    Path("straight.y4m").write_bytes(ffmpeg("-r 30 -i layers.mp4 -f yuv4mpegpipe -", library=True))
     oracle.check_video("layers.mp4", pictures=oracle.straight_decode("straight.y4m"))
 
 

@@ -69,9 +69,9 @@ class VideoDecoder:
         limits: Limits | None = None,
         **output_options: Unpack[DefaultOptions],
     ) -> None:
-        if not isinstance(index, VideoIndex | None):
+        if index is not None and not isinstance(index, VideoIndex):
             raise TypeError(f"index must be a VideoIndex (see VideoIndex.from_bytes), not {type(index).__name__}")
-        if not isinstance(limits, Limits | None):
+        if limits is not None and not isinstance(limits, Limits):
             raise TypeError(f"limits must be a vidtensor.Limits, not {type(limits).__name__}")
         stream = -1 if stream_index is None else min(_checks.integer("stream_index", stream_index, 0), 2**31 - 1)
         self._threads = min(_checks.integer("threads", threads, 0), 2**31 - 1)
@@ -186,9 +186,10 @@ class VideoDecoder:
     def get_frames_at(self, indices: Any, **options: Unpack[CallOptions]) -> FrameBatch:
         """`indices` is a list, array or tensor, in any order and with repeats. Negative ones count from the end."""
         given = _checks.vector("indices", indices, "iu")
-        if given.size:
-            self._frame_number(int(given.min()))
-            self._frame_number(int(given.max()))
+        if given.size:  # NumPy's reductions cost more than a short request's other Python together
+            numbers = given.tolist() if given.size < 256 else [given.min(), given.max()]
+            self._frame_number(min(numbers))
+            self._frame_number(max(numbers))
         return self._batch(given.astype(np.int64) % len(self), options)
 
     def get_frames_in_range(self, start: int, stop: int, step: int = 1, **options: Unpack[CallOptions]) -> FrameBatch:

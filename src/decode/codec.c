@@ -16,6 +16,10 @@ VtStatus vt_codec_open(VtCodec *codec, int threads, bool strict, VtError *error)
     if (!context)
         return vt_fail_memory(error);
     context->thread_count = codec->threads = threads;
+    /* Theora's frame threads crash in FFmpeg 7.1. */
+    if (stream->codec->id == AV_CODEC_ID_THEORA || stream->codec->id == AV_CODEC_ID_VP3 ||
+        stream->codec->id == AV_CODEC_ID_VP4)
+        context->thread_count = 1;
     codec->strict = strict;
     if (strict)
         context->err_recognition |= AV_EF_EXPLODE;

@@ -1,6 +1,7 @@
 #include "decode/pooled_frames.h"
 
 #include <libavutil/imgutils.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -8,7 +9,7 @@
 
 /* The widest vector that FFmpeg uses, and so the furthest that it reads past a plane. */
 enum { ALIGNMENT = 64 };
-enum { BLOCK_ROWS = 16 };
+enum { BLOCK_ROWS = 16, PAGE = 4096 };
 
 /* A new frame is marked at the end of each row of blocks. Where the marks are is kept before its first plane,
  * as the frame is cropped before it comes out. */
@@ -22,7 +23,7 @@ typedef struct Marks {
 static Marks marks_for(const AVFrame *frame, const AVPixFmtDescriptor *layout) {
     ptrdiff_t last = (ptrdiff_t)frame->width * layout->comp[0].step - (ptrdiff_t)sizeof mark;
     return (Marks){last >= 0 ? (frame->height + BLOCK_ROWS - 1) / BLOCK_ROWS : 0, frame->height,
-                   ALIGNMENT + last, frame->linesize[0]};
+                   frame->data[0] - frame->buf[0]->data + last, frame->linesize[0]};
 }
 
 static ptrdiff_t mark_offset(const Marks *marks, int nth) {
@@ -46,12 +47,16 @@ static int allocate(AVCodecContext *context, AVFrame *frame, int flags) {
     width = (int)vt_round_up((size_t)width, (size_t)ALIGNMENT << layout->log2_chroma_w);
     if (av_image_fill_linesizes(frame->linesize, frame->format, width) < 0)
         return AVERROR(EINVAL);
-    size_t starts[5] = {ALIGNMENT};
+    /* Blocks begin on a page. If frames did too, each would share its sets of the cache with those it refers
+     * to. */
+    static atomic_uint made;
+    size_t skew = (size_t)(made++ % 16) * (PAGE / 16);
+    size_t starts[5] = {ALIGNMENT + skew};
     for (int plane = 0; plane < planes; plane++) {
         size_t rows = (size_t)AV_CEIL_RSHIFT(height, plane == 1 || plane == 2 ? layout->log2_chroma_h : 0);
         starts[plane + 1] = starts[plane] + rows * (size_t)frame->linesize[plane] + (size_t)2 * ALIGNMENT;
     }
-    VtBuffer *buffer = starts[planes] <= INT_MAX ? vt_buffer_new(starts[planes]) : NULL;
+    VtBuffer *buffer = starts[planes] <= INT_MAX ? vt_buffer_new(starts[planes] + PAGE - skew) : NULL;
     frame->buf[0] =
         buffer ? av_buffer_create(vt_buffer_data(buffer), (int)starts[planes], release, buffer, 0) : NULL;
     if (!frame->buf[0]) {
@@ -69,6 +74,7 @@ static int allocate(AVCodecContext *context, AVFrame *frame, int flags) {
 }
 
 void vt_use_pooled_frames(AVCodecContext *context) {
+
     if (strcmp(context->codec->name, "h264") != 0 && strcmp(context->codec->name, "hevc") != 0)
         return;
     vt_set_frame_allocator(context, allocate);

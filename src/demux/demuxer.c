@@ -73,14 +73,17 @@ static VtStatus take_failure(const VtDemuxer *demuxer, VtError *error) {
  * field that only muxers read. */
 static AVClass quiet_class;
 
-static void make_quiet_class(void) {
+static VtContainer *mp4;
+
+static void set_up(void) {
+    mp4 = av_find_input_format("mov");
     quiet_class = *avformat_get_class();
     quiet_class.log_level_offset_offset = offsetof(AVFormatContext, audio_preload);
 }
 
 static VtStatus allocate(VtDemuxer *demuxer, VtError *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_quiet_class);
+    pthread_once(&once, set_up);
     uint8_t *buffer = av_malloc(IO_BUFFER_SIZE);
     if (buffer)
         demuxer->io = avio_alloc_context(buffer, IO_BUFFER_SIZE, 0, demuxer, read_bytes, NULL, seek_bytes);
@@ -107,8 +110,10 @@ static VtStatus find_container(VtDemuxer *demuxer, VtContainer **container, VtEr
         return vt_fail(error, VT_ERROR_OPEN, "the file is empty");
     /* Trying every format takes longer than opening a small MP4. */
     if (got == sizeof start && memcmp(start + 4, "ftyp", 4) == 0)
-        *container = av_find_input_format("mov");
-    if (!*container && av_probe_input_buffer2(demuxer->io, container, "", demuxer->format, 0, 0) < 0) {
+        *container = mp4;
+    if (*container)
+        return VT_OK;
+    if (av_probe_input_buffer2(demuxer->io, container, "", demuxer->format, 0, 0) < 0) {
         VT_TRY(take_failure(demuxer, error));
         return vt_fail(error, VT_ERROR_OPEN, "it is not in a video format that FFmpeg knows");
     }
@@ -159,7 +164,7 @@ static VtStatus open_input(VtDemuxer *demuxer, VtContainer *container, VtError *
     int result = avformat_open_input(&demuxer->format, "", container, NULL);
     VT_TRY(take_failure(demuxer, error));
     if (result < 0) {
-        const char *hint = av_match_name("mov", container->name)
+        const char *hint = container == mp4
                                ? "; the table of contents (moov) is missing or damaged, as in an unfinished "
                                  "recording or download"
                                : "";
@@ -198,9 +203,7 @@ void vt_demuxer_free(VtDemuxer *demuxer) {
     free(demuxer);
 }
 
-bool vt_demuxer_is_mp4(const VtDemuxer *demuxer) {
-    return av_match_name("mov", demuxer->format->iformat->name);
-}
+bool vt_demuxer_is_mp4(const VtDemuxer *demuxer) { return demuxer->format->iformat == mp4; }
 
 /* ---- Packets ---- */
 

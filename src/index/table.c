@@ -5,7 +5,10 @@
 #include "base/util.h"
 #include "index/listing.h"
 
-enum { HEAD_SIZE = 128, READ_AHEAD = 8192, ORDER_CHECK_PACKETS = 24, MAX_CHECKED_KEYFRAMES = 1024 };
+enum { HEAD_SIZE = 128, READ_AHEAD = 8192, ORDER_CHECK_PACKETS = 24 };
+/* How many keyframes are checked: all of an ordinary file's, but never so many that opening reads much of it.
+ */
+enum { BYTES_PER_CHECK = 64 << 10, MIN_CHECKS = 32, MAX_CHECKS = 1024 };
 
 typedef struct Check {
     VtBuild *build;
@@ -96,7 +99,8 @@ static VtStatus check_keyframes(Check *check, bool *vouched) {
         keys += build->listed[p].clean;
     /* Each AV1 keyframe brings its own parameters, and is checked when it is used. */
     bool few = !check->inspector.parser || vt_source_is_slow(build->stream->source);
-    int32_t stride = keys / (few ? 1 : MAX_CHECKED_KEYFRAMES) + 1;
+    int64_t most = av_clip64(vt_source_size(build->stream->source) / BYTES_PER_CHECK, MIN_CHECKS, MAX_CHECKS);
+    int64_t stride = keys / (few ? 1 : most) + 1;
     for (int32_t p = 1, nth = 0; p <= last && *vouched; p++) {
         if (build->listed[p].clean && (nth % stride == 0 || p == last))
             VT_TRY(check_keyframe(check, p, vouched));

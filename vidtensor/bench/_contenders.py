@@ -73,6 +73,8 @@ def load_vidtensor() -> str:
 
 def read_with_vidtensor(job: Job, request: int, **options: Any) -> Any:
     with vt.VideoDecoder(job.path, threads=job.threads) as decoder:
+        if job.workload.sampling == "indices":
+            return decoder.get_frames_at(job.requests[request], **job.workload._options, **options).data
         return job.workload._read(decoder, request, **job.workload._options, **options).data
 
 

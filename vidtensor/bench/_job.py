@@ -17,8 +17,9 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class Workload:
     """A request and its output. Float dtypes are normalised with ImageNet's mean and deviation.
 
-    `sampling` is "random" (`num_clips` clips of `num_frames` frames, `step` apart), "uniform" (`num_frames` over
-    the whole video) or "first". A random workload is timed as the mean of `draws` seeded requests.
+    `sampling` is "random" (`num_clips` clips of `num_frames` frames, `step` apart), "indices" (the same, but
+    vidtensor is given the frames' numbers, as the peers always are), "uniform" (`num_frames` over the whole video) or
+    "first". The first two are timed as the mean of `draws` seeded requests.
     """
 
     name: str
@@ -34,7 +35,7 @@ class Workload:
     draws: int = 4
 
     def __post_init__(self) -> None:
-        _checks.choice("sampling", self.sampling, ("random", "uniform", "first"))
+        _checks.choice("sampling", self.sampling, ("random", "indices", "uniform", "first"))
         _checks.choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
         _checks.choice("dtype", self.dtype, ("uint8", "float32", "float16", "bfloat16"))
         _checks.choice("layout", self.layout, ("NCHW", "NHWC"))
@@ -76,7 +77,7 @@ class Job:
     @classmethod
     def plan(cls, name: str, path: Path, workload: Workload, threads: int) -> Self:
         with vt.VideoDecoder(path, transforms=[vt.Crop(0, 0, 1, 1)], threads=0) as decoder:
-            draws = range(workload.draws if workload.sampling == "random" else 1)
+            draws = range(workload.draws if workload.sampling in ("random", "indices") else 1)
             requests = [workload._read(decoder, draw).indices.ravel().tolist() for draw in draws]
             height, width = workload.size or (decoder.metadata.height, decoder.metadata.width)
             item = 2 if workload.dtype == "bfloat16" else np.dtype(workload.dtype).itemsize
