@@ -98,10 +98,12 @@ Floor *floor_open(const char *path, int stream) {
     AVPacket *packet = av_packet_alloc();
     if (!floor->entries || !floor->by_frame || !packet)
         abort();
-    for (; (size_t)floor->count < most && av_read_frame(floor->format, packet) >= 0; av_packet_unref(packet))
+    int count = 0;
+    for (; (size_t)count < most && av_read_frame(floor->format, packet) >= 0; av_packet_unref(packet))
         if (packet->stream_index == stream)
-            floor->entries[floor->count++].packet = copy_of(packet);
+            floor->entries[count++].packet = copy_of(packet);
     av_packet_free(&packet);
+    floor->count = count;
     number_frames(floor);
     find_references(floor);
     return floor;

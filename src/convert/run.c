@@ -128,7 +128,7 @@ static void run_copy(const VtPlan *plan, const VtPicture *picture, const VtTarge
     int band = plan->transposed ? VT_GATHER_LINES : 2;
     for (int top = 0; top < height; top += band) {
         int bottom = VT_MIN(top + band, height) - 1;
-        Rows rows[3];
+        Rows rows[3] = {0};
         for (int c = 0; c < plan->inputs; c++) {
             const Walk *x = &xs[c], *y = &ys[c];
             const uint8_t *first = picture->data[c] + sample_at(x, 0) * x->bytes_per_sample +

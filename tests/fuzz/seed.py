@@ -10,7 +10,8 @@ CLIPS = Path(__file__).parents[1] / "clips"
 # A few small frames mutate much faster than a whole clip.
 SHORT = "-c copy -frames:v 6"
 SMALL = "-vf scale=32:32 -frames:v 14 -g 5"
-ENCODINGS = "libx264.mp4 libx264.ts libx264.flv libx265.mkv mpeg2video.vob mpeg4.avi libvpx-vp9.webm libtheora.ogv qtrle.mov mjpeg.mov"
+ENCODINGS = "libx264.mp4 libx264.ts libx264.flv libx265.mkv "
+ENCODINGS += "mpeg2video.vob mpeg4.avi libvpx-vp9.webm libtheora.ogv qtrle.mov mjpeg.mov"
 
 target, corpus = sys.argv[1], Path(sys.argv[2])
 corpus.mkdir(parents=True, exist_ok=True)
