@@ -11,6 +11,7 @@ X264 = "-c:v libx264 -pix_fmt yuv420p"
 STAND_INS = {
     "nasa_13013.mp4": ("480x270", 390, X264),
     "cups_256.mp4": ("340x256", 300, X264),
+    "cups_384_1100.mp4": ("384x384", 1100, X264),
     "cups_720p.mp4": ("1280x720", 300, X264),
     "bunny_1080p.mp4": ("1920x1080", 600, f"{X264} -preset fast -crf 30"),
     "tears_hevc.mp4": ("1920x800", 335, "-c:v libx265 -preset ultrafast -crf 32 -x265-params log-level=none"),

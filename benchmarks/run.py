@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import scaling
+import shuffling
+import training
 from baselines import FLOOR, INTO_OUT
 from clips import Clips
 
@@ -54,7 +56,7 @@ VARIANTS = {
 }
 
 
-PARTS = ["floor", "peers", "variants", "scaling"]
+PARTS = ["floor", "peers", "variants", "scaling", "training", "shuffling"]
 
 
 def floor_table(results: Results) -> str:
@@ -121,10 +123,16 @@ def main() -> None:
             flush=True,
         )
 
-    if "scaling" in arguments.parts:
-        findings = scaling.measure(clips, math.ceil(arguments.rounds / 2))
-        (output / "scaling.json").write_text(json.dumps([finding._asdict() for finding in findings], indent=1))
-        print(markdown_table([["what", "medians", "ratio", "target"], *(finding.row() for finding in findings)]))
+    for part, measure in {"scaling": scaling.measure, "training": training.measure}.items():
+        if part in arguments.parts:
+            findings = measure(clips, math.ceil(arguments.rounds / 2))
+            (output / f"{part}.json").write_text(json.dumps([finding._asdict() for finding in findings], indent=1))
+            print(
+                markdown_table([["what", "medians", "ratio", "target"], *(finding.row() for finding in findings)]),
+                end="\n\n",
+            )
+    if "shuffling" in arguments.parts:
+        print(markdown_table(shuffling.measure(seeds=math.ceil(arguments.rounds / 3))))
 
 
 if __name__ == "__main__":

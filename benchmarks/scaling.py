@@ -1,41 +1,17 @@
 """How vidtensor scales with threads, with the length of a file, and with the way that frames are asked for."""
 
-import statistics
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from clips import Clips
+from turns import Finding, in_turns
 
 import vidtensor as vt
 from vidtensor.bench._job import MEAN, STD
 from vidtensor.samplers import uniform_frames
 
 TRAIN = {"transforms": [vt.Resize((224, 224)), vt.Normalize(MEAN, STD)], "dtype": "float32"}
-
-
-class Finding(NamedTuple):
-    what: str
-    first: float
-    second: float
-    unit: str
-    target: str
-
-    def row(self) -> list[str]:
-        values = f"{self.first:.4g} / {self.second:.4g} {self.unit}"
-        return [self.what, values, f"{self.first / self.second:.3g}", self.target]
-
-
-def in_turns(what: str, first: Callable[[], object], second: Callable[[], object], target: str, rounds: int) -> Finding:
-    times: list[list[float]] = [[], []]
-    for turn in range(rounds + 1):
-        for side in (0, 1) if turn % 2 else (1, 0):
-            start = time.perf_counter()
-            (first, second)[side]()
-            times[side].append(1000 * (time.perf_counter() - start))
-    return Finding(what, statistics.median(times[0][1:]), statistics.median(times[1][1:]), "ms", target)
 
 
 def _threads(clips: Clips, rounds: int) -> Iterator[Finding]:

@@ -94,6 +94,50 @@ typedef struct VtOutputFormat {
     double scale[3], bias[3], fill[3];
 } VtOutputFormat;
 
+/* `clip_count` clips of `frames_per_clip` frames, written C-contiguously to `data`, which need not be
+ * aligned. */
+typedef struct VtBatch {
+    size_t clip_count, frames_per_clip;
+    const VtView *views; /* one for all clips, or one each; all of one output size */
+    size_t view_count;
+    VtOutputFormat format;
+    uint8_t *data;
+    bool data_is_fresh; /* its pages were never touched, which changes how they are best written */
+} VtBatch;
+
+/* ---- Frames as they were decoded: immutable, so any thread may use them ---- */
+
+typedef struct VtRawFrame VtRawFrame;
+
+void vt_raw_frame_free(VtRawFrame *frame);
+
+/* Keeps its plans from one batch to the next. For one thread at a time. */
+typedef struct VtWriter VtWriter;
+
+VtWriter *vt_writer_new(void); /* NULL when out of memory */
+void vt_writer_free(VtWriter *writer);
+/* One frame for each of the batch's slots. */
+VtStatus vt_writer_write_raw(VtWriter *writer, const VtRawFrame *const *frames, const VtBatch *batch,
+                             const VtInterrupt *interrupt, VtError *error);
+
+/* ---- Writing frames to a Matroska file, each a keyframe. For one thread at a time. ---- */
+
+typedef struct VtRecorder VtRecorder;
+
+typedef enum VtRecording {
+    VT_RECORD_JPEG,
+    VT_RECORD_PLANES, /* lossless: the decoded planes if the view leaves them as they are, or else RGB */
+    VT_RECORD_RGB,    /* lossless */
+} VtRecording;
+
+/* `descriptor` is of an empty file, and is borrowed. `first` decides the format, but is not yet added. */
+VtStatus vt_recorder_open(VtRecorder **recorder, int descriptor, VtRecording recording,
+                          const VtRawFrame *first, const VtView *view, int fps, VtError *error);
+/* `*fits` is false if planes are recorded and this frame's are of another format. */
+VtStatus vt_recorder_add(VtRecorder *recorder, const VtRawFrame *frame, bool *fits, VtError *error);
+VtStatus vt_recorder_finish(VtRecorder *recorder, VtError *error);
+void vt_recorder_free(VtRecorder *recorder);
+
 /* ---- Byte sources ---- */
 
 typedef struct VtSource VtSource;
@@ -102,12 +146,15 @@ typedef struct VtSource VtSource;
  * from any thread, one at a time. */
 typedef int64_t (*VtReadCallback)(void *opaque, uint8_t *data, int64_t position, int64_t size);
 
-VtStatus vt_source_from_path(VtSource **source, const char *path, VtError *error);
+/* With a `size` other than 0, the rest of the file is ignored. */
+VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, VtError *error);
 /* `data` and `opaque` are borrowed for the source's life. */
 VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t size, VtError *error);
 VtStatus vt_source_from_callback(VtSource **source, VtReadCallback read, void *opaque, int64_t size,
                                  VtError *error);
 void vt_source_free(VtSource *source);
+/* A hash of the size, both ends and the middle. Saved indexes and the names of cached videos hold it. */
+VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error);
 
 /* ---- The index: immutable and reference counted, so any thread may use it ---- */
 
@@ -124,6 +171,7 @@ int32_t vt_index_keyframe_count(const VtIndex *index);
 int32_t vt_index_keyframe(const VtIndex *index, int32_t nth);
 /* "table", "scanned" or "counted": see the note "Building an index". */
 const char *vt_index_method(const VtIndex *index);
+uint64_t vt_index_fingerprint(const VtIndex *index);
 
 size_t vt_index_saved_size(const VtIndex *index);
 void vt_index_save(const VtIndex *index, uint8_t *data);
@@ -133,6 +181,16 @@ VtStatus vt_index_load(VtIndex **index, const uint8_t *data, size_t size, VtErro
  * they are cheaper to decode. Equal frames stay equal; distinct ones stay distinct and in order. */
 VtStatus vt_index_cheapen(const VtIndex *index, int64_t *frames, size_t count, int32_t first, int32_t last,
                           double tolerance_seconds, VtError *error);
+
+/* Requests that are best read in one pass. Costs count the packets to decode, before any are dropped. */
+typedef struct VtGroup {
+    int64_t first_row, distinct_frames, cost;
+} VtGroup;
+
+/* Splits `count` requests of `length` frames each, sorted by their earliest frame, as the note "Groups" says.
+ * `groups` and `costs_alone` have room for `count`. */
+VtStatus vt_index_group(const VtIndex *index, const int32_t *rows, size_t count, size_t length,
+                        VtGroup *groups, size_t *group_count, int64_t *costs_alone, VtError *error);
 
 /* ---- The decoder: threads may share one (calls take turns), and it survives a fork ---- */
 
@@ -169,18 +227,8 @@ typedef struct VtStats {
     int64_t seeks, frames_decoded, frames_converted, bytes_read;
 } VtStats;
 
-/* `clip_count` clips of `frames_per_clip` frames, written C-contiguously to `data`, which need not be
- * aligned. */
-typedef struct VtRequest {
-    int64_t *frames; /* in any order, with repeats; an entry is overwritten where a stand-in was used */
-    size_t clip_count, frames_per_clip;
-    const VtView *views; /* one for all clips, or one each; all of one output size */
-    size_t view_count;
-    VtOutputFormat format;
-    uint8_t *data;
-    bool data_is_fresh; /* its pages were never touched, which changes how they are best written */
-    bool more_follows;  /* the next request will go on from this one */
-} VtRequest;
+/* Whether the next request will go on from this one. */
+typedef enum VtSequel { VT_SEQUEL_UNKNOWN, VT_SEQUEL_FOLLOWS, VT_SEQUEL_NONE } VtSequel;
 
 /* Takes over `source`, even when it fails. */
 VtStatus vt_decoder_open(VtDecoder **decoder, VtSource *source, const VtDecoderOptions *options,
@@ -195,8 +243,12 @@ VtIndex *vt_decoder_index(const VtDecoder *decoder); /* borrowed */
 VtStats vt_decoder_stats(const VtDecoder *decoder);
 VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const VtInterrupt *interrupt,
                                  VtError *error);
-/* After a failure the request's memory holds anything, and the decoder works on. */
-VtStatus vt_decoder_read(VtDecoder *decoder, const VtRequest *request, const VtInterrupt *interrupt,
-                         VtError *error);
+/* `frames` has one for each slot, in any order and with repeats; an entry is overwritten where a stand-in was
+ * used. After a failure the batch's memory holds anything, and the decoder works on. */
+VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtSequel sequel,
+                         const VtInterrupt *interrupt, VtError *error);
+/* The same without converting. The caller frees each of `raw`, unless the call fails. */
+VtStatus vt_decoder_read_raw(VtDecoder *decoder, int64_t *frames, size_t count, VtRawFrame **raw,
+                             VtSequel sequel, const VtInterrupt *interrupt, VtError *error);
 
 #endif

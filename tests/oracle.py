@@ -1,6 +1,8 @@
 """What vidtensor must give, found without it: PyAV's straight decode, and a pixel's definition in float64."""
 
+import functools
 import itertools
+import os
 import zlib
 from typing import NamedTuple
 
@@ -105,6 +107,26 @@ def levels_apart(got, expected):
     assert got.shape == expected.shape
     top = np.iinfo(got.dtype).max if got.dtype.kind == "u" else 1
     return np.abs(got.astype(np.float64) / top - expected).max() * 255
+
+
+@functools.lru_cache(maxsize=16)
+def _pictures(path, modified):
+    return list(straight_decode(path))
+
+
+def clip_model(path, indices, geometry=lambda image: image):
+    """[frames, channels, height, width]"""
+    pictures = _pictures(path, os.stat(path).st_mtime_ns)
+    size = shown(pictures[0].planes[0], pictures[0].display).shape
+    return np.stack([model(pictures[i], geometry, first_size=size) for i in np.asarray(indices)])
+
+
+def following(geometry, size):
+    """The crop, resize and flip that a reported 2x3 map describes, as a `geometry` for `model`."""
+    (x_slope, _, x_offset), (_, y_slope, y_offset) = np.asarray(geometry)
+    left, right = sorted(round((x - x_offset) / x_slope) for x in (0, size[1]))
+    top, bottom = (round((y - y_offset) / y_slope) for y in (0, size[0]))
+    return lambda image: resize(image[:, top:bottom, left:right], size)[..., :: int(np.sign(x_slope))]
 
 
 def checksum(frame):

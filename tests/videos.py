@@ -27,6 +27,15 @@ def odd(name):
     return CLIPS / "odd" / name
 
 
+def damaged(name):
+    return CLIPS / "damaged" / name
+
+
+def open_files(suffixes=(".mp4", ".mkv", ".ts", ".avi")):
+    paths = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+    return [path for path in paths if path.endswith(suffixes)]
+
+
 def listed_clips():
     """pytest parameters (path, stream, frames, width, height)."""
     rows = {}

@@ -3,7 +3,7 @@
 import math
 import numbers
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -64,3 +64,18 @@ def vector(name: str, values: Any, kinds: str) -> NDArray[Any]:
     if array.ndim != 1:
         raise ValueError(f"{name} must have one dimension, not shape {array.shape}")
     return array
+
+
+def version(what: str, state: Any) -> None:
+    """For the pickles and states whose only format so far is 1."""
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise ValueError(f"{what} is not one that vidtensor saved: {state!r:.80}")
+    if state["version"] != 1:
+        raise ValueError(f"{what} was saved in format {state['version']}, by a later vidtensor; upgrade")
+
+
+def same_state(state: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
+    version("this state", state)
+    for name, value in identity.items():
+        if state.get(name) != value:
+            raise ValueError(f"this state is of another order: its {name} is {state.get(name)!r}, not {value!r}")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,9 @@ import numpy as np
 import vidtensor as vt
 from vidtensor import _preview, bench, samplers
 from vidtensor._options import LAYOUTS
+from vidtensor.data import FrameCache, IndexStore
+
+_VIDEO_SUFFIXES = "3gp avi flv h264 hevc ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
 
 
 def _probe(arguments: argparse.Namespace) -> None:
@@ -61,6 +65,54 @@ def _bench(arguments: argparse.Namespace) -> None:
         arguments.json.write_text(results.to_json())
 
 
+def _videos(names: Sequence[str]) -> list[str]:
+    """Files as they are given, and the videos within folders."""
+    found = []
+    for name in names:
+        if not os.path.isdir(name):
+            found.append(name)
+            continue
+        inside = [
+            path
+            for path in sorted(Path(name).rglob("*"))
+            if path.suffix.lower()[1:] in _VIDEO_SUFFIXES.split()
+            and not path.name.startswith(".")
+            and path.is_file()
+            and not FrameCache._holds(path)
+        ]
+        if not inside:
+            raise ValueError(f"{name} holds no videos")
+        found += map(str, inside)
+    return found
+
+
+def _report_stored(store: FrameCache | IndexStore, count: int, where: Path) -> None:
+    for message in store.bad_videos.values():
+        print(f"skipped: {message}", file=sys.stderr)
+    print(f"{where}: {count - len(store.bad_videos)} of {count} videos")
+
+
+def _cache(arguments: argparse.Namespace) -> None:
+    root: Path = arguments.output
+    videos = _videos(arguments.files)
+    cache = FrameCache.build(
+        videos,
+        root,
+        size=arguments.size and arguments.size.size,
+        format=arguments.format,
+        threads=arguments.threads,
+        on_bad_video=arguments.on_bad_video,
+        verify=arguments.verify,
+    )
+    _report_stored(cache, len(videos), root)
+
+
+def _index(arguments: argparse.Namespace) -> None:
+    videos = _videos(arguments.files)
+    store = IndexStore.build(videos, arguments.output, threads=arguments.threads, on_bad_video=arguments.on_bad_video)
+    _report_stored(store, len(videos), arguments.output)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="vidtensor", description=vt.__doc__)
     parser.add_argument("--version", action="version", version=f"vidtensor {vt.__version__}")
@@ -87,6 +139,22 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("--layout", default="NCHW", choices=LAYOUTS)
     sample.set_defaults(run=_sample)
 
+    many = argparse.ArgumentParser(add_help=False)
+    many.add_argument("files", nargs="+", metavar="PATH", help="videos, or folders to search for them")
+    many.add_argument("--threads", type=int, default=0, help="(default: every core)")
+    many.add_argument("--on-bad-video", choices=["raise", "skip"], default="raise", help="(default: raise)")
+
+    cache = commands.add_parser("cache", parents=[many], help="build a frame cache, or go on building it")
+    cache.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="the cache")
+    cache.add_argument("--size", type=_size, help="shortest edge, or HEIGHTxWIDTH (default: each video's own)")
+    cache.add_argument("--format", choices=["jpeg", "lossless"], default="jpeg", help="(default: jpeg)")
+    cache.add_argument("--verify", action="store_true", help="read the entries that exist, and rebuild damaged ones")
+    cache.set_defaults(run=_cache)
+
+    index = commands.add_parser("index", parents=[many], help="save the indexes of a data set")
+    index.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the index store")
+    index.set_defaults(run=_index)
+
     compare = commands.add_parser("bench", help="compare with the other readers that are installed")
     compare.add_argument("files", nargs="+", metavar="FILE")
     compare.add_argument("--peers", nargs="*", choices=bench.PEERS, default=bench.PEERS, help="(default: all)")
@@ -104,4 +172,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (vt.VidtensorError, OSError, ValueError, ImportError, MemoryError) as error:
         print(f"vidtensor: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0

@@ -81,8 +81,9 @@ class Options:
         transforms = () if given.get("transforms") is None else tuple(_flatten(given["transforms"]))
         self.given["transforms"] = transforms
         self._geometric = [transform for transform in transforms if isinstance(transform, _Geometric)]
-        self._random = any(transform._random for transform in self._geometric)
+        self.is_random = any(transform._random for transform in self._geometric)
         resizes = [transform for transform in self._geometric if transform._resizes]
+        self.resizes = bool(resizes)
         if len(resizes) > 1:
             raise ValueError(f"the transforms cannot fold into one pass: {resizes[0]} and {resizes[1]} both resize")
         self._scale, self._bias = self._fold_values([t for t in transforms if not isinstance(t, _Geometric)])
@@ -128,15 +129,25 @@ class Options:
             raise ValueError(f"{transforms} gives values too large for float32")
         return scale, bias
 
-    def views(self, size: tuple[int, int], clip_count: int, frame_count: int, seed: Seed) -> Views:
-        key, last = (*size, frame_count), self._last_views
+    def views(
+        self,
+        size: tuple[int, int],
+        clip_count: int,
+        frame_count: int,
+        seed: Seed,
+        copy_size: tuple[int, int] | None = None,
+    ) -> Views:
+        """With `copy_size`, the pixels will come from a copy of the source that was resized to that."""
+        key, last = (*size, frame_count, *(copy_size or ())), self._last_views
         if last is not None and last[0] == key:
             return last[1]
-        draw = draw_from(seed) if self._random else never
-        views = [View(*size, frame_count) for _ in range(clip_count if self._random else 1)]
+        draw = draw_from(seed) if self.is_random else never
+        views = [View(*size, frame_count) for _ in range(clip_count if self.is_random else 1)]
         for view in views:
             for transform in self._geometric:
                 transform._apply(view, draw)
+            if copy_size is not None:
+                view.read_from_copy(size, copy_size)
         fill = next((view.fill for view in views if view.fill), (0.0,))
         result = Views(
             b"".join(view.packed() for view in views),
@@ -144,7 +155,7 @@ class Options:
             views[0].size,
             tuple(level / 255 for level in self._three("fill", fill)),
         )
-        if not self._random:
+        if not self.is_random:
             self._last_views = key, result
         return result
 

@@ -14,7 +14,7 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*::)*[A-Za-z][A-Za-z0-9+.-]+://")
 class Source(NamedTuple):
     name: str  # for messages
     content: str | memoryview | Callable[[int, int], bytes]  # a path, the bytes, or read(position, size)
-    size: int
+    size: int  # a reader's; or how much of a file is the video, with 0 for all
     origin: Any  # what opens it again in another process
 
 
@@ -59,12 +59,12 @@ class _UrlReader:
             if len(data) == size:
                 return data
             if len(data) != self.size:
-                raise OSError(f"{_without_secrets(self._url)}: got {len(data)} bytes for a range of {size}")
+                raise OSError(f"{without_secrets(self._url)}: got {len(data)} bytes for a range of {size}")
             self._whole = data  # the server ignores ranges
         return self._whole[position : position + size]
 
 
-def _without_secrets(url: str) -> str:
+def without_secrets(url: str) -> str:
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
 
 
@@ -79,10 +79,16 @@ def _from_file(file: Any) -> Source:
     return Source(name, _FileReader(file), file.tell() if size is None else size, file)
 
 
+def is_url(source: Any) -> bool:
+    return isinstance(source, str) and bool(_URL.match(source)) and not os.path.exists(source)
+
+
 def resolve(source: Any) -> Source:
-    if isinstance(source, str) and _URL.match(source) and not os.path.exists(source):
+    if isinstance(source, Source):
+        return source
+    if is_url(source):
         reader = _UrlReader(source)
-        return Source(_without_secrets(source), reader, reader.size, source)
+        return Source(without_secrets(source), reader, reader.size, source)
     if isinstance(source, str | os.PathLike):
         path = os.fsdecode(source)
         return Source(path, path, 0, path if os.path.isabs(path) else os.path.join(os.getcwd(), path))

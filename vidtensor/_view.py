@@ -34,6 +34,12 @@ class Axis:
         self.kept_reversed = not self.kept_reversed
         self.output_start = self.output_size - self.output_start - self.kept_size
 
+    def shrink_source(self, size: int, new_size: int) -> None:
+        """After the resize: takes the nearest span of a copy of the source that has another size."""
+        start = min(round(self.source_start * new_size / size), new_size - 1)
+        end = max(round((self.source_start + self.source_size) * new_size / size), start + 1)
+        self.source_start, self.source_size = start, end - start
+
     def affine(self) -> tuple[float, float]:
         """The slope and offset that take a source coordinate to an output coordinate."""
         slope = self.scaled_size / self.source_size
@@ -65,6 +71,7 @@ class View:
         self.transposed = False
         self.interpolation = "bilinear"
         self.fill: tuple[float, ...] | None = None
+        self._copy_scale = 1.0, 1.0
 
     @property
     def size(self) -> tuple[int, int]:
@@ -93,11 +100,19 @@ class View:
         self.x, self.y = self.y, self.x
         self.transposed = not self.transposed
 
+    def read_from_copy(self, size: tuple[int, int], copy_size: tuple[int, int]) -> None:
+        """Once all transforms are applied: reads a resized copy of the source. Geometry stays the source's."""
+        down, across = (self.x, self.y) if self.transposed else (self.y, self.x)
+        down.shrink_source(size[0], copy_size[0])
+        across.shrink_source(size[1], copy_size[1])
+        self._copy_scale = copy_size[0] / size[0], copy_size[1] / size[1]
+
     def geometry(self) -> list[list[float]]:
         (x_slope, x_offset), (y_slope, y_offset) = self.x.affine(), self.y.affine()
+        down, across = self._copy_scale
         if self.transposed:
-            return [[0.0, x_slope, x_offset], [y_slope, 0.0, y_offset]]
-        return [[x_slope, 0.0, x_offset], [0.0, y_slope, y_offset]]
+            return [[0.0, x_slope * down, x_offset], [y_slope * across, 0.0, y_offset]]
+        return [[x_slope * across, 0.0, x_offset], [0.0, y_slope * down, y_offset]]
 
     def packed(self) -> bytes:
         return (

@@ -38,6 +38,12 @@ class Limits:
 _DEFAULT_LIMITS = Limits()
 
 
+class _Sequel:
+    """Whether the next request will go on from this one: VtSequel of the core."""
+
+    UNKNOWN, FOLLOWS, NONE = range(3)
+
+
 class DecoderStats(NamedTuple):
     """Running counts since the decoder was opened, the opening included."""
 
@@ -150,8 +156,7 @@ class VideoDecoder:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != 1:
-            raise ValueError(f"this decoder was pickled in format {state['version']}, by a later vidtensor; upgrade")
+        _checks.version("this decoder", state)
         VideoDecoder.__init__(
             self,
             state["source"],
@@ -175,7 +180,7 @@ class VideoDecoder:
         """Each frame's pixels in turn, in constant memory. To random transforms, the whole video is one clip."""
         views = self._options.views(self._size, 1, len(self), self._seed)
         for index in range(len(self)):
-            yield self._read(np.array(index), self._options, views, more_follows=True)
+            yield self._read(np.array(index), self._options, views, sequel=_Sequel.FOLLOWS)
 
     def get_frame_at(self, index: int, **options: Unpack[CallOptions]) -> Frame:
         indices = np.array(self._frame_number(index))
@@ -276,7 +281,7 @@ class VideoDecoder:
             )
 
     def _read(
-        self, indices: NDArray[np.int64], options: Options, views: Views, out: Any = None, more_follows: bool = False
+        self, indices: NDArray[np.int64], options: Options, views: Views, out: Any = None, sequel: int = _Sequel.UNKNOWN
     ) -> Any:
         """`indices` has no, one or two dimensions, and is updated where a stand-in was used."""
         shape = options.shape(indices.shape, views.size)
@@ -285,7 +290,7 @@ class VideoDecoder:
             self._check_bytes(options, shape)
         target = shape if out is None else _writable_view(out, shape, options.dtype)
         clips = indices if indices.ndim == 2 else indices.reshape(1, indices.size)
-        array = self._core.read(clips, views.packed, options.core_format(views), target, more_follows)
+        array = self._core.read(clips, views.packed, options.core_format(views), target, sequel)
         return options.wrap(array) if out is None else out
 
     def _read_with(self, indices: NDArray[np.int64], given: CallOptions) -> tuple[Any, NDArray[np.float64], Options]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from vidtensor import _checks
 from vidtensor._options import CallOptions
+from vidtensor._positions import POLICIES, apply_policy, regular_starts
 from vidtensor._random import Draw, draw_from, stream_from
 from vidtensor.decoder import VideoDecoder
 from vidtensor.frames import FrameBatch
@@ -34,7 +35,7 @@ def _check_decoder(decoder: Any) -> None:
 def _check_clip(decoder: VideoDecoder, num_frames_per_clip: int, policy: str) -> int:
     _check_decoder(decoder)
     length = _checks.integer("num_frames_per_clip", num_frames_per_clip, 1)
-    _checks.choice("policy", policy, ("repeat_last", "wrap", "error"))
+    _checks.choice("policy", policy, POLICIES)
     decoder._check_count(length)
     return length
 
@@ -49,21 +50,6 @@ def _draw(decoder: VideoDecoder, options: CallOptions) -> Draw:
     """For the clips' positions. Their transforms go on from the same stream."""
     options["seed"] = stream_from(decoder._seed_for(options))
     return draw_from(options["seed"])
-
-
-def _apply_policy(positions: NDArray[Any], end: float, policy: str) -> NDArray[Any]:
-    """Replaces the positions at or past `end`. Each clip's first is before it."""
-    if positions.max() < end:
-        return positions
-    if policy == "error":
-        raise ValueError(
-            "a clip reaches beyond the number of frames in the video; use a smaller sampling_range_end, "
-            "a shorter clip, or another policy"
-        )
-    steps, fitting = np.arange(positions.shape[1]), (positions < end).sum(axis=1, keepdims=True)
-    return np.take_along_axis(
-        positions, steps % fitting if policy == "wrap" else np.minimum(steps, fitting - 1), axis=1
-    )
 
 
 def _index_range(frame_count: int, offsets: NDArray[np.int64], start: int, end: int | None) -> tuple[int, int]:
@@ -110,7 +96,7 @@ def clips_at_random_indices(
     first, stop = _index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
     draw = _draw(decoder, options)
     starts = first + (draw(count) * (stop - first)).astype(np.int64)
-    return decoder._batch(_apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
+    return decoder._batch(apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
 
 
 def clips_at_regular_indices(
@@ -129,10 +115,8 @@ def clips_at_regular_indices(
     count = _check_num_clips(decoder, num_clips, length)
     offsets = _index_offsets(decoder, length, num_indices_between_frames)
     first, stop = _index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
-    # torch.linspace works inwards from both ends, and truncation makes the difference show.
-    steps, step = np.arange(count), (stop - 1 - first) / max(count - 1, 1)
-    starts = np.where(steps < max(count // 2, 1), first + step * steps, stop - 1 - step * steps[::-1]).astype(np.int64)
-    return decoder._batch(_apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
+    starts = regular_starts(first, stop, count)
+    return decoder._batch(apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
 
 
 def _time_offsets(decoder: VideoDecoder, length: int, spacing: float | None) -> NDArray[np.float64]:
@@ -162,7 +146,7 @@ def _time_range(
 
 
 def _played(decoder: VideoDecoder, times: NDArray[np.float64], policy: str) -> NDArray[np.int64]:
-    return decoder.index._played_at(_apply_policy(times, decoder.index._end, policy))
+    return decoder.index._played_at(apply_policy(times, decoder.index._end, policy))
 
 
 def clips_at_random_timestamps(

@@ -20,6 +20,16 @@ static bool axis_fits(const VtAxis *axis, int shown_size) {
            span_fits(axis->output_start, axis->kept_size, axis->output_size);
 }
 
+static VtAxis whole_axis(int size, int new_size) {
+    return (VtAxis){
+        .source_size = size, .scaled_size = new_size, .kept_size = new_size, .output_size = new_size};
+}
+
+VtView vt_view_whole(int width, int height, int new_width, int new_height, VtInterpolation interpolation) {
+    return (VtView){whole_axis(width, new_width), whole_axis(height, new_height), false,
+                    (int32_t)interpolation};
+}
+
 VtStatus vt_view_check(const VtView *view, int shown_width, int shown_height, VtError *error) {
     if (axis_fits(&view->x, view->transposed ? shown_height : shown_width) &&
         axis_fits(&view->y, view->transposed ? shown_width : shown_height) && view->interpolation >= 0 &&

@@ -49,6 +49,9 @@ typedef struct VtTarget {
 
 } VtTarget;
 
+/* A whole picture, resized. */
+VtView vt_view_whole(int width, int height, int new_width, int new_height, VtInterpolation interpolation);
+
 /* Checks that a view lies within a shown picture of this size. */
 VtStatus vt_view_check(const VtView *view, int shown_width, int shown_height, VtError *error);
 

@@ -55,9 +55,28 @@ static void report(Shift *shift, VtStatus status, const VtError *error) {
 static VtStatus write_frame(Worker *worker, size_t nth, const AVFrame *frame, VtError *error) {
     const Shift *shift = worker->shift;
     const VtWanted *wanted = shift->order->wanted;
-    return vt_writer_write(&worker->lane->writer, shift->crew->stream, shift->order->request, frame,
-                           wanted->slots + wanted->first_slot[nth],
-                           wanted->first_slot[nth + 1] - wanted->first_slot[nth], &worker->interrupt, error);
+    VtWriter *writer = &worker->lane->writer;
+    VtRawFrame raw = vt_raw_frame_of(frame, shift->crew->stream);
+    writer->frames_converted = 0;
+    VtStatus status =
+        vt_writer_write(writer, &raw, shift->order->batch, wanted->slots + wanted->first_slot[nth],
+                        wanted->first_slot[nth + 1] - wanted->first_slot[nth], &worker->interrupt, error);
+    shift->crew->stream->frames_converted += writer->frames_converted;
+    return status;
+}
+
+/* A frame is delivered again when its run is retried. */
+static VtStatus keep_frame(const Shift *shift, size_t nth, const AVFrame *frame, VtError *error) {
+    const VtWanted *wanted = shift->order->wanted;
+    VtRawFrame raw = vt_raw_frame_of(frame, shift->crew->stream);
+    for (size_t s = wanted->first_slot[nth]; s < wanted->first_slot[nth + 1]; s++) {
+        VtRawFrame **kept = &shift->order->raw[wanted->slots[s]];
+        vt_raw_frame_free(*kept);
+        *kept = vt_raw_frame_clone(&raw);
+        if (!*kept)
+            return vt_fail_memory(error);
+    }
+    return VT_OK;
 }
 
 static bool hand_off(Shift *shift, size_t nth, const AVFrame *frame) {
@@ -76,7 +95,9 @@ static VtStatus deliver(void *opaque, size_t nth, const AVFrame *frame, VtError 
     Shift *shift = worker->shift;
     if (shift->order->info)
         vt_frame_describe(shift->order->info, frame, shift->crew->stream);
-    if (!shift->order->request || (shift->lanes > 1 && hand_off(shift, nth, frame)))
+    if (shift->order->raw)
+        return keep_frame(shift, nth, frame, error);
+    if (!shift->order->batch || (shift->lanes > 1 && hand_off(shift, nth, frame)))
         return VT_OK;
     return write_frame(worker, nth, frame, error);
 }
@@ -168,7 +189,7 @@ static void share_out_threads(Shift *shift) {
     /* One lane converts about as fast as three threads decode. */
     int spare = threads - shift->decoding_lanes;
     int converters =
-        shift->order->request && total > 1
+        shift->order->batch && total > 1
             ? (int)((int64_t)spare * VT_MIN((int64_t)shift->order->wanted->count, total) / (4 * total))
             : 0;
     shift->codec_threads = VT_MIN((threads - converters) / shift->decoding_lanes, VT_MAX_CODEC_THREADS);
@@ -260,11 +281,13 @@ VtStatus vt_crew_decode(VtCrew *crew, const VtOrder *order, const VtInterrupt *i
         return vt_fail_memory(error);
     /* A request that could have gone on from the last one is taken for a reader moving forwards. */
     vt_schedule(crew->index, crew->last_stop, wanted->frames, 1, shift.runs);
-    shift.more_follows = order->request && (order->request->more_follows || shift.runs[0].resumes);
+    shift.more_follows =
+        order->sequel == VT_SEQUEL_FOLLOWS || (order->sequel == VT_SEQUEL_UNKNOWN && shift.runs[0].resumes);
     VtPosition position = crew->lane_count ? crew->lanes[0]->cursor.position : (VtPosition){0};
     shift.run_count = vt_schedule(crew->index, position, wanted->frames, wanted->count, shift.runs);
-    crew->last_stop = (VtPosition){order->request != NULL, shift.runs[shift.run_count - 1].last_packet + 1,
-                                   wanted->frames[wanted->count - 1]};
+    crew->last_stop =
+        (VtPosition){order->sequel != VT_SEQUEL_NONE, shift.runs[shift.run_count - 1].last_packet + 1,
+                     wanted->frames[wanted->count - 1]};
     share_out_threads(&shift);
     VtStatus status = run_shift(&shift, interrupt, error);
     free(shift.runs);

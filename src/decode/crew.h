@@ -27,12 +27,14 @@ typedef struct VtCrew {
     VtPosition last_stop; /* where the last call ended, even if its cursor could not stay there */
 } VtCrew;
 
-/* What to do with the frames: write them for `request`, or describe them in `info`, or with neither, only
- * learn whether they are sound. */
+/* What to do with the frames: write them to `batch`, keep them in `raw`, describe them in `info`, or with
+ * none of these, only learn whether they are sound. */
 typedef struct VtOrder {
     const VtWanted *wanted;
     uint8_t *outcomes; /* a VtOutcome for each, pending to begin */
-    const VtRequest *request;
+    const VtBatch *batch;
+    VtRawFrame **raw; /* one for each slot, NULL to begin */
+    VtSequel sequel;
     VtPictureInfo *info;
 } VtOrder;
 

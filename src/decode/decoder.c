@@ -133,8 +133,9 @@ static VtStatus survey_interval(VtDecoder *decoder, int32_t frame, const VtInter
     for (size_t i = 0; i < wanted.count; i++)
         wanted.frames[i] = first + (int32_t)i;
     uint8_t *outcomes = memset(decoder->soundness + first, VT_OUTCOME_PENDING, wanted.count);
-    VtStatus status =
-        vt_crew_decode(&decoder->crew, &(VtOrder){.wanted = &wanted, .outcomes = outcomes}, interrupt, error);
+    VtStatus status = vt_crew_decode(
+        &decoder->crew, &(VtOrder){.wanted = &wanted, .outcomes = outcomes, .sequel = VT_SEQUEL_NONE},
+        interrupt, error);
     if (status != VT_OK)
         memset(outcomes, VT_OUTCOME_PENDING, wanted.count);
     vt_wanted_clear(&wanted);
@@ -227,39 +228,41 @@ VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const 
     *info = decoder->picture;
     VtStatus status = info->pixel_format
                           ? VT_OK
-                          : decode_frames(decoder, (VtOrder){.info = info}, &first, 1, interrupt, error);
+                          : decode_frames(decoder, (VtOrder){.info = info, .sequel = VT_SEQUEL_NONE}, &first,
+                                          1, interrupt, error);
     if (status == VT_OK)
         decoder->picture = *info;
     vt_turn_give(&decoder->turn);
     return status;
 }
 
-static VtStatus check_request(const VtDecoder *decoder, const VtRequest *request, VtError *error) {
-    const VtOutputFormat *format = &request->format;
-    if ((unsigned)format->dtype >= VT_DTYPE_COUNT || (unsigned)format->layout >= VT_LAYOUT_COUNT ||
-        (unsigned)format->color >= VT_COLOR_COUNT)
-        return vt_fail(error, VT_ERROR_ARGUMENT, "unknown dtype, layout or colour order");
-    if (request->view_count == 0 || (request->view_count != 1 && request->view_count != request->clip_count))
-        return vt_fail(error, VT_ERROR_ARGUMENT, "a request needs one view, or one for each clip");
-    for (size_t i = 0; i < request->view_count; i++) {
-        const VtView *view = &request->views[i];
-        VT_TRY(vt_view_check(view, decoder->stream.info.width, decoder->stream.info.height, error));
-        if (view->x.output_size != request->views[0].x.output_size ||
-            view->y.output_size != request->views[0].y.output_size)
-            return vt_fail(error, VT_ERROR_ARGUMENT, "the clips of a request must have one output size");
-    }
-    for (size_t i = 0; i < request->clip_count * request->frames_per_clip; i++)
-        if (request->frames[i] < 0 || request->frames[i] >= decoder->index->header.frame_count)
-            return vt_fail(error, VT_ERROR_ARGUMENT, "there is no frame %" PRId64, request->frames[i]);
-    return VT_OK;
+static VtStatus read_frames(VtDecoder *decoder, VtOrder order, int64_t *frames, size_t count,
+                            const VtInterrupt *interrupt, VtError *error) {
+    for (size_t i = 0; i < count; i++)
+        if (frames[i] < 0 || frames[i] >= decoder->index->header.frame_count)
+            return vt_fail(error, VT_ERROR_ARGUMENT, "there is no frame %" PRId64, frames[i]);
+    VT_TRY(take_turn(decoder, interrupt, error));
+    VtStatus status = decode_frames(decoder, order, frames, count, interrupt, error);
+    vt_turn_give(&decoder->turn);
+    return status;
 }
 
-VtStatus vt_decoder_read(VtDecoder *decoder, const VtRequest *request, const VtInterrupt *interrupt,
-                         VtError *error) {
-    VT_TRY(check_request(decoder, request, error));
-    VT_TRY(take_turn(decoder, interrupt, error));
-    VtStatus status = decode_frames(decoder, (VtOrder){.request = request}, request->frames,
-                                    request->clip_count * request->frames_per_clip, interrupt, error);
-    vt_turn_give(&decoder->turn);
+VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtSequel sequel,
+                         const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(vt_batch_check(batch, decoder->stream.info.width, decoder->stream.info.height, error));
+    return read_frames(decoder, (VtOrder){.batch = batch, .sequel = sequel}, frames,
+                       batch->clip_count * batch->frames_per_clip, interrupt, error);
+}
+
+VtStatus vt_decoder_read_raw(VtDecoder *decoder, int64_t *frames, size_t count, VtRawFrame **raw,
+                             VtSequel sequel, const VtInterrupt *interrupt, VtError *error) {
+    for (size_t i = 0; i < count; i++)
+        raw[i] = NULL;
+    VtStatus status =
+        read_frames(decoder, (VtOrder){.raw = raw, .sequel = sequel}, frames, count, interrupt, error);
+    for (size_t i = 0; i < count && status != VT_OK; i++) {
+        vt_raw_frame_free(raw[i]);
+        raw[i] = NULL;
+    }
     return status;
 }

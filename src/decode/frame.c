@@ -136,14 +136,33 @@ static VtStatus unpack(VtUnpacker *unpacker, const AVFrame *frame, const AVPixFm
     return VT_OK;
 }
 
-VtStatus vt_frame_to_picture(VtPicture *picture, const AVFrame *frame, const VtStream *stream,
-                             VtUnpacker *unpacker, VtError *error) {
+VtRawFrame *vt_raw_frame_clone(const VtRawFrame *raw) {
+    VtRawFrame *clone = malloc(sizeof *clone);
+    if (!clone)
+        return NULL;
+    *clone = *raw;
+    clone->frame = av_frame_clone(raw->frame);
+    if (clone->frame)
+        return clone;
+    free(clone);
+    return NULL;
+}
+
+void vt_raw_frame_free(VtRawFrame *raw) {
+    if (raw)
+        av_frame_free((AVFrame **)&raw->frame);
+    free(raw);
+}
+
+VtStatus vt_frame_to_picture(VtPicture *picture, const VtRawFrame *raw, VtUnpacker *unpacker,
+                             VtError *error) {
+    const AVFrame *frame = raw->frame;
     const AVPixFmtDescriptor *layout = av_pix_fmt_desc_get(frame->format);
     *picture = (VtPicture){.format = {.width = frame->width,
                                       .height = frame->height,
-                                      .shown_width = stream->info.width,
-                                      .shown_height = stream->info.height,
-                                      .orientation = stream->orientation,
+                                      .shown_width = raw->shown_width,
+                                      .shown_height = raw->shown_height,
+                                      .orientation = raw->orientation,
                                       .model = (int32_t)model_of(frame, layout),
                                       .full_range = is_full_range(frame, layout)}};
     if (!is_readable(layout)) {

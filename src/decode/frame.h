@@ -19,9 +19,22 @@ typedef struct VtUnpacker {
     AVFrame *unpacked;
 } VtUnpacker;
 
+/* A frame, and how it is shown. Only one from vt_raw_frame_clone owns its AVFrame. */
+struct VtRawFrame {
+    const AVFrame *frame;
+    int shown_width, shown_height;
+    VtOrientation orientation;
+};
+
+static inline VtRawFrame vt_raw_frame_of(const AVFrame *frame, const VtStream *stream) {
+    return (VtRawFrame){frame, stream->info.width, stream->info.height, stream->orientation};
+}
+
+/* Shares the pixels. NULL when out of memory. */
+VtRawFrame *vt_raw_frame_clone(const VtRawFrame *raw);
+
 /* The picture borrows from the frame or the unpacker. */
-VtStatus vt_frame_to_picture(VtPicture *picture, const AVFrame *frame, const VtStream *stream,
-                             VtUnpacker *unpacker, VtError *error);
+VtStatus vt_frame_to_picture(VtPicture *picture, const VtRawFrame *raw, VtUnpacker *unpacker, VtError *error);
 void vt_unpacker_clear(VtUnpacker *unpacker);
 
 #endif

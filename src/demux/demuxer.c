@@ -69,17 +69,9 @@ static VtStatus take_failure(const VtDemuxer *demuxer, VtError *error) {
 
 /* ---- Opening ---- */
 
-/* A format context has no log_level_offset, but its class can name any int to serve as one. We lend it a
- * field that only muxers read. */
-static AVClass quiet_class;
-
 static VtContainer *mp4;
 
-static void set_up(void) {
-    mp4 = av_find_input_format("mov");
-    quiet_class = *avformat_get_class();
-    quiet_class.log_level_offset_offset = offsetof(AVFormatContext, audio_preload);
-}
+static void set_up(void) { mp4 = av_find_input_format("mov"); }
 
 static VtStatus allocate(VtDemuxer *demuxer, VtError *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -89,11 +81,9 @@ static VtStatus allocate(VtDemuxer *demuxer, VtError *error) {
         demuxer->io = avio_alloc_context(buffer, IO_BUFFER_SIZE, 0, demuxer, read_bytes, NULL, seek_bytes);
     if (!demuxer->io)
         av_free(buffer);
-    AVFormatContext *format = demuxer->format = avformat_alloc_context();
+    AVFormatContext *format = demuxer->format = vt_quiet_format();
     if (!demuxer->io || !format)
         return vt_fail_memory(error);
-    format->av_class = &quiet_class;
-    format->audio_preload = vt_log_level_offset();
     format->pb = demuxer->io;
     format->flags |= AVFMT_FLAG_CUSTOM_IO;
     format->io_open = refuse_to_open;

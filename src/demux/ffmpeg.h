@@ -61,11 +61,29 @@ static inline void vt_set_frame_allocator(AVCodecContext *context,
 #endif
 }
 
+#if LIBAVFORMAT_VERSION_MAJOR >= 61
+typedef const uint8_t VtWrittenByte;
+#else
+typedef uint8_t VtWrittenByte;
+#endif
+
+/* The JPEG encoder knows full range by the format's name before FFmpeg 5, and by the tag since. */
+static inline enum AVPixelFormat vt_jpeg_format(bool subsampled) {
+#if LIBAVCODEC_VERSION_MAJOR >= 59
+    return subsampled ? AV_PIX_FMT_YUV420P : AV_PIX_FMT_YUV444P;
+#else
+    return subsampled ? AV_PIX_FMT_YUVJ420P : AV_PIX_FMT_YUVJ444P;
+#endif
+}
+
 /* FFmpeg's log level and callback belong to the whole process, so each context of ours has this added to the
  * level of its messages instead. It is 0 when VIDTENSOR_FFMPEG_LOG is set. */
 int vt_log_level_offset(void);
 
 /* A silenced context that holds a stream's parameters, for a decoder or a parser. NULL when out of memory. */
 AVCodecContext *vt_quiet_context(const AVCodec *codec, const AVCodecParameters *parameters);
+
+/* A silenced context for a demuxer or a muxer. NULL when out of memory. */
+AVFormatContext *vt_quiet_format(void);
 
 #endif

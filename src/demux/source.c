@@ -34,7 +34,7 @@ static VtStatus source_new(VtSource **source, int64_t size, VtError *error) {
     return VT_OK;
 }
 
-VtStatus vt_source_from_path(VtSource **source, const char *path, VtError *error) {
+VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, VtError *error) {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
@@ -48,7 +48,7 @@ VtStatus vt_source_from_path(VtSource **source, const char *path, VtError *error
     else if (!S_ISREG(facts.st_mode))
         status = vt_fail(error, VT_ERROR_OPEN, "it is not a regular file; read a pipe into bytes first");
     else
-        status = source_new(source, facts.st_size, error);
+        status = source_new(source, size > 0 ? VT_MIN(size, facts.st_size) : facts.st_size, error);
     if (status == VT_OK) {
         fcntl(descriptor, F_SETFL, 0);
         (*source)->descriptor = descriptor;

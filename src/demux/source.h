@@ -15,9 +15,6 @@ void vt_source_recover(VtSource *source);
 VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64_t size, int64_t *got,
                         VtError *error);
 
-/* A hash of the size, both ends and the middle: enough to tell two files apart without reading them. */
-VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error);
-
 /* One thread's read-ahead. A callback may cost a network request, so its reads are merged; others go straight
  * through. Zero but for `source` to begin. */
 typedef struct VtWindow {

@@ -34,6 +34,8 @@ double vt_index_end_seconds(const VtIndex *index) { return index->header.end_sec
 int32_t vt_index_keyframe_count(const VtIndex *index) { return index->header.keyframe_count; }
 int32_t vt_index_keyframe(const VtIndex *index, int32_t nth) { return index->keyframes[nth].first_frame; }
 
+uint64_t vt_index_fingerprint(const VtIndex *index) { return index->header.fingerprint; }
+
 const char *vt_index_method(const VtIndex *index) {
     static const char *const names[] = {"table", "scanned", "counted"};
     return names[index->header.method];

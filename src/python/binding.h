@@ -23,6 +23,47 @@ typedef struct VtModuleState {
 /* Raises what vidtensor.errors makes of a failure, and returns NULL. `name` names the source, or is None. */
 PyObject *vt_py_raise(const VtError *error, PyObject *name);
 
+/* ---- call.c ---- */
+
+typedef struct VtPyException {
+    PyObject *type, *value, *traceback;
+} VtPyException;
+
+/* Moves the raised exception into `kept`, unless that holds one already. */
+void vt_py_keep_exception(VtPyException *kept);
+void vt_py_drop_exception(VtPyException *kept);
+
+typedef struct VtPyCall {
+    PyThreadState *thread;
+    double next_check;
+    VtPyException signalled;
+    VtInterrupt interrupt;
+    VtError error;
+} VtPyCall;
+
+/* Between these two the GIL is released. False with an exception set. `callback_failure` may be NULL. */
+void vt_py_begin_call(VtPyCall *call);
+bool vt_py_end_call(VtPyCall *call, VtStatus status, PyObject *name, VtPyException *callback_failure);
+
+/* ---- source.c ---- */
+
+/* Zero to begin. It must outlive the VtSource that is opened from it. */
+typedef struct VtPySource {
+    PyObject *path_bytes;
+    const char *path;
+    Py_buffer memory;      /* if `memory.obj` is set */
+    PyObject *reader;      /* reader(position, size) -> bytes */
+    VtPyException failure; /* the reader's, kept for the thread that made the call */
+    long long size;
+} VtPySource;
+
+/* `content` is a path as str, a reader of `size` bytes, or a buffer. */
+bool vt_py_source_init(VtPySource *self, PyObject *content, long long size);
+/* Needs no GIL. */
+VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error);
+void vt_py_source_clear(VtPySource *self);
+PyObject *vt_py_fingerprint(PyObject *module, PyObject *arguments);
+
 /* ---- array.c ---- */
 
 /* NumPy has no bfloat16: it travels as uint16. */
@@ -51,9 +92,21 @@ extern PyType_Spec vt_py_index_spec;
 /* Retains `index`. */
 PyObject *vt_py_index_wrap(PyTypeObject *type, VtIndex *index);
 
-/* ---- decoder.c ---- */
+/* ---- writer.c ---- */
 
-extern PyType_Spec vt_py_decoder_spec;
+/* Completes a batch whose counts are set, and returns its array. `views` is packed VtViews, which it borrows;
+ * `target` is the shape of a new array, or an array to fill. */
+PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format, PyObject *target);
+/* Borrowed from `bytes`; NULL with an exception if it holds no whole number of views. */
+const VtView *vt_py_views(PyObject *bytes, size_t *count);
+/* Takes over `frame` if it succeeds. */
+PyObject *vt_py_raw_frame_wrap(VtRawFrame *frame);
+/* Borrowed; NULL with an exception for any other object. */
+const VtRawFrame *vt_py_raw_frame(PyObject *object);
+
+/* ---- The types of decoder.c, writer.c and recorder.c ---- */
+
+extern PyType_Spec vt_py_decoder_spec, vt_py_writer_spec, vt_py_recorder_spec;
 
 static inline void vt_py_free_instance(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);

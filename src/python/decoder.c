@@ -1,151 +1,51 @@
 /* _core.Decoder. Every call into the core runs without the GIL. */
 #include "python/binding.h"
 
-#include <time.h>
-
-#include "base/buffer.h"
-
-/* Taking the GIL can mean waiting for another thread's turn to end, so it is done seldom. */
-#define SECONDS_BETWEEN_SIGNAL_CHECKS 0.2
-
-typedef struct Exception {
-    PyObject *type, *value, *traceback;
-} Exception;
+#include "base/util.h"
 
 typedef struct Decoder {
     PyObject_HEAD VtDecoder *decoder;
     PyObject *name;
-    Py_buffer memory;         /* the source, if `memory.obj` is set */
-    PyObject *reader;         /* or this: reader(position, size) -> bytes */
-    Exception reader_failure; /* kept for the thread that made the call */
+    VtPySource source;
 } Decoder;
 
 /* ---- Calling the core ---- */
 
-typedef struct Call {
-    PyThreadState *thread;
-    double next_check;
-    Exception signalled;
-    VtInterrupt interrupt;
-    VtError error;
-} Call;
-
-static void keep_first_exception(Exception *kept) {
-    if (kept->type)
-        PyErr_Clear();
-    else
-        PyErr_Fetch(&kept->type, &kept->value, &kept->traceback);
-}
-
-static void drop_exception(Exception *kept) {
-    Py_CLEAR(kept->type);
-    Py_CLEAR(kept->value);
-    Py_CLEAR(kept->traceback);
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static bool check_signals(void *opaque) {
-    Call *call = opaque;
-    if (!call->signalled.type && now() >= call->next_check) {
-        PyEval_RestoreThread(call->thread);
-        if (PyErr_CheckSignals() < 0)
-            keep_first_exception(&call->signalled);
-        call->thread = PyEval_SaveThread();
-        call->next_check = now() + SECONDS_BETWEEN_SIGNAL_CHECKS;
-    }
-    return call->signalled.type != NULL;
-}
-
-static void begin_call(Call *call) {
-    call->next_check = now() + SECONDS_BETWEEN_SIGNAL_CHECKS;
-    call->signalled = (Exception){0};
-    call->interrupt = (VtInterrupt){check_signals, call};
-    call->thread = PyEval_SaveThread();
-}
-
-/* False with an exception set. */
-static bool end_call(Call *call, Decoder *self, VtStatus status) {
-    PyEval_RestoreThread(call->thread);
-    if (status == VT_OK && !call->signalled.type)
-        return true;
-    Exception *kept = call->signalled.type ? &call->signalled : &self->reader_failure;
-    Exception raised = *kept;
-    *kept = (Exception){0};
-    drop_exception(&self->reader_failure);
-    if (raised.type)
-        PyErr_Restore(raised.type, raised.value, raised.traceback);
-    else
-        vt_py_raise(&call->error, self->name);
-    return false;
-}
-
-static int64_t call_reader(void *opaque, uint8_t *data, int64_t position, int64_t size) {
-    Decoder *self = opaque;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *bytes = PyObject_CallFunction(self->reader, "LL", (long long)position, (long long)size);
-    char *read;
-    Py_ssize_t count = -1;
-    if (bytes && PyBytes_AsStringAndSize(bytes, &read, &count) == 0) {
-        count = count < size ? count : (Py_ssize_t)size;
-        memcpy(data, read, (size_t)count);
-    } else {
-        keep_first_exception(&self->reader_failure);
-    }
-    Py_XDECREF(bytes);
-    PyGILState_Release(gil);
-    return count;
+static bool end_call(VtPyCall *call, Decoder *self, VtStatus status) {
+    return vt_py_end_call(call, status, self->name, &self->source.failure);
 }
 
 /* ---- Life ---- */
-
-static void release_source(Decoder *self) {
-    if (self->memory.obj)
-        PyBuffer_Release(&self->memory);
-    Py_CLEAR(self->reader);
-}
 
 static void dealloc(PyObject *object) {
     Decoder *self = (Decoder *)object;
     PyObject_GC_UnTrack(self);
     vt_decoder_free(self->decoder);
-    release_source(self);
-    drop_exception(&self->reader_failure);
+    vt_py_source_clear(&self->source);
+    vt_py_drop_exception(&self->source.failure);
     Py_XDECREF(self->name);
     vt_py_free_instance(object);
 }
 
 static int traverse(PyObject *object, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(object));
-    Py_VISIT(((Decoder *)object)->reader);
+    Py_VISIT(((Decoder *)object)->source.reader);
     return 0;
 }
 
-static bool open_decoder(Decoder *self, PyObject *path, long long size, const VtDecoderOptions *options) {
-    const char *path_bytes = path ? PyBytes_AsString(path) : NULL;
-    VtSource *source = NULL;
-    VtStatus status;
-    Call call;
-    begin_call(&call);
-    if (path_bytes)
-        status = vt_source_from_path(&source, path_bytes, &call.error);
-    else if (self->reader)
-        status = vt_source_from_callback(&source, call_reader, self, size, &call.error);
-    else
-        status = vt_source_from_memory(&source, self->memory.buf, self->memory.len, &call.error);
+static bool open_decoder(Decoder *self, const VtDecoderOptions *options) {
+    VtSource *source;
+    VtPyCall call;
+    vt_py_begin_call(&call);
+    VtStatus status = vt_py_source_open(&self->source, &source, &call.error);
     if (status == VT_OK)
         status = vt_decoder_open(&self->decoder, source, options, &call.interrupt, &call.error);
     return end_call(&call, self, status);
 }
 
-/* Decoder(source, size, name, stream_index, threads, nearest_on_error, max_pixels, max_frames, index), where
- * `source` is a path as str, a reader of `size` bytes, or a buffer. */
+/* Decoder(source, size, name, stream_index, threads, nearest_on_error, max_pixels, max_frames, index) */
 static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
-    PyObject *source, *name, *index, *path = NULL;
+    PyObject *source, *name, *index;
     long long size, max_pixels, max_frames;
     int stream_index, threads, nearest;
     if (!PyArg_ParseTuple(arguments, "OLUiipLLO", &source, &size, &name, &stream_index, &threads, &nearest,
@@ -157,22 +57,13 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
     if (!self)
         return NULL;
     self->name = Py_NewRef(name);
-    bool ready = true;
-    if (PyUnicode_Check(source))
-        ready = PyUnicode_FSConverter(source, (void *)&path);
-    else if (PyCallable_Check(source))
-        self->reader = Py_NewRef(source);
-    else
-        ready = PyObject_GetBuffer(source, &self->memory, PyBUF_SIMPLE) == 0;
     VtDecoderOptions options = {stream_index, threads,
                                 nearest,      max_pixels,
                                 max_frames,   index == Py_None ? NULL : ((VtPyIndex *)index)->index};
-    bool opened = ready && open_decoder(self, path, size, &options);
-    Py_XDECREF(path);
-    if (opened)
+    if (vt_py_source_init(&self->source, source, size) && open_decoder(self, &options))
         return (PyObject *)self;
-    Exception failure = {0};
-    keep_first_exception(&failure);
+    VtPyException failure = {0};
+    vt_py_keep_exception(&failure);
     Py_DECREF(self);
     PyErr_Restore(failure.type, failure.value, failure.traceback);
     return NULL;
@@ -180,11 +71,11 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
 
 static PyObject *close_decoder(PyObject *object, PyObject *Py_UNUSED(ignored)) {
     Decoder *self = (Decoder *)object;
-    Call call;
-    begin_call(&call);
+    VtPyCall call;
+    vt_py_begin_call(&call);
     if (!end_call(&call, self, vt_decoder_close(self->decoder, &call.interrupt, &call.error)))
         return NULL;
-    release_source(self);
+    vt_py_source_clear(&self->source);
     Py_RETURN_NONE;
 }
 
@@ -214,8 +105,8 @@ static PyObject *get_info(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 static PyObject *get_picture_info(PyObject *object, PyObject *Py_UNUSED(ignored)) {
     Decoder *self = (Decoder *)object;
     VtPictureInfo info;
-    Call call;
-    begin_call(&call);
+    VtPyCall call;
+    vt_py_begin_call(&call);
     if (!end_call(&call, self, vt_decoder_picture_info(self->decoder, &info, &call.interrupt, &call.error)))
         return NULL;
     return Py_BuildValue("{sz sz sz sz sz sz si s(ii)}", "pixel_format", info.pixel_format, "color_space",
@@ -233,64 +124,63 @@ static PyObject *get_stats(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 /* ---- Reading ---- */
 
-static bool has_room_for(PyArrayObject *out, const VtRequest *request) {
-    size_t factors[] = {request->clip_count, request->frames_per_clip,
-                        (size_t)vt_color_channels(request->format.color),
-                        (uint32_t)request->views[0].x.output_size, (uint32_t)request->views[0].y.output_size};
-    size_t size = vt_dtype_size(request->format.dtype);
-    for (size_t i = 0; i < sizeof factors / sizeof *factors; i++)
-        if (__builtin_mul_overflow(size, factors[i], &size))
-            return false;
-    return PyArray_IS_C_CONTIGUOUS(out) && PyArray_ISWRITEABLE(out) && size == (size_t)PyArray_NBYTES(out);
-}
-
-/* read(frames, views, format, target, more_follows) -> array. `frames` is [clips, frames] and learns of
- * stand-ins; `views` is packed VtViews; `target` is the shape of a new array, or an array to fill. */
+/* read(frames, views, format, target, sequel) -> array. `frames` is [clips, frames] and learns of stand-ins.
+ */
 static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
     PyArrayObject *frames;
-    PyObject *target;
-    const char *views;
-    Py_ssize_t views_size;
-    int dtype, layout, color, more_follows;
-    VtOutputFormat format;
-    double *scale = format.scale, *bias = format.bias, *fill = format.fill;
-    if (!PyArg_ParseTuple(arguments, "O!y#(iii(ddd)(ddd)(ddd))Op", &PyArray_Type, &frames, &views,
-                          &views_size, &dtype, &layout, &color, scale, scale + 1, scale + 2, bias, bias + 1,
-                          bias + 2, fill, fill + 1, fill + 2, &target, &more_follows))
+    PyObject *views, *format, *target;
+    int sequel;
+    if (!PyArg_ParseTuple(arguments, "O!OOOi", &PyArray_Type, &frames, &views, &format, &target, &sequel))
         return NULL;
-    format.dtype = (VtDtype)dtype;
-    format.layout = (VtLayout)layout;
-    format.color = (VtColor)color;
     int64_t *numbers = vt_py_frame_numbers(frames);
     if (!numbers)
         return NULL;
-    if (PyArray_NDIM(frames) != 2 || views_size == 0 || (size_t)views_size % sizeof(VtView) ||
-        (uintptr_t)views % _Alignof(VtView))
+    if (PyArray_NDIM(frames) != 2)
         return PyErr_Format(PyExc_ValueError, "malformed request");
-    VtBuffer *buffer = NULL;
-    PyObject *out = PyArray_Check(target) ? Py_NewRef(target) : vt_py_array_new(target, dtype, &buffer);
+    VtBatch batch = {(size_t)PyArray_DIM(frames, 0), (size_t)PyArray_DIM(frames, 1)};
+    PyObject *out = vt_py_batch_prepare(&batch, views, format, target);
     if (!out)
         return NULL;
-    VtRequest request = {.frames = numbers,
-                         .clip_count = (size_t)PyArray_DIM(frames, 0),
-                         .frames_per_clip = (size_t)PyArray_DIM(frames, 1),
-                         .views = (const VtView *)views,
-                         .view_count = (size_t)views_size / sizeof(VtView),
-                         .format = format,
-                         .data = PyArray_DATA((PyArrayObject *)out),
-                         .data_is_fresh = buffer && vt_buffer_is_fresh(buffer),
-                         .more_follows = more_follows};
-    if (has_room_for((PyArrayObject *)out, &request)) {
-        Call call;
-        begin_call(&call);
-        if (end_call(&call, self, vt_decoder_read(self->decoder, &request, &call.interrupt, &call.error)))
-            return out;
-    } else {
-        PyErr_SetString(PyExc_ValueError, "the output does not fit the request");
+    VtPyCall call;
+    vt_py_begin_call(&call);
+    if (!end_call(
+            &call, self,
+            vt_decoder_read(self->decoder, numbers, &batch, (VtSequel)sequel, &call.interrupt, &call.error)))
+        Py_CLEAR(out);
+    return out;
+}
+
+/* read_raw(frames, sequel) -> a list of raw frames */
+static PyObject *read_raw(PyObject *object, PyObject *arguments) {
+    Decoder *self = (Decoder *)object;
+    PyArrayObject *frames;
+    int sequel;
+    if (!PyArg_ParseTuple(arguments, "O!i", &PyArray_Type, &frames, &sequel))
+        return NULL;
+    int64_t *numbers = vt_py_frame_numbers(frames);
+    if (!numbers)
+        return NULL;
+    Py_ssize_t count = PyArray_SIZE(frames);
+    VtRawFrame **raw = (VtRawFrame **)vt_array_new((size_t)count, sizeof *raw);
+    if (!raw)
+        return PyErr_NoMemory();
+    VtPyCall call;
+    vt_py_begin_call(&call);
+    VtStatus status = vt_decoder_read_raw(self->decoder, numbers, (size_t)count, raw, (VtSequel)sequel,
+                                          &call.interrupt, &call.error);
+    PyObject *list = end_call(&call, self, status) ? PyList_New(count) : NULL;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *wrapped = list ? vt_py_raw_frame_wrap(raw[i]) : NULL;
+        if (wrapped) {
+            PyList_SetItem(list, i, wrapped);
+        } else {
+            vt_raw_frame_free(raw[i]);
+            Py_CLEAR(list);
+        }
     }
-    Py_DECREF(out);
-    return NULL;
+    free((void *)raw);
+    return list;
 }
 
 static PyMethodDef methods[] = {
@@ -301,6 +191,7 @@ static PyMethodDef methods[] = {
     {"picture_info", get_picture_info, METH_NOARGS, NULL},
     {"stats", get_stats, METH_NOARGS, NULL},
     {"read", read_frames, METH_VARARGS, NULL},
+    {"read_raw", read_raw, METH_VARARGS, NULL},
     {NULL},
 };
 

@@ -85,7 +85,37 @@ static PyObject *cheapen(PyObject *self, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *fingerprint(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromUnsignedLongLong(vt_index_fingerprint(index_of(self)));
+}
+
+/* group(rows) -> (groups, costs_alone), where `groups` has the columns of VtGroup */
+static PyObject *group(PyObject *self, PyObject *given) {
+    PyArrayObject *rows = (PyArrayObject *)PyArray_FROMANY(given, NPY_INT32, 2, 2, NPY_ARRAY_IN_ARRAY);
+    if (!rows)
+        return NULL;
+    npy_intp shape[] = {PyArray_DIM(rows, 0), sizeof(VtGroup) / sizeof(int64_t)};
+    PyObject *groups = PyArray_SimpleNew(2, shape, NPY_INT64), *result = NULL;
+    PyObject *alone = groups ? PyArray_SimpleNew(1, shape, NPY_INT64) : NULL;
+    if (alone) {
+        size_t count;
+        VtPyCall call;
+        vt_py_begin_call(&call);
+        VtStatus status = vt_index_group(index_of(self), PyArray_DATA(rows), (size_t)shape[0],
+                                         (size_t)PyArray_DIM(rows, 1), PyArray_DATA((PyArrayObject *)groups),
+                                         &count, PyArray_DATA((PyArrayObject *)alone), &call.error);
+        if (vt_py_end_call(&call, status, Py_None, NULL))
+            result = Py_BuildValue("NO", PySequence_GetSlice(groups, 0, (Py_ssize_t)count), alone);
+    }
+    Py_XDECREF(alone);
+    Py_XDECREF(groups);
+    Py_DECREF(rows);
+    return result;
+}
+
 static PyMethodDef methods[] = {
+    {"fingerprint", fingerprint, METH_NOARGS, NULL},
+    {"group", group, METH_O, NULL},
     {"load", load, METH_O | METH_CLASS, NULL},
     {"save", save, METH_NOARGS, NULL},
     {"pts_seconds", pts_seconds, METH_NOARGS, NULL},

@@ -45,6 +45,7 @@ static PyMethodDef functions[] = {
      "simd_level()\n--\n\nThe instruction set in use: 'scalar', 'neon', 'avx2' or 'avx512'."},
     {"ffmpeg_version", ffmpeg_version, METH_NOARGS, "ffmpeg_version()\n--\n\nThe version of FFmpeg in use."},
     {"cpu_count", cpu_count, METH_NOARGS, NULL},
+    {"fingerprint", vt_py_fingerprint, METH_VARARGS, NULL},
     {"empty", vt_py_empty, METH_VARARGS, NULL},
     {"owns", vt_py_owns, METH_O, NULL},
     {"to_dlpack", vt_py_to_dlpack, METH_VARARGS, NULL},
@@ -59,9 +60,13 @@ static int execute(PyObject *module) {
     state->index_type = (PyTypeObject *)PyType_FromModuleAndSpec(module, &vt_py_index_spec, NULL);
     if (!state->index_type || PyModule_AddType(module, state->index_type) < 0)
         return -1;
-    PyObject *decoder_type = PyType_FromModuleAndSpec(module, &vt_py_decoder_spec, NULL);
-    int result = decoder_type ? PyModule_AddType(module, (PyTypeObject *)decoder_type) : -1;
-    Py_XDECREF(decoder_type);
+    PyType_Spec *specs[] = {&vt_py_decoder_spec, &vt_py_writer_spec, &vt_py_recorder_spec, NULL};
+    int result = 0;
+    for (PyType_Spec **spec = specs; *spec && result == 0; spec++) {
+        PyObject *type = PyType_FromModuleAndSpec(module, *spec, NULL);
+        result = type ? PyModule_AddType(module, (PyTypeObject *)type) : -1;
+        Py_XDECREF(type);
+    }
     return result;
 }
 

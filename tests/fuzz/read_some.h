@@ -32,9 +32,9 @@ static inline void read_some(const uint8_t *data, size_t size, VtIndex *index, u
         frames[3] = frames[3] < count ? frames[3] : count - 1;
         if (choice & 8)
             vt_index_cheapen(vt_decoder_index(decoder), frames, FRAMES, 0, count - 1, 0.2, &error);
-        VtRequest request = {
-            frames + (turn ? 3 : 0), 1, turn ? 1 : FRAMES, &view, 1, {VT_UINT8}, out, false, choice & 16};
-        vt_decoder_read(decoder, &request, NULL, &error);
+        VtBatch batch = {1, turn ? 1 : FRAMES, &view, 1, {VT_UINT8}, out};
+        vt_decoder_read(decoder, frames + (turn ? 3 : 0), &batch,
+                        choice & 16 ? VT_SEQUEL_FOLLOWS : VT_SEQUEL_UNKNOWN, NULL, &error);
     }
     VtPictureInfo picture;
     if (choice & 32)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import vidtensor as vt
+from vidtensor._progress import Progress
 from vidtensor.bench._contenders import Contender
 from vidtensor.bench._job import Job
 from vidtensor.bench._results import Measurement, Results
@@ -111,19 +112,7 @@ class _Referee:
         return float(np.mean(distances))
 
 
-class _Progress:
-    def __init__(self, total: int, shown: bool) -> None:
-        self._total, self._done, self._shown = total, 0, shown
-
-    def advance(self, label: str) -> None:
-        self._done += 1
-        if self._shown:
-            bar = "#" * (30 * self._done // self._total)
-            end = "\n" if self._done == self._total else ""
-            print(f"\r[{bar:30}] {self._done}/{self._total} {label:40.40}", end=end, file=sys.stderr, flush=True)
-
-
-def _run_job(job: Job, workers: list[_Worker], rounds: int, progress: _Progress) -> list[Measurement]:
+def _run_job(job: Job, workers: list[_Worker], rounds: int, progress: Progress) -> list[Measurement]:
     referee = _Referee(job)
     entries = [(worker, Measurement(job.name, worker.name, job.result_bytes)) for worker in workers]
     with ExitStack() as stack:
@@ -158,8 +147,9 @@ def _machine() -> str:
 
 def race(jobs: Sequence[Job], contenders: Sequence[Contender], rounds: int, show_progress: bool) -> Results:
     """The first contender is the one that the others are held against."""
-    progress = _Progress(len(jobs) * (rounds + 1), show_progress)
+    progress = Progress(len(jobs) * (rounds + 1), show_progress)
     with ExitStack() as stack:
+        stack.callback(progress.close)
         workers = []
         for contender in contenders:
             workers.append(_Worker(contender))

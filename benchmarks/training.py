@@ -1,0 +1,155 @@
+"""Feeding a training run: read plans, the frame cache and the loaders, against torchcodec."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from clips import Clips
+from torch.utils.data import DataLoader
+from torchcodec.decoders import VideoDecoder as TorchcodecDecoder
+from torchcodec.samplers import clips_at_random_indices
+from torchvision.transforms import v2
+from turns import Finding, medians_ms
+
+import vidtensor as vt
+from vidtensor.bench._job import MEAN, STD
+from vidtensor.data import FrameCache, ReadPlan
+from vidtensor.torch import ClipDataset, ClipLoader
+
+CLIP = {"num_frames_per_clip": 16, "num_indices_between_frames": 4}
+EPOCH_CLIPS, BATCH_SIZE, CORES = 128, 8, 2
+
+
+def _random_frames(clips: Clips, rounds: int) -> Iterator[Finding]:
+    """Every side opens the file, uses one thread, and gives each frame as uint8 in memory of its own."""
+    path = clips["cups_384_1100.mp4"]
+    frames = np.random.default_rng(0).choice(1100, 300, replace=False)
+
+    def torchcodec() -> dict[int, Any]:
+        decoder = TorchcodecDecoder(path, num_ffmpeg_threads=1)
+        return {request: decoder[frame].numpy() for request, frame in enumerate(frames.tolist())}
+
+    def singly() -> dict[int, Any]:
+        decoder = vt.VideoDecoder(path)
+        return {request: decoder[frame] for request, frame in enumerate(frames.tolist())}
+
+    def planned(**arguments: Any) -> dict[int, Any]:
+        return {sample.request: sample.data[0] for sample in ReadPlan([path], [0] * 300, frames).iterate(**arguments)}
+
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {
+            name: FrameCache.build([path], Path(folder, name), format=name, progress=False)
+            for name in ("jpeg", "lossless")
+        }
+        sides = {
+            "vidtensor one at a time": (singly, "-"),
+            "plan": (planned, "at least 30"),
+            "JPEG cache, random order": (partial(planned, cache=caches["jpeg"], order="random"), "at least 60"),
+            "lossless cache, random order": (partial(planned, cache=caches["lossless"], order="random"), "-"),
+        }
+        expected, exact = torchcodec(), planned()
+        for name, (read, _) in sides.items():
+            got = read()
+            if max(np.abs(got[request] - frame.astype(int)).mean() for request, frame in expected.items()) > 3:
+                raise SystemExit(f"{name} gives other frames than torchcodec")
+        theirs, *ours = medians_ms([torchcodec, *(read for read, _ in sides.values())], rounds)
+        for (name, (_, target)), time in zip(sides.items(), ours, strict=True):
+            yield Finding(f"300 random frames: torchcodec / {name}", theirs, time, "ms", target)
+        for name, cache in caches.items():
+            size = sum(entry.stat().st_size for entry in cache.root.iterdir())
+            yield Finding(f"size: {name} cache / video", size / 1e6, path.stat().st_size / 1e6, "MB", "-")
+        errors = [
+            np.abs(frame - exact[request].astype(int)).mean()
+            for request, frame in planned(cache=caches["jpeg"]).items()
+        ]
+        yield Finding("JPEG cache: mean error / one level", float(np.mean(errors)), 1, "levels", "-")
+
+
+class TorchcodecClips(torch.utils.data.Dataset[torch.Tensor]):
+    """It resizes in uint8 before it normalises, which is torchvision's fastest order."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._transform = v2.Compose(
+            [v2.Resize((224, 224)), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
+        )
+
+    def __len__(self) -> int:
+        return EPOCH_CLIPS
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        decoder = TorchcodecDecoder(self._path, num_ffmpeg_threads=1, seek_mode="approximate")
+        return self._transform(clips_at_random_indices(decoder, **CLIP).data[0])
+
+
+def _epoch(clips: Clips, rounds: int) -> Iterator[Finding]:
+    """Workers are persistent, so that starting them is not timed. Each epoch has new clips."""
+    path = clips["cups_256.mp4"]
+
+    def ours(**arguments: Any) -> ClipDataset:
+        transforms = [vt.Resize((224, 224)), vt.Normalize(MEAN, STD)]
+        return ClipDataset([path] * EPOCH_CLIPS, **CLIP, transforms=transforms, dtype="float32", **arguments)
+
+    def stock(dataset: Any) -> DataLoader[Any]:
+        return DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=CORES, persistent_workers=True)
+
+    def run(loader: Any, epochs: Iterator[int]) -> None:
+        if isinstance(loader.dataset, ClipDataset):
+            loader.dataset.set_epoch(next(epochs))
+        shapes = [(batch["video"] if isinstance(batch, dict) else batch).shape for batch in loader]
+        assert shapes == [(BATCH_SIZE, 16, 3, 224, 224)] * (EPOCH_CLIPS // BATCH_SIZE)
+
+    with tempfile.TemporaryDirectory() as folder:
+        cache = FrameCache.build([path], folder, size=(224, 224), progress=False)
+        sides = {
+            "ClipLoader": (ClipLoader(ours(), BATCH_SIZE, threads=CORES, shuffle=True), "at least 1.5"),
+            "ClipDataset in a DataLoader": (stock(ours()), "-"),
+            "ClipLoader with a JPEG cache": (
+                ClipLoader(ours(cache=cache), BATCH_SIZE, threads=CORES, shuffle=True),
+                "-",
+            ),
+        }
+        loaders: Iterable[Any] = [stock(TorchcodecClips(path)), *(loader for loader, _ in sides.values())]
+        theirs, *times = medians_ms([partial(run, loader, iter(range(99))) for loader in loaders], rounds)
+    for (name, (_, target)), time in zip(sides.items(), times, strict=True):
+        yield Finding(f"an epoch of {EPOCH_CLIPS} clips: torchcodec DataLoader / {name}", theirs, time, "ms", target)
+
+
+FIRST_SAMPLE = """
+import json, re, sys, time, numpy as np, vidtensor.data
+peak = lambda: int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
+path, frame_count, length = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+rng = np.random.default_rng(0)
+video_ids, frames = rng.integers(100, size=10**6), rng.integers(frame_count, size=10**6)
+before, start = peak(), time.perf_counter()
+plan = vidtensor.data.ReadPlan([path] * 100, video_ids, frames, num_frames_per_clip=length)
+next(plan.iterate(shard=7, num_shards=8) if sys.argv[4:] else plan.iterate())
+print(json.dumps([time.perf_counter() - start, (peak() - before) / 1e6]))
+"""
+
+
+def _first_sample(clips: Clips, rounds: int) -> Iterator[Finding]:
+    """Each in a new process, from the caller's arrays to the first sample."""
+    cases = {
+        "frames": ("cups_384_1100.mp4", 1100, 1),
+        "16-frame clips, one shard of 8": ("cups_384_1100.mp4", 1100, 16, "sharded"),
+        "frames of 20-minute videos": ("20min.mp4", 36000, 1),
+    }
+    for name, (file, *arguments) in cases.items():
+        command = [sys.executable, "-P", "-c", FIRST_SAMPLE, clips[file], *map(str, arguments)]
+        runs = [json.loads(subprocess.run(command, capture_output=True, check=True).stdout) for _ in range(rounds)]
+        seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
+        yield Finding(f"a million {name}: first sample / limit", seconds, 1, "s", "under 1")
+        yield Finding(f"a million {name}: added peak memory / limit", megabytes, 100, "MB", "under 1")
+
+
+def measure(clips: Clips, rounds: int) -> list[Finding]:
+    return [finding for part in (_first_sample, _random_frames, _epoch) for finding in part(clips, rounds)]

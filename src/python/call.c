@@ -1,0 +1,61 @@
+/* Calling the core without the GIL, yet within reach of Ctrl-C. */
+#include "python/binding.h"
+
+#include <time.h>
+
+/* Taking the GIL can mean waiting for another thread's turn to end, so it is done seldom. */
+#define SECONDS_BETWEEN_SIGNAL_CHECKS 0.2
+
+void vt_py_keep_exception(VtPyException *kept) {
+    if (kept->type)
+        PyErr_Clear();
+    else
+        PyErr_Fetch(&kept->type, &kept->value, &kept->traceback);
+}
+
+void vt_py_drop_exception(VtPyException *kept) {
+    Py_CLEAR(kept->type);
+    Py_CLEAR(kept->value);
+    Py_CLEAR(kept->traceback);
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static bool check_signals(void *opaque) {
+    VtPyCall *call = opaque;
+    if (!call->signalled.type && now() >= call->next_check) {
+        PyEval_RestoreThread(call->thread);
+        if (PyErr_CheckSignals() < 0)
+            vt_py_keep_exception(&call->signalled);
+        call->thread = PyEval_SaveThread();
+        call->next_check = now() + SECONDS_BETWEEN_SIGNAL_CHECKS;
+    }
+    return call->signalled.type != NULL;
+}
+
+void vt_py_begin_call(VtPyCall *call) {
+    call->next_check = now() + SECONDS_BETWEEN_SIGNAL_CHECKS;
+    call->signalled = (VtPyException){0};
+    call->interrupt = (VtInterrupt){check_signals, call};
+    call->thread = PyEval_SaveThread();
+}
+
+bool vt_py_end_call(VtPyCall *call, VtStatus status, PyObject *name, VtPyException *callback_failure) {
+    PyEval_RestoreThread(call->thread);
+    if (status == VT_OK && !call->signalled.type)
+        return true;
+    VtPyException *kept = call->signalled.type || !callback_failure ? &call->signalled : callback_failure;
+    VtPyException raised = *kept;
+    *kept = (VtPyException){0};
+    if (callback_failure)
+        vt_py_drop_exception(callback_failure);
+    if (raised.type)
+        PyErr_Restore(raised.type, raised.value, raised.traceback);
+    else
+        vt_py_raise(&call->error, name);
+    return false;
+}

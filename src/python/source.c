@@ -1,0 +1,69 @@
+/* Byte sources over Python objects. */
+#include "python/binding.h"
+
+static int64_t call_reader(void *opaque, uint8_t *data, int64_t position, int64_t size) {
+    VtPySource *self = opaque;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *bytes = PyObject_CallFunction(self->reader, "LL", (long long)position, (long long)size);
+    char *read;
+    Py_ssize_t count = -1;
+    if (bytes && PyBytes_AsStringAndSize(bytes, &read, &count) == 0) {
+        count = count < size ? count : (Py_ssize_t)size;
+        memcpy(data, read, (size_t)count);
+    } else {
+        vt_py_keep_exception(&self->failure);
+    }
+    Py_XDECREF(bytes);
+    PyGILState_Release(gil);
+    return count;
+}
+
+bool vt_py_source_init(VtPySource *self, PyObject *content, long long size) {
+    self->size = size;
+    if (PyUnicode_Check(content)) {
+        if (PyUnicode_FSConverter(content, (void *)&self->path_bytes))
+            self->path = PyBytes_AsString(self->path_bytes);
+        return self->path != NULL;
+    }
+    if (!PyCallable_Check(content))
+        return PyObject_GetBuffer(content, &self->memory, PyBUF_SIMPLE) == 0;
+    self->reader = Py_NewRef(content);
+    return true;
+}
+
+VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error) {
+    *source = NULL;
+    if (self->path)
+        return vt_source_from_path(source, self->path, self->size, error);
+    if (self->reader)
+        return vt_source_from_callback(source, call_reader, self, self->size, error);
+    return vt_source_from_memory(source, self->memory.buf, self->memory.len, error);
+}
+
+void vt_py_source_clear(VtPySource *self) {
+    if (self->memory.obj)
+        PyBuffer_Release(&self->memory);
+    Py_CLEAR(self->reader);
+    Py_CLEAR(self->path_bytes);
+}
+
+/* fingerprint(content, size, name) */
+PyObject *vt_py_fingerprint(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *content, *name;
+    long long size;
+    VtPySource self = {0};
+    if (!PyArg_ParseTuple(arguments, "OLU", &content, &size, &name) ||
+        !vt_py_source_init(&self, content, size))
+        return NULL;
+    VtSource *source;
+    uint64_t fingerprint = 0;
+    VtPyCall call;
+    vt_py_begin_call(&call);
+    VtStatus status = vt_py_source_open(&self, &source, &call.error);
+    if (status == VT_OK)
+        status = vt_source_fingerprint(source, &fingerprint, &call.error);
+    vt_source_free(source);
+    bool succeeded = vt_py_end_call(&call, status, name, &self.failure);
+    vt_py_source_clear(&self);
+    return succeeded ? PyLong_FromUnsignedLongLong(fingerprint) : NULL;
+}

@@ -1,0 +1,261 @@
+"""The frame cache: its pixels, and all the ways that an entry can be unfit."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from videos import BASE, damaged, encode, odd, open_files, run_python
+
+import vidtensor as vt
+from vidtensor.data import FrameCache, ReadPlan
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+FRAMES = [0, 1, 14, 31, 59]
+KINDS = "base.mp4 bt709_pc.mp4 bt709_tv.mp4 bt709_pc_444.webm hlg10.mp4 odd.webm rot90.mp4 rot_flip.mp4 res_change.ts"
+
+
+def build(videos, root="cache", **arguments):
+    return FrameCache.build(videos, root, progress=False, **arguments)
+
+
+def read(video, cache, frames=FRAMES, **options):
+    return next(ReadPlan([video], [0], [frames]).iterate(cache=cache, **options))
+
+
+def entries(root="cache"):
+    return sorted(Path(root).glob("*.mkv"))
+
+
+def smooth(name="smooth.mp4", options="-colorspace bt709 -color_range tv"):
+    """Moving colours without the saturated edges that JPEG rings at."""
+    return encode(name, f"-vf gblur=sigma=3 -crf 10 {options}", "-f lavfi -i testsrc2=s=160x120:r=30:d=2")
+
+
+@pytest.mark.parametrize("name", KINDS.split())
+@pytest.mark.parametrize("size", [None, 48, (31, 45)])
+def test_a_lossless_cache_gives_the_same_bytes(name, size):
+    cache, decoder = build([odd(name)], format="lossless", size=size), vt.VideoDecoder(odd(name))
+    frames, resize = [*FRAMES, len(decoder) - 1], [vt.Resize(size)] if size else []
+    dtype = "uint16" if name == "hlg10.mp4" else "uint8"
+    got, expected = (
+        read(odd(name), cache, frames, dtype=dtype),
+        decoder.get_frames_at(frames, transforms=resize, dtype=dtype),
+    )
+    assert (got.data == expected.data).all() and np.allclose(got.geometry, expected.geometry)
+    model = oracle.clip_model(odd(name), frames, lambda image: oracle.resize(image, got.data.shape[2:]))
+    assert oracle.levels_apart(got.data, model) <= 0.6
+
+
+@pytest.mark.parametrize("size", [None, 60])
+@pytest.mark.parametrize("options", ["-colorspace bt709 -color_range tv", "-pix_fmt yuv444p10le", "-pix_fmt yuvj420p"])
+def test_a_jpeg_cache_gives_the_right_frames_in_the_right_colours(size, options):
+    video = smooth(options=options)
+    got = read(video, build([video], size=size), range(60)).data.astype(float)
+    model = 255 * oracle.clip_model(video, range(60), lambda image: oracle.resize(image, got.shape[2:]))
+    assert np.abs(got - model).mean() < 1.5 and np.abs((got - model).mean(axis=(0, 2, 3))).max() < 0.6
+    assert [np.abs(model - frame).mean(axis=(1, 2, 3)).argmin() for frame in got] == list(range(60))
+
+
+@pytest.mark.parametrize("format", ["jpeg", "lossless"])
+def test_an_entry_is_one_ordinary_video_of_keyframes(format):
+    cache = build([BASE, odd("three_frames.mp4")], format=format)
+    assert len(list(Path("cache").iterdir())) == 3 and BASE in cache and odd("vfr.mp4") not in cache
+    pictures = list(oracle.straight_decode(entries()[0]))
+    assert len(pictures) == len(vt.VideoDecoder(entries()[0]).index.keyframe_indices) == 60
+    assert oracle.levels_apart(read(BASE, cache, [33]).data[0], oracle.model(pictures[33])) <= 1.6
+
+
+@pytest.mark.parametrize("turn", [[], [vt.Rotate(90)]])
+def test_transforms_and_geometry_refer_to_the_video(turn):
+    video = smooth()
+    cache = build([video], size=(60, 40), format="lossless")
+    transforms = [*turn, vt.Crop(20, 40, 80, 60), vt.Resize((20, 15)), vt.HorizontalFlip()]
+    cached, direct = read(video, cache, transforms=transforms), read(video, None, transforms=transforms)
+    assert np.allclose(cached.geometry, direct.geometry) and np.abs(cached.data - direct.data.astype(int)).mean() < 4
+
+
+def test_a_missing_entry_gets_the_size_of_the_cache_too():
+    cache = build([BASE], size=60, format="lossless")
+    with pytest.warns(RuntimeWarning, match="no entry"):
+        direct = read(odd("moov_last.mp4"), cache, transforms=[vt.RandomCrop(50)])
+    cached = read(BASE, cache, transforms=[vt.RandomCrop(50)])
+    assert (cached.data == direct.data).all() and (cached.geometry == direct.geometry).all()
+
+
+def flip_bit(path, at):
+    data = bytearray(path.read_bytes())
+    data[at] ^= 4
+    path.write_bytes(data)
+
+
+def change_unsampled_bytes(video):
+    """The same size, ends and middle."""
+    flip_bit(video, video.read_bytes().index(b"mdat") + 5000)
+
+
+UNFIT = {
+    "deleted": lambda entry, video: entry.unlink(),
+    "emptied": lambda entry, video: os.truncate(entry, 0),
+    "halved": lambda entry, video: os.truncate(entry, entry.stat().st_size // 2),
+    "a byte short": lambda entry, video: os.truncate(entry, entry.stat().st_size - 1),
+    "header": lambda entry, video: flip_bit(entry, 1),
+    "a frame": lambda entry, video: flip_bit(entry, entry.stat().st_size // 3),
+    "facts": lambda entry, video: flip_bit(entry, -100),
+    "later version": lambda entry, video: flip_bit(entry, -12),
+    "manifest": lambda entry, video: os.truncate("cache/cache.json", 9),
+    "another video": lambda entry, video: shutil.copy(odd("rot90.mp4"), video),
+    "edited video": lambda entry, video: change_unsampled_bytes(video),
+}
+
+
+@pytest.mark.parametrize("harm", UNFIT)
+def test_an_unfit_entry_falls_back_with_one_warning_and_is_mended(harm):
+    video = Path(shutil.copy(encode("made.mov", "-c:v rawvideo -pix_fmt uyvy422"), "video.mp4"))
+    build([video], format="lossless")
+    UNFIT[harm](entries()[0], video)
+    plan, cache, decoder = ReadPlan([video], [0] * 60, range(60)), FrameCache("cache"), vt.VideoDecoder(video)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        samples = [sample for epoch in range(2) for sample in plan.iterate(epoch=epoch, cache=cache)]
+    assert len(caught) == 1 and "video.mp4" in str(caught[0].message)
+    assert len(samples) == 120 and all((sample.data == decoder[sample.request]).all() for sample in samples)
+    mended = build([video], format="lossless", verify="verify=True" in str(caught[0].message))
+    assert (read(video, mended, range(60)).data == decoder[:]).all() and len(entries()) == 1
+
+
+def test_building_again_keeps_what_is_current():
+    def inodes():
+        return [entry.stat().st_ino for entry in entries()]
+
+    build([BASE])
+    before = inodes()
+    build([BASE, odd("vfr.mp4"), BASE], verify=True)
+    assert inodes()[:1] == before and len(entries()) == 2
+    cache = build([BASE], size=30)
+    assert read(BASE, cache).data.shape == (5, 3, 30, 40) and odd("vfr.mp4") not in cache
+
+
+def test_videos_and_cache_may_move(monkeypatch):
+    os.mkdir("old")
+    build([shutil.copy(BASE, "old")], "old/cache", format="lossless")
+    os.rename("old", "new")
+    os.utime("new/base.mp4", (0, 0))
+    assert (read("new/base.mp4", "new/cache").data == read(BASE, None).data).all()
+    cache = build(["new/base.mp4"], "new/cache", format="lossless")
+    monkeypatch.setattr("hashlib.file_digest", None)  # it now knows the file again without reading it
+    assert (read("new/base.mp4", cache).data == read(BASE, None).data).all()
+
+
+def test_videos_that_differ_only_where_they_are_not_sampled_get_their_own_entries():
+    videos = [Path(folder, "video.mp4") for folder in "ab"]
+    for video in videos:
+        video.parent.mkdir()
+        shutil.copy(encode("made.mov", "-c:v rawvideo -pix_fmt uyvy422"), video)
+    change_unsampled_bytes(videos[1])
+    for video in videos:
+        os.utime(video, (0, 0))
+    cache = build(videos, format="lossless", threads=2)
+    got = [read(video, cache, range(60)).data for video in videos]
+    assert (got[0] != got[1]).any() and all((got[i] == vt.VideoDecoder(videos[i])[:]).all() for i in (0, 1))
+
+
+def test_bytes_and_urls_are_cached_too():
+    videos = [BASE.read_bytes(), f"file://{odd('rot90.mp4')}"]
+    cache = build(videos, format="lossless")
+    assert all((read(video, cache).data == read(video, None).data).all() for video in videos)
+
+
+def test_open_files_stay_bounded():
+    videos = [BASE, odd("vfr.mp4"), odd("plain.ts")]
+    plan, cache = ReadPlan(videos, np.arange(60) % 3, range(60)), build(videos, size=16)
+    before = set(open_files())
+    seen = [set(open_files()) - before for _ in plan.iterate(cache=cache, order="random", max_open=2)]
+    assert max(map(len, seen)) == 2 and set.union(*seen) == {str(entry.resolve()) for entry in entries()}
+
+
+def test_bad_videos():
+    videos = [BASE, damaged("cut_tail.mp4"), "missing.mp4"]
+    with pytest.raises(vt.DecodeError, match=r"cut_tail\.mp4"):
+        build(videos[:2], threads=1)
+    cache = build(videos, on_bad_video="skip")
+    assert [Path(name).name for name in cache.bad_videos] == ["cut_tail.mp4", "missing.mp4"]
+    assert [video in cache for video in videos] == [True, False, False] and len(os.listdir("cache")) == 2
+
+
+@pytest.mark.parametrize("short_by", [1, 3000, 200_000])
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_kill_or_a_full_disk_leaves_nothing_that_reads_as_valid(short_by, killed):
+    """A limit on the size of files fails a write, or kills the process, at an exact byte."""
+    build([BASE], "whole", format="lossless")
+    code = f"""if True:
+        import resource, signal, vidtensor.data
+        signal.signal(signal.SIGXFSZ, signal.{"SIG_DFL" if killed else "SIG_IGN"})
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, [{entries("whole")[0].stat().st_size - short_by}] * 2)
+        videos = [{str(odd("three_frames.mp4"))!r}, {str(BASE)!r}]
+        vidtensor.data.FrameCache.build(videos, "cache", format="lossless", threads=1, on_bad_video="skip")
+    """
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (
+        result.returncode < 0 if killed else f"[Errno {errno.EFBIG}]" in result.stderr and "cache/base" in result.stderr
+    )
+    assert BASE not in FrameCache("cache") and odd("three_frames.mp4") in FrameCache("cache")
+    assert len(os.listdir("cache")) == 2 + killed
+    assert (read(BASE, build([BASE], format="lossless")).data == read(BASE, None).data).all()
+    assert len(os.listdir("cache")) == 3
+
+
+def test_ctrl_c_ends_a_build_and_leaves_no_part():
+    code = """
+        import signal, threading, vidtensor.data, vidtensor._progress
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        main, raised, join = threading.get_ident(), threading.Event(), threading.Thread.join
+        threading.Thread.join = lambda *arguments: (raised.set(), join(*arguments))
+        def advance(self, label, amount):
+            if amount > 0 and not raised.is_set():
+                signal.pthread_kill(main, signal.SIGINT)
+                raised.wait()
+        vidtensor._progress.Progress.advance = advance
+        try:
+            vidtensor.data.FrameCache.build([sys.argv[1]], "cache", threads=1)
+        except KeyboardInterrupt:
+            print(os.listdir("cache"))
+    """
+    assert run_python(code, BASE).stdout.strip() == "['cache.json']"
+
+
+def test_bad_arguments():
+    with pytest.raises(FileNotFoundError):
+        FrameCache("missing")
+    for arguments in ({"format": "png"}, {"size": 0}, {"on_bad_video": "replace"}):
+        with pytest.raises(ValueError, match=next(iter(arguments))):
+            build([BASE], **arguments)
+    assert not os.listdir()
+    Path("cache.json").write_text('{"mine": 1}')
+    with pytest.raises(ValueError, match="would be overwritten"):
+        build([BASE], ".")
+    Path("cache.json").write_text('{"kind": "vidtensor frame cache", "version": 2}')
+    with pytest.raises(ValueError, match="later vidtensor"):
+        FrameCache(".")
+
+
+def test_the_commands():
+    def command(*arguments):
+        return subprocess.run([sys.executable, "-m", "vidtensor", *arguments], capture_output=True, text=True)
+
+    os.makedirs("set/a")
+    for video in (BASE, damaged("empty.mp4"), damaged("audio_cover.m4a")):
+        shutil.copy(video, "set/a")
+    failed = command("cache", "set", "-o", "set/cache")
+    assert failed.returncode == 1 and "empty.mp4" in failed.stderr and "Traceback" not in failed.stderr
+    done = command("cache", "set", "-o", "set/cache", "--size", "24x32", "--on-bad-video", "skip")
+    assert "1 of 2 videos" in done.stdout and "#] 2/2" in done.stderr and "skipped" in done.stderr
+    assert read("set/a/base.mp4", "set/cache").data.shape == (5, 3, 24, 32)
+    assert "1 of 2 videos" in command("index", "set", "-o", "indexes.db", "--on-bad-video", "skip").stdout

@@ -1,0 +1,101 @@
+"""Past one process: two gloo ranks under torchrun, and a local Ray. All on loopback."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from videos import BASE, ROOT, damaged, odd, run_python
+
+pytestmark = pytest.mark.plain_build
+
+
+def torchrun(*arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}".split()
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    result = subprocess.run(
+        [sys.executable, *command, *map(str, arguments)], capture_output=True, text=True, timeout=600, env=environment
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_two_ranks_stay_in_step():
+    """Each batch joins a collective, which would time out if a rank ran short."""
+    program = """
+        import datetime, json, sys, numpy as np, torch, vidtensor as vt
+        from vidtensor.data import ReadPlan
+        from vidtensor.torch import ClipDataset, ClipLoader, PlannedStream
+
+        videos, options = sys.argv[1:], {"transforms": [vt.Resize((8, 8))]}
+        stream = PlannedStream(ReadPlan(videos, np.arange(33) % 2, np.arange(33), on_bad_video="skip"), **options)
+        torch.distributed.init_process_group("gloo", timeout=datetime.timedelta(seconds=120))
+        loaders = {
+            "stream": torch.utils.data.DataLoader(stream, 4, num_workers=2),
+            "clips": ClipLoader(ClipDataset(videos[:1] * 9, num_frames_per_clip=2, **options), 2, shuffle=True),
+        }
+        seen = {name: [] for name in loaders}
+        for name, loader in loaders.items():
+            for batch in loader:
+                both = [torch.empty_like(batch["index"]) for _ in range(2)]
+                torch.distributed.all_gather(both, batch["index"])
+                seen[name] += torch.cat(both).tolist()
+        if torch.distributed.get_rank() == 0:
+            print(json.dumps(seen))
+        torch.distributed.destroy_process_group()
+    """
+    Path("program.py").write_text(textwrap.dedent(program))
+    seen = json.loads(torchrun("program.py", BASE, damaged("cut_tail.mp4")).splitlines()[-1])
+    assert len(seen["stream"]) == 34 and set(seen["stream"]) == set(range(33)) - {31}
+    assert len(seen["clips"]) == 10 and set(seen["clips"]) == set(range(9))
+
+
+def test_the_training_example_learns():
+    output = torchrun(ROOT / "docs" / "examples" / "train.py", "videos", "--make-up")
+    assert int(re.findall(r"accuracy (\d+)%", output)[-1]) >= 75
+
+
+def test_ray_decodes_a_plan_and_builds_a_cache():
+    code = """
+        import pickle, warnings, ray, vidtensor.ray
+        from vidtensor.data import ReadPlan
+        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=200 << 20,
+                 _node_ip_address="127.0.0.1", _temp_dir=sys.argv[1])
+        videos = sys.argv[2:]
+        cache = vt.ray.build_cache(videos, "cache", format="lossless", on_bad_video="skip", num_tasks=2)
+        assert [video in cache for video in videos] == [True, True, False] and list(cache.bad_videos) == videos[2:]
+        try:
+            vt.ray.build_cache(videos, "cache", format="lossless", num_tasks=1)
+            raise AssertionError
+        except vt.OpenError as error:
+            assert "no_moov" in str(error)
+        plan = ReadPlan(videos, np.arange(21) % 2, np.arange(21) * 2, num_frames_per_clip=2)
+        rows = [vt.ray.read_plan(plan, **given).take_all() for given in ({}, {"cache": "cache", "num_tasks": 3})]
+        with open("rows.pickle", "wb") as file:
+            pickle.dump([[dict(row) for row in own] for own in rows], file)
+        ray.shutdown()
+    """
+    videos = [BASE, odd("rot90.mp4"), damaged("no_moov.mp4")]
+    local = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_memory_monitor_refresh_ms": "0",
+    }
+    with tempfile.TemporaryDirectory() as short_enough_for_sockets:
+        run_python(code, short_enough_for_sockets, *videos, HOME=os.getcwd(), **local)
+    for rows in np.load("rows.pickle", allow_pickle=True):
+        assert sorted(row["request"] for row in rows) == list(range(21))
+        for row in rows:
+            expected = oracle.clip_model(videos[row["request"] % 2], 2 * row["request"] + np.arange(2))
+            assert oracle.levels_apart(row["data"], expected) <= 0.6

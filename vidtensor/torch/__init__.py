@@ -1,0 +1,12 @@
+"""Data sets and a loader for PyTorch."""
+
+try:
+    import torch  # noqa: F401
+except ImportError as error:
+    raise ImportError("vidtensor.torch needs PyTorch: pip install torch") from error
+
+from vidtensor.torch.dataset import ClipDataset
+from vidtensor.torch.loader import ClipLoader
+from vidtensor.torch.stream import PlannedStream
+
+__all__ = ["ClipDataset", "ClipLoader", "PlannedStream"]

@@ -1,0 +1,122 @@
+"""A read plan as an iterable data set."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Any
+
+import torch
+
+from vidtensor import _checks
+from vidtensor.data import ReadPlan, Sample
+from vidtensor.data._order import shard_size
+from vidtensor.data._reader import as_cache
+from vidtensor.torch import _batch
+from vidtensor.torch._shared import Shared, rank_and_world_size
+
+
+class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
+    """A plan's samples, shared out over ranks and their workers. Each worker has a shuffle buffer of its own.
+
+    An item is a dict of "video", "label" if there are labels (one per request), "index" (the request's),
+    "frame_indices" and "geometry". Every rank gets equally many from each worker, and so equally many batches: for
+    that, fewer than `world_size` requests come twice, and one that fails is replaced rather than skipped.
+    `pad=False` does neither, as evaluation wants. The other arguments are those of `ReadPlan.iterate`.
+    """
+
+    def __init__(
+        self,
+        plan: ReadPlan,
+        labels: Any = None,
+        *,
+        shuffle_buffer: int = 0,
+        shuffle_buffer_bytes: int | None = None,
+        order: str = "grouped",
+        max_open: int = 4,
+        cache: Any = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        pad: bool = True,
+        **output_options: Any,
+    ) -> None:
+        if not isinstance(plan, ReadPlan):
+            raise TypeError(f"plan must be a vidtensor.data.ReadPlan, not {type(plan).__name__}")
+        for name in output_options.keys() & {"epoch", "shard", "num_shards"}:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        _batch.check_labels(labels, len(plan._requests), "requests")
+        self._plan, self._labels, self._pad = plan, labels, bool(pad)
+        self._given_ranks, self._pickled_ranks = (rank, world_size), (0, 1)
+        self._reading: dict[str, Any] = _batch.torch_options(output_options) | {
+            "shuffle_buffer": shuffle_buffer,
+            "shuffle_buffer_bytes": shuffle_buffer_bytes,
+            "order": order,
+            "max_open": max_open,
+            "cache": as_cache(cache),
+        }
+        self._shared = Shared(len(plan._opener.videos))
+        rank, world_size = self._ranks()
+        plan.iterate(shard=rank, num_shards=world_size, **self._reading)  # checks the arguments, and reads nothing
+
+    def _ranks(self) -> tuple[int, int]:
+        """Asked for late, as a data set is often made before the process group. A spawned worker has none."""
+        return rank_and_world_size(*self._given_ranks, self._pickled_ranks)
+
+    def _count(self, rank: int, world_size: int) -> int:
+        return shard_size(len(self._plan), 0 if self._pad else rank, world_size)
+
+    def __len__(self) -> int:
+        """The samples of this rank."""
+        return self._count(*self._ranks())
+
+    def set_epoch(self, epoch: int, *, batches_done: int = 0, batch_size: int | None = None) -> None:
+        """Call it before each epoch, or every epoch has the same order. It reaches persistent workers too.
+
+        To resume within an epoch, say how many batches the DataLoader gave, and keep its size and workers as they were.
+        """
+        if _checks.integer("batches_done", batches_done, 0) and batch_size is None:
+            raise ValueError("batches_done needs the DataLoader's batch_size")
+        self._shared.start_at(epoch, batches_done, _checks.integer("batch_size", batch_size or 1, 1))
+
+    @property
+    def bad_videos(self) -> dict[str, str]:
+        """The name and the error of each video that was skipped or replaced so far, here or in a worker."""
+        return self._plan._opener.videos.by_name(self._plan._bad | self._shared.bad())
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        info, (batches_done, batch_size) = torch.utils.data.get_worker_info(), self._shared.resumption
+        worker, workers = (0, 1) if info is None else (info.id, info.num_workers)
+        # A DataLoader asks its workers in turn, beginning with the first, which so takes the part of the one due.
+        worker = (worker + batches_done) % workers
+        done = shard_size(batches_done, worker, workers) * batch_size
+        return self._items(self._shared.epoch, *self._ranks(), worker, workers, done)
+
+    def _items(
+        self, epoch: int, rank: int, world_size: int, worker: int, workers: int, done: int, **reading: Any
+    ) -> Generator[dict[str, Any], None, None]:
+        # Numbered so, the shards of one worker on all ranks are neighbours, and only one worker's differ in size.
+        first, num_shards = worker * world_size, workers * world_size
+        samples = self._plan.iterate(epoch=epoch, shard=first + rank, num_shards=num_shards, **reading | self._reading)
+        samples._position, samples._epoch.note_bad = done, self._shared.note_bad
+        evens_out = self._pad and world_size > 1
+        if evens_out and samples._epoch.on_bad_video == "skip":
+            samples._epoch.on_bad_video = "replace"
+        with closing(samples):
+            yield from map(self._item, samples)
+        if evens_out and done <= len(samples) < shard_size(len(self._plan), first, num_shards):
+            yield self._item(samples._epoch.extra())
+
+    def _item(self, sample: Sample) -> dict[str, Any]:
+        return _batch.fields(sample.data, self._labels, sample.request, sample.indices, sample.geometry)
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {name.removeprefix("_"): getattr(self, name) for name in _PICKLED}
+        attributes = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
+        return {"version": 1, **own, "ranks": self._ranks(), "shared": self._shared.memory, "attributes": attributes}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _checks.version("this stream", state)
+        vars(self).update({name: state[name.removeprefix("_")] for name in _PICKLED}, **state["attributes"])
+        self._pickled_ranks, self._shared = state["ranks"], Shared(len(self._plan._opener.videos), state["shared"])
+
+
+_PICKLED = ("_plan", "_labels", "_pad", "_given_ranks", "_reading")
+_OWN_ATTRIBUTES = (*_PICKLED, "_pickled_ranks", "_shared")
