@@ -91,12 +91,21 @@ class TorchcodecClips(torch.utils.data.Dataset[torch.Tensor]):
 
 
 def _epoch(clips: Clips, rounds: int) -> Iterator[Finding]:
-    """Workers are persistent, so that starting them is not timed. Each epoch has new clips."""
+    """Workers are persistent, so that starting them is not timed. Each epoch has new clips.
+
+    The file is listed once per clip, so that no decoding is shared, as in a data set of different videos.
+    """
     path = clips["cups_256.mp4"]
 
     def ours(**arguments: Any) -> ClipDataset:
         transforms = [vt.Resize((224, 224)), vt.Normalize(MEAN, STD)]
-        return ClipDataset([path] * EPOCH_CLIPS, **CLIP, transforms=transforms, dtype="float32", **arguments)
+        return ClipDataset(
+            [path] * (EPOCH_CLIPS // arguments.get("clips_per_video", 1)),
+            **CLIP,
+            transforms=transforms,
+            dtype="float32",
+            **arguments,
+        )
 
     def stock(dataset: Any) -> DataLoader[Any]:
         return DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=CORES, persistent_workers=True)
@@ -112,6 +121,10 @@ def _epoch(clips: Clips, rounds: int) -> Iterator[Finding]:
         sides = {
             "ClipLoader": (ClipLoader(ours(), BATCH_SIZE, threads=CORES, shuffle=True), "at least 1.5"),
             "ClipDataset in a DataLoader": (stock(ours()), "-"),
+            "ClipLoader, a batch's clips of one video": (
+                ClipLoader(ours(clips_per_video=BATCH_SIZE), BATCH_SIZE, threads=CORES),
+                "-",
+            ),
             "ClipLoader with a JPEG cache": (
                 ClipLoader(ours(cache=cache), BATCH_SIZE, threads=CORES, shuffle=True),
                 "-",

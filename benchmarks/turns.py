@@ -14,8 +14,8 @@ class Finding(NamedTuple):
     target: str
 
     def row(self) -> list[str]:
-        values = f"{self.first:.4g} / {self.second:.4g} {self.unit}"
-        return [self.what, values, f"{self.first / self.second:.3g}", self.target]
+        values = " / ".join(f"{value:,.0f}" if value >= 1000 else f"{value:.4g}" for value in (self.first, self.second))
+        return [self.what, f"{values} {self.unit}", f"{self.first / self.second:.3g}", self.target]
 
 
 def medians_ms(sides: Sequence[Callable[[], object]], rounds: int) -> list[float]:

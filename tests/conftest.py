@@ -22,3 +22,16 @@ def pytest_terminal_summary(terminalreporter):
 def _outside_the_checkout(tmp_path, monkeypatch):
     """Tests write to the working directory, and the package's folder must not shadow the installed one."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def decoders(monkeypatch):
+    """Every decoder that is opened from here on."""
+    opened, original = [], vt.VideoDecoder.__init__
+
+    def recording(self, *arguments, **keywords):
+        original(self, *arguments, **keywords)
+        opened.append((self, self.stats.frames_decoded))
+
+    monkeypatch.setattr(vt.VideoDecoder, "__init__", recording)
+    return opened

@@ -14,7 +14,7 @@ import oracle
 import pytest
 import torch
 from torch.utils.data import DataLoader, Subset, default_collate
-from videos import BASE, damaged, odd, open_files, run_python
+from videos import BASE, damaged, frames_decoded, odd, open_files, run_python
 
 import vidtensor as vt
 from vidtensor.data import FrameCache, ReadPlan
@@ -112,6 +112,14 @@ def test_workers_give_the_same_batches_and_learn_of_each_epoch(context):
         assert "No such file" in dataset.bad_videos[str(Path("missing.mp4").absolute())]
         assert_same(epochs[-1], DataLoader(dataset, 4))
     assert not torch.equal(epochs[0][0]["video"], epochs[1][0]["video"])
+
+
+@pytest.mark.parametrize("loader", [DataLoader, ClipLoader])
+def test_the_clips_of_a_batch_share_their_decoding(loader, decoders):
+    dataset = clips([odd("one_gop.mp4")], clips_per_video=10)
+    [batch] = loader(dataset, 10)
+    assert frames_decoded(decoders) <= 60
+    assert_same([batch], [default_collate(list(dataset))])
 
 
 def collate_in_place(items):

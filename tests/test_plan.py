@@ -10,7 +10,7 @@ import numpy as np
 import oracle
 import pytest
 import torch
-from videos import BASE, X264, damaged, encode, listed_clips, odd, open_files, run_python
+from videos import BASE, X264, damaged, encode, frames_decoded, listed_clips, odd, open_files, run_python
 
 import vidtensor as vt
 from vidtensor.data import IndexStore, ReadPlan
@@ -27,23 +27,6 @@ def random_plan(count=150, videos=VIDEOS, **arguments):
 
 def requests_of(samples):
     return [sample.request for sample in samples]
-
-
-@pytest.fixture
-def decoders(monkeypatch):
-    """Every decoder that is opened from here on."""
-    opened, original = [], vt.VideoDecoder.__init__
-
-    def recording(self, *arguments, **keywords):
-        original(self, *arguments, **keywords)
-        opened.append((self, self.stats.frames_decoded))
-
-    monkeypatch.setattr(vt.VideoDecoder, "__init__", recording)
-    return opened
-
-
-def frames_decoded(decoders):
-    return sum(decoder.stats.frames_decoded - at_open for decoder, at_open in decoders)
 
 
 @pytest.mark.parametrize("order", ["grouped", "sequential", "random"])

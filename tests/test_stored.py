@@ -1,7 +1,8 @@
-"""Saved indexes and pickles: their round trips, what is refused, and the fixtures of every released format."""
+"""Saved indexes and pickles: their round trips and what is refused; and the fixtures of every released format."""
 
 import copy
 import io
+import json
 import os
 import pickle
 import shutil
@@ -14,6 +15,8 @@ import torch
 from videos import BASE, odd
 
 import vidtensor as vt
+from vidtensor.data import FrameCache, ReadPlan, Sample
+from vidtensor.torch import ClipDataset, ClipLoader, PlannedStream
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -99,3 +102,69 @@ def test_a_decoder_pickles_with_its_options_and_without_its_file():
 def test_a_decoder_on_memory_pickles_with_it(wrap):
     decoder = vt.VideoDecoder(wrap(BASE.read_bytes()))
     assert (pickle.loads(pickle.dumps(decoder))[33] == decoder[33]).all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("format", "levels"), [("jpeg", 4), ("lossless", 0.3)])
+def test_a_frame_cache_of_format_1_still_opens(format, levels):
+    video, cache = odd("three_frames.mp4"), FrameCache(FIXTURES / f"{format}.cache-1")
+    assert (cache.size, cache.format) == (24, format) and video in cache
+    [sample] = ReadPlan([video], [0], [[2, 0, 1]]).iterate(cache=cache)
+    expected = oracle.clip_model(video, [2, 0, 1], lambda image: oracle.resize(image, (24, 32)))
+    assert np.abs(sample.data - 255 * expected).mean() < levels
+
+
+def test_an_index_store_of_format_1_still_opens(decoders):
+    [sample] = ReadPlan([odd("midgop.ts")], [0], [7], indexes=FIXTURES / "indexes.store-1").iterate()
+    assert [at_open for _, at_open in decoders] == [0, 0]
+    assert oracle.levels_apart(sample.data, oracle.clip_model(odd("midgop.ts"), [7])) <= 0.6
+
+
+def stored_order_cases():
+    """The iterators and loaders of loaders.state-1, made afresh."""
+    videos, requests = [BASE, odd("one_gop.mp4"), odd("av1_g2.mp4")], np.arange(70)
+    plan = ReadPlan(videos, requests % 3, requests**2 % 59, num_frames_per_clip=2, seed=7)
+    options = {"transforms": [vt.RandomResizedCrop(4)]}
+    dataset = ClipDataset(videos, num_frames_per_clip=2, clips_per_video=7, seed=7, **options)
+    return {
+        "grouped": plan.iterate(epoch=2, shard=1, num_shards=3, shuffle_buffer=6, **options),
+        "bytes": plan.iterate(shuffle_buffer_bytes=500, **options),
+        "random": plan.iterate(order="random", **options),
+        "clips": ClipLoader(dataset, 2, shuffle=True, rank=1, world_size=2),
+        "stream": ClipLoader(PlannedStream(plan, shuffle_buffer=5, **options), 8),
+    }
+
+
+def what_comes(source):
+    return [
+        [item.request, *item.geometry.ravel()] if isinstance(item, Sample) else item["frame_indices"].flatten().tolist()
+        for item in source
+    ]
+
+
+def test_loader_states_of_format_1_still_resume_to_the_same_order():
+    stored = json.loads((FIXTURES / "loaders.state-1").read_text())
+    for name, source in stored_order_cases().items():
+        source.load_state_dict(stored[name]["state"])
+        for got, expected in zip(what_comes(source), stored[name]["rest"], strict=True):
+            assert got == pytest.approx(expected)
+
+
+def test_pickled_plans_and_data_sets_of_format_1_still_open():
+    stored, frames = (
+        pickle.loads((FIXTURES / "training.pickle-1").read_bytes()),
+        vt.VideoDecoder(odd("three_frames.mp4"))[:],
+    )
+    crops = frames[:, :, :4, :4]
+    assert [(sample.data == frames[[2 - sample.request]]).all() for sample in stored["plan"].iterate()] == [True] * 2
+    assert (stored["sample"].data == crops[2]).all() and stored["summary"] == stored["plan"].summary()
+    assert (stored["dataset"][0]["video"].numpy() == crops).all() and list(stored["dataset"].bad_videos) == [
+        "videos[1]"
+    ]
+    assert [
+        (item["label"], (item["video"].numpy() == crops[2 - item["index"]]).all()) for item in stored["stream"]
+    ] == [
+        ("b", True),
+        ("a", True),
+    ]
+    assert [batch["video"].shape for batch in stored["loader"]] == [(1, 3, 3, 4, 4)]

@@ -104,3 +104,8 @@ def run_python(code, *arguments, preamble="import os, sys, numpy as np, vidtenso
     result = subprocess.run(command, capture_output=True, text=True, timeout=600, env=os.environ | environment)
     assert result.returncode == 0, result.stderr
     return result
+
+
+def frames_decoded(decoders):
+    """Since they were opened, by what the fixture `decoders` has listed."""
+    return sum(decoder.stats.frames_decoded - at_open for decoder, at_open in decoders)

@@ -1,6 +1,5 @@
 """One shard of one epoch of a plan: its order, and the reading of it."""
 
-import bisect
 import itertools
 import math
 import zlib
@@ -12,20 +11,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vidtensor import _checks, _core
+from vidtensor import _checks
 from vidtensor.data import _order
 from vidtensor.data._reader import OpenVideo, Reader, as_cache, sample_options
 from vidtensor.data._requests import Survey
 from vidtensor.data._videos import MOST_REPLACEMENTS, is_fault_of_video
+from vidtensor.data._window import Window
 from vidtensor.data.samples import Sample
-from vidtensor.decoder import _Sequel
 from vidtensor.errors import OpenError
 
 if TYPE_CHECKING:
     from vidtensor.data.plan import ReadPlan
 
-# Frames are decoded some at a time, as fewer can be dropped where one read ends and the next begins.
-_PIXELS_PER_READ, _LEAST_FRAMES_PER_READ = 1 << 23, 8
 _BLOCK = 1024  # requests whose columns become Python objects together
 
 
@@ -75,7 +72,6 @@ class Epoch:
         self._seed = plan._seed if seed is None else _checks.integer("seed", seed, 0)
         self._options = sample_options(output_options, cache)
         self._reader = Reader(plan._opener, cache, max_open, _checks.integer("threads", threads, 0))
-        self._writer = _core.Writer()
         self.on_bad_video = plan._on_bad_video
         self.note_bad: Callable[[int, str], object] = plan._bad.setdefault
 
@@ -212,41 +208,11 @@ class Epoch:
 
     def _read_together(self, video: OpenVideo, requests: NDArray[np.int32]) -> Iterator[Sample]:
         columns, options, frame_count = self._requests, self._options, len(video.index)
-        window = _Window(video, columns.distinct_rows(requests, frame_count)[0]) if len(requests) > 1 else None
+        reader = Window(video.decoder, columns.distinct_rows(requests, frame_count)[0]) if len(requests) > 1 else video
         for start in range(0, len(requests), _BLOCK):
             block = requests[start : start + _BLOCK]
             for request, row in zip(block.tolist(), columns.rows(columns.frames[block], frame_count), strict=True):
                 indices = row.astype(np.int64)
                 views = video.views(options, len(row), self._seed, self._part.epoch, request)
-                if window is None:
-                    data = video.read(indices, options, views)
-                else:
-                    shape = options.shape(row.shape, views.size)
-                    video.decoder._check_bytes(options, shape)
-                    frames = window.frames(row.tolist())
-                    data = options.wrap(self._writer.write(frames, views.packed, options.core_format(views), shape))
+                data = reader.read(indices, options, views)
                 yield Sample(request, video.video_id, data, indices, views.geometry[0].copy())
-
-
-class _Window:
-    """Moves through a group's frames once, holding each as it was decoded until no later request can want it."""
-
-    def __init__(self, video: OpenVideo, rows: NDArray[np.int32]) -> None:
-        self._decoder = video.decoder._core
-        self._wanted: list[int] = np.unique(rows).tolist()
-        self._per_read = max(_PIXELS_PER_READ // math.prod(video.decoder._size), _LEAST_FRAMES_PER_READ)
-        self._held: dict[int, object] = {}
-        self._released = self._decoded = 0
-
-    def frames(self, row: list[int]) -> tuple[object, ...]:
-        wanted, earliest = self._wanted, min(row)
-        while wanted[self._released] < earliest:
-            del self._held[wanted[self._released]]
-            self._released += 1
-        if max(row) not in self._held:
-            end = max(bisect.bisect_right(wanted, max(row)), self._decoded + self._per_read)
-            numbers = wanted[self._decoded : end]
-            sequel = _Sequel.FOLLOWS if end < len(wanted) else _Sequel.NONE
-            self._held.update(zip(numbers, self._decoder.read_raw(np.array(numbers), sequel), strict=True))
-            self._decoded = end
-        return tuple(self._held[number] for number in row)

@@ -4,10 +4,10 @@ import itertools
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,16 +21,20 @@ from vidtensor.torch._shared import rank_and_world_size
 from vidtensor.torch.dataset import ClipDataset
 from vidtensor.torch.stream import PlannedStream
 
-# A batch under way. Calling it waits for its items.
-_Pending = Callable[[], list[Any]]
+
+class _Pending(NamedTuple):
+    """A batch under way."""
+
+    task_count: int
+    wait: Callable[[], list[Any]]
 
 
 class ClipLoader:
     """The batches that a DataLoader gives, decoded by threads straight into each batch's tensor.
 
-    `threads=0` means every core allowed, and the batches do not depend on it. `prefetch` batches are read ahead. Ranks
-    get equally many batches, for which fewer than `world_size` clips come twice, unless `pad=False`. A `PlannedStream`
-    brings its own order and ranks.
+    `threads=0` means every core allowed, and the batches do not depend on it. `prefetch` batches are read ahead, or as
+    many as keep the threads busy. Ranks get equally many batches, for which fewer than `world_size` clips come twice,
+    unless `pad=False`. A `PlannedStream` brings its own order and ranks.
     """
 
     def __init__(
@@ -93,6 +97,15 @@ class ClipLoader:
     def bad_videos(self) -> dict[str, str]:
         return self.dataset.bad_videos
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles hold the attributes under their names, so a change to those is a new version."""
+        return {"version": 1, "attributes": vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _checks.version("this loader", state)
+        vars(self).update(state["attributes"])
+        self._pins = self._pins and torch.cuda.is_available()
+
     # ---- Resuming ----
 
     def _identity(self) -> dict[str, Any]:
@@ -122,31 +135,28 @@ class ClipLoader:
 
     def _batches(self, epoch: int, first: int) -> Generator[dict[str, Any], None, None]:
         """No thread refers to this generator, so dropping it runs its clean-up."""
-        dataset, threads = self.dataset, thread_count(self._threads)
+        dataset, threads, least = self.dataset, thread_count(self._threads), 1
         with ExitStack() as stack:
             if isinstance(dataset, PlannedStream):
                 items = dataset._items(epoch, *self._ranks(), 0, 1, first * self.batch_size, threads=threads)
                 stack.enter_context(closing(items))
-                pool, ahead = self._pool(1), self._prefetch
-                starting: Iterator[_Pending] = (
-                    pool.submit(_gather, items, self.batch_size, self._allocator).result
-                    for _ in range(first, len(self))
-                )
+                pool = self._pool(threads := 1)
+                starting = self._start_gathering(items, pool, first)
+                least = self.batch_size if self._drop_last else 1  # skipped samples make a stream end early
             else:
                 stack.enter_context(closing(dataset._clips.reader))
-                pool, ahead = (
-                    self._pool(threads),
-                    max(self._prefetch, -(-threads // self.batch_size)),
-                )
-                starting = self._start_batches(dataset, pool, epoch, first)
+                pool = self._pool(threads)
+                starting = self._start_reading(dataset, pool, epoch, first)
             stack.callback(pool.shutdown, cancel_futures=True)
-            pending = deque(itertools.islice(starting, ahead))
+            pending: deque[_Pending] = deque()
             for done in range(first + 1, len(self) + 1):
-                pending.extend(itertools.islice(starting, 1))
-                ready = [pending.popleft()()]
+                while len(pending) <= self._prefetch or sum(one.task_count for one in pending) <= threads:
+                    if (following := next(starting, None)) is None:
+                        break
+                    pending.append(following)
+                ready = [pending.popleft().wait()]  # popped again, so that only the caller holds the batch
                 self._done = done
-                # Skipped samples make a stream end early. Popped, so that only the caller holds the batch.
-                if len(ready[0]) >= (self.batch_size if self._drop_last and isinstance(dataset, PlannedStream) else 1):
+                if len(ready[0]) >= least:
                     yield self._collate(ready.pop())
 
     def _pool(self, threads: int) -> ThreadPoolExecutor:
@@ -158,26 +168,26 @@ class ClipLoader:
     def _allocator(self) -> _batch.Allocator:
         return _batch.allocate_pinned if self._pins else _batch.allocate_pooled
 
-    def _start_batches(
+    def _start_gathering(self, items: Iterator[Any], pool: ThreadPoolExecutor, first: int) -> Iterator[_Pending]:
+        for _ in range(first, len(self)):
+            yield _Pending(1, pool.submit(_gather, items, self.batch_size, self._allocator).result)
+
+    def _start_reading(
         self, dataset: ClipDataset, pool: ThreadPoolExecutor, epoch: int, first: int
     ) -> Iterator[_Pending]:
         clips, (rank, world_size) = dataset._clips, self._ranks()
         order = permutation(len(dataset), clips.seed, epoch) if self._shuffle else np.arange(len(dataset))
         order = order.take(np.arange(self._sample_count()) * world_size + rank, mode="wrap")
 
-        def finish(futures: list[Future[Any]], indices: list[int], batch: Batch) -> list[Any]:
-            return clips.complete([future.result() for future in futures], indices, epoch, batch)
+        def start(indices: list[int]) -> _Pending:
+            if dataset._has_own_items():
+                return _Pending(len(indices), partial(list, pool.map(dataset.__getitem__, indices)))
+            batch, tasks = Batch(len(indices), self._allocator), clips.share_out(indices)
+            results = pool.map(partial(clips.read, epoch=epoch, batch=batch), tasks)
+            return _Pending(len(tasks), lambda: clips.complete(tasks, list(results), epoch, batch))
 
-        for start in range(first * self.batch_size, len(self) * self.batch_size, self.batch_size):
-            indices = order[start : start + self.batch_size].tolist()
-            batch = Batch(len(indices), self._allocator)
-            futures: list[Future[Any]] = [
-                pool.submit(dataset.__getitem__, index)
-                if dataset._has_own_items()
-                else pool.submit(clips.read, index, epoch, batch, position)
-                for position, index in enumerate(indices)
-            ]
-            yield partial(finish, futures, indices, batch)
+        for number in range(first, len(self)):
+            yield start(order[number * self.batch_size :][: self.batch_size].tolist())
 
     def _collate(self, items: list[Any]) -> Any:
         for item in items if isinstance(items[0], Item) else ():

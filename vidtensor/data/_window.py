@@ -1,0 +1,51 @@
+"""Serving the overlapping clips of a group from one pass through the video."""
+
+import bisect
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidtensor import _core
+from vidtensor._options import Options, Views
+from vidtensor.decoder import VideoDecoder, _Sequel
+from vidtensor.tensor import _writable_view
+
+# Frames are decoded some at a time, as fewer can be dropped where one read ends and the next begins.
+_PIXELS_PER_READ, _LEAST_FRAMES_PER_READ = 1 << 23, 8
+
+
+class Window:
+    """Holds each frame of `rows` as it was decoded, until no later clip can want it.
+
+    Clips must be read in the order of their earliest frames.
+    """
+
+    def __init__(self, decoder: VideoDecoder, rows: NDArray[Any]) -> None:
+        self._decoder, self._writer = decoder, _core.Writer()
+        self._wanted: list[int] = np.unique(rows).tolist()
+        self._held: dict[int, object] = {}
+        self._released = self._decoded = 0
+
+    def _move_to(self, frames: list[int]) -> None:
+        wanted, earliest, latest = self._wanted, min(frames), max(frames)
+        while wanted[self._released] < earliest:
+            del self._held[wanted[self._released]]
+            self._released += 1
+        if latest not in self._held:
+            per_read = max(_PIXELS_PER_READ // math.prod(self._decoder._size), _LEAST_FRAMES_PER_READ)
+            end = max(bisect.bisect_right(wanted, latest), self._decoded + per_read)
+            numbers, sequel = wanted[self._decoded : end], _Sequel.FOLLOWS if end < len(wanted) else _Sequel.NONE
+            self._held.update(zip(numbers, self._decoder._core.read_raw(np.array(numbers), sequel), strict=True))
+            self._decoded = end
+
+    def read(self, frames: NDArray[np.int64], options: Options, views: Views, out: Any = None) -> Any:
+        shape, numbers = options.shape(frames.shape, views.size), frames.tolist()
+        self._decoder._check_bytes(options, shape)
+        self._move_to(numbers)
+        target = shape if out is None else _writable_view(out, shape, options.dtype)
+        array = self._writer.write(
+            tuple(map(self._held.get, numbers)), views.packed, options.core_format(views), target
+        )
+        return options.wrap(array) if out is None else out
