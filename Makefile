@@ -5,22 +5,25 @@ export PYTHON VENV
 BIN := $(VENV)/bin
 
 CORE := $(shell find src -name '*.c' -not -path 'src/python/*')
-C_SOURCES := $(shell find src tests benchmarks -name '*.c')
+C_SOURCES := $(shell find src tests benchmarks docs -name '*.c')
 HEADERS := $(shell find src tests -name '*.h')
 CONVERTER := $(filter src/base/% src/convert/%,$(CORE))
+objects = $(1:%.c=build/objects/%.o)
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wno-missing-field-initializers
-C_FLAGS := -std=c11 -D_GNU_SOURCE -O3 -g -ffp-contract=off -fno-math-errno -pthread -Isrc $(WARNINGS)
+C_FLAGS := -std=c11 -D_GNU_SOURCE -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -pthread -Isrc $(WARNINGS)
 SANITIZE := -O1 -DVT_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
 FFMPEG_CFLAGS = $(shell pkg-config --cflags libavformat libavcodec libswscale libavutil)
 FFMPEG_LIBS = $(shell pkg-config --libs libavformat libavcodec libswscale libavutil)
 BINDING_FLAGS = -DPy_LIMITED_API=0x030B0000 $(shell $(BIN)/python -c \
 	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
 FFMPEG_VERSIONS ?= 4.4 5.1 6 7 8 9
+PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 600
 PYTEST_FLAGS ?= -q -n auto --maxprocesses 8
 
-.PHONY: demo build test lint format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
+.PHONY: demo build lib install-lib test lint format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
 .SECONDARY:
+JOBS := -j$(shell getconf _NPROCESSORS_ONLN)
 
 demo: build
 	@$(BIN)/python tools/demo.py $(if $(VIDEO),"$(VIDEO)")
@@ -42,17 +45,37 @@ $(VENV)/has-vidtensor: $(filter src/%,$(C_SOURCES) $(HEADERS)) setup.py pyprojec
 	$(BIN)/pip install -q --no-build-isolation --no-deps -e .
 	@touch $@
 
+# ---- The C library ----
+
+build/objects/%.o: %.c $(HEADERS)
+	@mkdir -p $(@D)
+	@$(CC) $(C_FLAGS) -D_FILE_OFFSET_BITS=64 -fPIC -fvisibility=hidden $(FFMPEG_CFLAGS) -c $< -o $@
+
+build/lib/libvidtensor.so.1: $(call objects,$(CORE))
+	@mkdir -p build/lib build/include
+	@$(CC) -shared -pthread -Wl,-soname,$(@F) -Wl,--no-undefined $^ $(FFMPEG_LIBS) -lm -o $@
+	@ln -sf $(@F) build/lib/libvidtensor.so
+	@cp src/vidtensor.h build/include/
+
+lib:
+	@tools/install-system build
+	@$(MAKE) -s $(JOBS) build/lib/libvidtensor.so.1
+
+install-lib: lib
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include build/include/vidtensor.h
+	install -D -t $(DESTDIR)$(PREFIX)/lib build/lib/libvidtensor.so.1
+	ln -sf libvidtensor.so.1 $(DESTDIR)$(PREFIX)/lib/libvidtensor.so
+
 # ---- Checks ----
 
-build/test_kernels: tests/c/test_kernels.c $(CONVERTER) $(HEADERS) | build
-	@mkdir -p build
-	$(CC) $(C_FLAGS) $(filter %.c,$^) -lm -o $@
+build/test_kernels: $(call objects,tests/c/test_kernels.c $(CONVERTER))
+	$(CC) -pthread $^ -lm -o $@
 
-build/test_schedule: tests/c/test_schedule.c src/base/error.c src/index/index.c $(filter src/sample/%,$(CORE)) $(HEADERS) | build
-	@mkdir -p build
-	$(CC) $(C_FLAGS) $(filter %.c,$^) -lm -o $@
+build/test_schedule: $(call objects,tests/c/test_schedule.c src/base/error.c src/index/index.c $(filter src/sample/%,$(CORE)))
+	$(CC) -pthread $^ -lm -o $@
 
-test: build $(VENV)/has-test build/test_kernels build/test_schedule
+test: build lib $(VENV)/has-test
+	@$(MAKE) -s $(JOBS) build/test_kernels build/test_schedule
 	build/test_kernels
 	build/test_schedule
 	$(BIN)/pytest $(PYTEST_FLAGS) -m 'not slow'
@@ -104,7 +127,7 @@ fuzz-%: build/fuzz_%
 
 # ---- Benchmarks ----
 
-build/floor.so: benchmarks/floor.c | build
+build/%.so: benchmarks/%.c | build
 	@mkdir -p build
 	$(CC) $(C_FLAGS) -shared -fPIC $(FFMPEG_CFLAGS) $< $(FFMPEG_LIBS) -o $@
 
@@ -113,15 +136,15 @@ $(VENV)/has-bench: tools/requirements/bench.txt | $(BIN)/pip
 	-xargs -n 1 $(BIN)/pip install -q --only-binary :all: < $<
 	@touch $@
 
-bench: build $(VENV)/has-test $(VENV)/has-bench build/floor.so
+bench: build $(VENV)/has-test $(VENV)/has-bench build/floor.so build/swscale.so
 	$(BIN)/python benchmarks/run.py $(if $(CLIPS),--clips "$(CLIPS)") $(BENCH_FLAGS)
 
-build/bench_kernels: benchmarks/kernels.c $(CONVERTER) $(HEADERS) | build
-	@mkdir -p build
-	$(CC) $(C_FLAGS) $(filter %.c,$^) -lm -o $@
+build/bench_kernels: $(call objects,benchmarks/kernels.c $(CONVERTER))
+	$(CC) -pthread $^ -lm -o $@
 
-bench-kernels: build/bench_kernels
-	@$<
+bench-kernels: lib
+	@$(MAKE) -s build/bench_kernels
+	@build/bench_kernels
 
 clean:
 	rm -rf build dist vidtensor/*.so *.egg-info $(VENV)/has-vidtensor

@@ -54,7 +54,7 @@ class BuildCore(build_ext):
 
 
 def files(pattern: str) -> list[str]:
-    return sorted(str(path) for path in Path("src").rglob(pattern))
+    return sorted(str(path) for path in Path("src").rglob(pattern) if path.parent.name != "api")
 
 
 core = Extension(
@@ -66,7 +66,7 @@ core = Extension(
     py_limited_api=True,
     # Without fused multiply-adds, every instruction set gives the same bits.
     extra_compile_args=[
-        *shlex.split("-std=c11 -O3 -ffp-contract=off -fno-math-errno -fvisibility=hidden -pthread"),
+        *shlex.split("-std=c11 -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math -fvisibility=hidden -pthread"),
         *("-isystem", numpy.get_include()),
     ],
     extra_link_args=["-pthread", *(["-Wl,--version-script=src/python/exports.map"] if sys.platform == "linux" else [])],

@@ -97,9 +97,11 @@ static void measure(const Case *test, const uint8_t *samples, uint8_t *block) {
             double start = now();
             for (size_t frame = 0; frame < frames; frame++, at += 3 * plane) {
                 at = at + 3 * plane > BLOCK_SIZE ? 16 : at;
-                if (plan)
-                    vt_plan_run(plan, &picture, &(VtTarget){block + at, (ptrdiff_t)plane});
-                else
+                if (plan) {
+                    VtTarget target =
+                        vt_target_in_tensor(&output, view.x.output_size, block + at, (ptrdiff_t)plane);
+                    vt_plan_run(plan, &picture, &target);
+                } else
                     memcpy(block + at, samples, 3 * plane);
             }
             times[side][round] = (now() - start) / (double)frames;

@@ -7,6 +7,7 @@ import statistics
 from dataclasses import replace
 from pathlib import Path
 
+import conversion
 import scaling
 import shuffling
 import training
@@ -56,7 +57,7 @@ VARIANTS = {
 }
 
 
-PARTS = ["floor", "peers", "variants", "scaling", "training", "shuffling"]
+PARTS = ["floor", "peers", "variants", "scaling", "training", "shuffling", "conversion"]
 
 
 def floor_table(results: Results) -> str:
@@ -131,6 +132,9 @@ def main() -> None:
                 markdown_table([["what", "medians", "ratio", "target"], *(finding.row() for finding in findings)]),
                 end="\n\n",
             )
+    if "conversion" in arguments.parts:
+        for table in (conversion.measure_tensors(arguments.rounds), conversion.measure_pairs(clips, arguments.rounds)):
+            print(markdown_table(table), end="\n\n")
     if "shuffling" in arguments.parts:
         print(markdown_table(shuffling.measure(seeds=math.ceil(arguments.rounds / 3))))
 

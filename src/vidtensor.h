@@ -1,14 +1,20 @@
-/* The core's interface to its bindings. Nothing in it knows Python or FFmpeg. It is not installed, and may
- * change between releases.
+/* vidtensor's C API: video in, model-ready tensor out, with no Python. `make lib` builds it, and
+ * docs/c-api.md describes it. Programs written against this header keep working with later releases.
  *
- * A function that can fail returns a VtStatus and describes the failure in its VtError. Nothing aborts or
- * prints. Destructors accept NULL. */
+ * A function that can fail returns a VtStatus and describes the failure in its VtError, which may be NULL.
+ * Nothing aborts or prints. Destructors accept NULL. Sizes are in pixels unless their names say otherwise. */
 #ifndef VIDTENSOR_H
 #define VIDTENSOR_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VT_API __attribute__((visibility("default")))
 
 /* ---- Errors ---- */
 
@@ -30,225 +36,120 @@ typedef struct VtError {
     char message[256];
 } VtError;
 
-/* Polled often during long work, on the calling thread only. True ends the call with VT_ERROR_CALLBACK. */
-typedef struct VtInterrupt {
-    bool (*requested)(void *opaque);
-    void *opaque;
-} VtInterrupt;
+/* ---- What a tensor looks like ---- */
 
-/* ---- The machine ---- */
+typedef enum VtDtype { VT_UINT8, VT_UINT16, VT_FLOAT32, VT_FLOAT16, VT_BFLOAT16 } VtDtype;
+typedef enum VtLayout { VT_NCHW, VT_NHWC, VT_CNHW } VtLayout;
+typedef enum VtColor { VT_RGB, VT_BGR, VT_GRAY } VtColor;
+typedef enum VtInterpolation { VT_BILINEAR, VT_BICUBIC, VT_NEAREST } VtInterpolation;
 
-typedef enum VtSimd { VT_SIMD_SCALAR, VT_SIMD_NEON, VT_SIMD_AVX2, VT_SIMD_AVX512, VT_SIMD_COUNT } VtSimd;
-
-const char *vt_simd_name(VtSimd level);
-bool vt_simd_supported(VtSimd level);
-/* The best supported level, capped by the environment variable VIDTENSOR_SIMD. Read once. */
-VtSimd vt_simd_level(void);
-/* The cores that affinity and the cgroup's quota allow. */
-int vt_cpu_count(void);
-const char *vt_ffmpeg_version(void);
-
-/* ---- Result memory: reference counted, 64-byte aligned, released from any thread ---- */
-
-typedef struct VtBuffer VtBuffer;
-
-VtBuffer *vt_buffer_new(size_t size); /* NULL when out of memory */
-VtBuffer *vt_buffer_retain(VtBuffer *buffer);
-void vt_buffer_release(VtBuffer *buffer);
-uint8_t *vt_buffer_data(const VtBuffer *buffer);
-
-/* ---- What the output looks like ---- */
-
-typedef enum VtDtype { VT_UINT8, VT_UINT16, VT_FLOAT32, VT_FLOAT16, VT_BFLOAT16, VT_DTYPE_COUNT } VtDtype;
-typedef enum VtLayout { VT_NCHW, VT_NHWC, VT_CNHW, VT_LAYOUT_COUNT } VtLayout;
-typedef enum VtColor { VT_RGB, VT_BGR, VT_GRAY, VT_COLOR_COUNT } VtColor;
-typedef enum VtInterpolation { VT_BILINEAR, VT_BICUBIC, VT_NEAREST, VT_INTERPOLATION_COUNT } VtInterpolation;
-
-static inline size_t vt_dtype_size(VtDtype dtype) {
-    return dtype == VT_UINT8 ? 1 : dtype == VT_FLOAT32 ? 4 : 2;
-}
-static inline int vt_color_channels(VtColor color) { return color == VT_GRAY ? 1 : 3; }
-
-/* One axis of the output, in the order the steps apply: take a span of the shown picture, perhaps reverse it,
- * scale it, take a span of that, perhaps reverse it, and place it in the output. The rest is fill. */
-typedef struct VtAxis {
-    int32_t source_start, source_size, source_reversed;
-    int32_t scaled_size;
-    int32_t kept_start, kept_size, kept_reversed;
-    int32_t output_start, output_size;
-} VtAxis;
-
-/* A folded list of geometric transforms. With `transposed`, x runs along the shown picture's height. */
-typedef struct VtView {
-    VtAxis x, y;
-    int32_t transposed;
-    int32_t interpolation; /* a VtInterpolation */
-} VtView;
-
-/* A channel's value v, 0 to 1, is stored as v * scale + bias. Integer types ignore both and span their range.
- * `fill` is such a v. All three are in the output's channel order. */
-typedef struct VtOutputFormat {
+/* Begin with VT_OPTIONS_INIT, which gives uint8 NCHW RGB at the picture's own size. NULL means the same. The
+ * steps apply in the order of the fields. */
+typedef struct VtOptions {
+    size_t struct_bytes;                              /* lets later releases add fields */
+    int crop_left, crop_top, crop_width, crop_height; /* a size of 0 reaches to the edge */
+    int width, height;                                /* one side alone keeps the aspect */
+    VtInterpolation interpolation;
+    bool flip_horizontally, tone_map;
+    VtColor color;
+    double mean[3], std[3]; /* for floats, which span 0 to 1 before; a std of 0 means 1 */
     VtDtype dtype;
     VtLayout layout;
-    VtColor color;
-    double scale[3], bias[3], fill[3];
-} VtOutputFormat;
+} VtOptions;
 
-/* `clip_count` clips of `frames_per_clip` frames, written C-contiguously to `data`, which need not be
- * aligned. */
-typedef struct VtBatch {
-    size_t clip_count, frames_per_clip;
-    const VtView *views; /* one for all clips, or one each; all of one output size */
-    size_t view_count;
-    VtOutputFormat format;
-    uint8_t *data;
-    bool data_is_fresh; /* its pages were never touched, which changes how they are best written */
-} VtBatch;
+#ifdef __cplusplus
+#define VT_OPTIONS_INIT                                                                                      \
+    [] {                                                                                                     \
+        VtOptions options{};                                                                                 \
+        options.struct_bytes = sizeof options;                                                               \
+        return options;                                                                                      \
+    }()
+#else
+#define VT_OPTIONS_INIT {.struct_bytes = sizeof(VtOptions)}
+#endif
 
-/* ---- Frames as they were decoded: immutable, so any thread may use them ---- */
+/* The size that the options give a picture, and the bytes of one frame. Any result may be NULL. */
+VT_API VtStatus vt_output_size(const VtOptions *options, int source_width, int source_height, int *width,
+                               int *height, size_t *frame_bytes, VtError *error);
 
-typedef struct VtRawFrame VtRawFrame;
+/* ---- Other libraries' types ---- */
 
-void vt_raw_frame_free(VtRawFrame *frame);
+struct AVFrame;
 
-/* Keeps its plans from one batch to the next. For one thread at a time. */
-typedef struct VtWriter VtWriter;
+/* Include dlpack.h first to pass its DLTensor. Otherwise this stands in, with the same layout. */
+#ifdef DLPACK_DLPACK_H_
+typedef DLTensor VtDLTensor;
+#else
+typedef struct VtDLTensor {
+    void *data;
+    struct {
+        int32_t device_type, device_id;
+    } device;
+    int32_t ndim;
+    struct {
+        uint8_t code, bits;
+        uint16_t lanes;
+    } dtype;
+    int64_t *shape, *strides; /* strides count items, and may be NULL */
+    uint64_t byte_offset;
+} VtDLTensor;
+#endif
 
-VtWriter *vt_writer_new(void); /* NULL when out of memory */
-void vt_writer_free(VtWriter *writer);
-/* One frame for each of the batch's slots. */
-VtStatus vt_writer_write_raw(VtWriter *writer, const VtRawFrame *const *frames, const VtBatch *batch,
-                             const VtInterrupt *interrupt, VtError *error);
+/* ---- Videos. Threads may share one: calls take turns. ---- */
 
-/* ---- Writing frames to a Matroska file, each a keyframe. For one thread at a time. ---- */
+typedef struct VtVideo VtVideo;
 
-typedef struct VtRecorder VtRecorder;
+/* Owned by its video. Later releases may add fields at the end. */
+typedef struct VtVideoInfo {
+    int64_t frame_count;
+    int width, height;         /* as shown, after rotation */
+    const double *pts_seconds; /* for each frame */
+    const char *codec;
+} VtVideoInfo;
 
-typedef enum VtRecording {
-    VT_RECORD_JPEG,
-    VT_RECORD_PLANES, /* lossless: the decoded planes if the view leaves them as they are, or else RGB */
-    VT_RECORD_RGB,    /* lossless */
-} VtRecording;
-
-/* `descriptor` is of an empty file, and is borrowed. `first` decides the format, but is not yet added. */
-VtStatus vt_recorder_open(VtRecorder **recorder, int descriptor, VtRecording recording,
-                          const VtRawFrame *first, const VtView *view, int fps, VtError *error);
-/* `*fits` is false if planes are recorded and this frame's are of another format. */
-VtStatus vt_recorder_add(VtRecorder *recorder, const VtRawFrame *frame, bool *fits, VtError *error);
-VtStatus vt_recorder_finish(VtRecorder *recorder, VtError *error);
-void vt_recorder_free(VtRecorder *recorder);
-
-/* ---- Byte sources ---- */
-
-typedef struct VtSource VtSource;
-
-/* Fills `size` bytes from `position`, or fewer at the end, and returns how many; negative on failure. Called
- * from any thread, one at a time. */
-typedef int64_t (*VtReadCallback)(void *opaque, uint8_t *data, int64_t position, int64_t size);
-
-/* With a `size` other than 0, the rest of the file is ignored. */
-VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, VtError *error);
-/* `data` and `opaque` are borrowed for the source's life. */
-VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t size, VtError *error);
-VtStatus vt_source_from_callback(VtSource **source, VtReadCallback read, void *opaque, int64_t size,
-                                 VtError *error);
-void vt_source_free(VtSource *source);
-/* A hash of the size, both ends and the middle. Saved indexes and the names of cached videos hold it. */
-VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error);
-
-/* ---- The index: immutable and reference counted, so any thread may use it ---- */
-
-typedef struct VtIndex VtIndex;
-
-VtIndex *vt_index_retain(VtIndex *index);
-void vt_index_release(VtIndex *index);
-int32_t vt_index_frame_count(const VtIndex *index);
-/* Strictly increasing. Like the durations, one per frame and valid for the index's life. */
-const double *vt_index_pts_seconds(const VtIndex *index);
-const double *vt_index_duration_seconds(const VtIndex *index);
-double vt_index_end_seconds(const VtIndex *index);
-int32_t vt_index_keyframe_count(const VtIndex *index);
-int32_t vt_index_keyframe(const VtIndex *index, int32_t nth);
-/* "table", "scanned" or "counted": see the note "Building an index". */
-const char *vt_index_method(const VtIndex *index);
-uint64_t vt_index_fingerprint(const VtIndex *index);
-
-size_t vt_index_saved_size(const VtIndex *index);
-void vt_index_save(const VtIndex *index, uint8_t *data);
-VtStatus vt_index_load(VtIndex **index, const uint8_t *data, size_t size, VtError *error);
-
-/* Moves each of the sorted `frames` by at most `tolerance_seconds`, within [first, last], so that together
- * they are cheaper to decode. Equal frames stay equal; distinct ones stay distinct and in order. */
-VtStatus vt_index_cheapen(const VtIndex *index, int64_t *frames, size_t count, int32_t first, int32_t last,
-                          double tolerance_seconds, VtError *error);
-
-/* Requests that are best read in one pass. Costs count the packets to decode, before any are dropped. */
-typedef struct VtGroup {
-    int64_t first_row, distinct_frames, cost;
-} VtGroup;
-
-/* Splits `count` requests of `length` frames each, sorted by their earliest frame, as the note "Groups" says.
- * `groups` and `costs_alone` have room for `count`. */
-VtStatus vt_index_group(const VtIndex *index, const int32_t *rows, size_t count, size_t length,
-                        VtGroup *groups, size_t *group_count, int64_t *costs_alone, VtError *error);
-
-/* ---- The decoder: threads may share one (calls take turns), and it survives a fork ---- */
-
-typedef struct VtDecoder VtDecoder;
-
-typedef struct VtDecoderOptions {
-    int stream_index; /* negative: the best video stream */
-    int threads;      /* 0: vt_cpu_count() */
-    bool nearest_on_error;
-    int64_t max_pixels, max_frames;
-    VtIndex *index; /* optional; retained */
-} VtDecoderOptions;
-
-/* What is known without decoding. Unknown counts and rates are 0, unknown times NaN. */
-typedef struct VtStreamInfo {
-    int stream_index;
-    int width, height; /* as shown */
-    const char *codec, *container;
-    bool has_rotation, mirrored;
-    int rotation_degrees; /* counter-clockwise */
-    int time_base_num, time_base_den;
-    int64_t bit_rate, header_frames;
-    double header_fps, header_begin_seconds, header_duration_seconds;
-} VtStreamInfo;
-
-/* What the first sound frame says. The strings are FFmpeg's static names, NULL when unspecified. */
-typedef struct VtPictureInfo {
-    const char *pixel_format, *color_space, *color_range, *color_primaries, *color_transfer, *field_order;
-    int bit_depth;
-    int aspect_num, aspect_den;
-} VtPictureInfo;
-
-typedef struct VtStats {
-    int64_t seeks, frames_decoded, frames_converted, bytes_read;
-} VtStats;
-
-/* Whether the next request will go on from this one. */
-typedef enum VtSequel { VT_SEQUEL_UNKNOWN, VT_SEQUEL_FOLLOWS, VT_SEQUEL_NONE } VtSequel;
-
-/* Takes over `source`, even when it fails. */
-VtStatus vt_decoder_open(VtDecoder **decoder, VtSource *source, const VtDecoderOptions *options,
-                         const VtInterrupt *interrupt, VtError *error);
-/* Waits for a running call, then gives up the source and all decoding state. Info, index and stats remain. */
-VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error);
+/* Opens the best video stream. `threads` bounds the busy threads of a read; 0 means every core allowed. */
+VT_API VtStatus vt_video_open(VtVideo **video, const char *path, int threads, VtError *error);
+/* `data` is borrowed until the video is closed. */
+VT_API VtStatus vt_video_open_memory(VtVideo **video, const void *data, size_t bytes, int threads,
+                                     VtError *error);
 /* No other thread may be using it. */
-void vt_decoder_free(VtDecoder *decoder);
+VT_API void vt_video_close(VtVideo *video);
+VT_API const VtVideoInfo *vt_video_info(const VtVideo *video);
 
-const VtStreamInfo *vt_decoder_info(const VtDecoder *decoder);
-VtIndex *vt_decoder_index(const VtDecoder *decoder); /* borrowed */
-VtStats vt_decoder_stats(const VtDecoder *decoder);
-VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const VtInterrupt *interrupt,
-                                 VtError *error);
-/* `frames` has one for each slot, in any order and with repeats; an entry is overwritten where a stand-in was
- * used. After a failure the batch's memory holds anything, and the decoder works on. */
-VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtSequel sequel,
-                         const VtInterrupt *interrupt, VtError *error);
-/* The same without converting. The caller frees each of `raw`, unless the call fails. */
-VtStatus vt_decoder_read_raw(VtDecoder *decoder, int64_t *frames, size_t count, VtRawFrame **raw,
-                             VtSequel sequel, const VtInterrupt *interrupt, VtError *error);
+/* Writes `count` frames, in any order and with repeats, to `data`, which need not be aligned. After a failure
+ * it holds anything, and the video works on. */
+VT_API VtStatus vt_video_read(VtVideo *video, const int64_t *indices, size_t count, const VtOptions *options,
+                              void *data, size_t bytes, VtError *error);
+/* The same into a contiguous tensor on the CPU, of the shape and dtype that the options give. */
+VT_API VtStatus vt_video_read_dltensor(VtVideo *video, const int64_t *indices, size_t count,
+                                       const VtOptions *options, const VtDLTensor *out, VtError *error);
+/* Replaces what `out` held by a reference to the decoder's planes, unrotated. Do not write to them. */
+VT_API VtStatus vt_video_read_avframe(VtVideo *video, int64_t index, struct AVFrame *out, VtError *error);
+
+/* ---- Frames in memory. A converter keeps its plans from call to call, and is for one thread at a time. ----
+ */
+
+typedef struct VtConverter VtConverter;
+
+VT_API VtConverter *vt_converter_new(void); /* NULL when out of memory */
+VT_API void vt_converter_free(VtConverter *converter);
+
+/* `out` is as for vt_video_read_dltensor. */
+VT_API VtStatus vt_avframes_to_dltensor(VtConverter *converter, const struct AVFrame *const *frames,
+                                        size_t count, const VtOptions *options, const VtDLTensor *out,
+                                        VtError *error);
+
+/* Fills `out`, whose format, size and colour tags say what is wanted. What they leave unset is taken from
+ * `in`, and its planes are allocated if it has none. `rotate_degrees` is a right angle, counter-clockwise. */
+VT_API VtStatus vt_convert_avframe(VtConverter *converter, const struct AVFrame *in, struct AVFrame *out,
+                                   VtInterpolation interpolation, int rotate_degrees, VtError *error);
+/* The same from one picture of uint8 or uint16, with three dimensions and any strides. */
+VT_API VtStatus vt_dltensor_to_avframe(VtConverter *converter, const VtDLTensor *in, VtLayout layout,
+                                       VtColor color, struct AVFrame *out, VtInterpolation interpolation,
+                                       VtError *error);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

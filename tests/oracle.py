@@ -64,9 +64,13 @@ def shown(plane, display):
 
 
 def resize(image, size, mode="bilinear"):
-    tensor = torch.from_numpy(np.ascontiguousarray(image))[None]
+    tensor = torch.from_numpy(np.array(image, order="C"))[None]
     if mode == "nearest":
         return torch.nn.functional.interpolate(tensor.float(), size, mode="nearest-exact")[0].double().numpy()
+    if size[1] == 1 and tensor.shape[-1] > 1:  # torch resizes a single column wrongly, so that comes last
+        tensor = torch.nn.functional.interpolate(tensor, (size[0], tensor.shape[-1]), mode=mode, antialias=True)
+    elif size[1] == 1:
+        return resize(image.repeat(2, -1), size, mode)
     return torch.nn.functional.interpolate(tensor, size, mode=mode, antialias=True)[0].numpy()
 
 
@@ -75,7 +79,7 @@ def _luma(picture, codes):
     return codes / (256 * level - 1) if picture.full_range else (codes - 16 * level) / (219 * level)
 
 
-def model(picture, geometry=lambda image: image, color="rgb", first_size=None):
+def model(picture, geometry=lambda image: image, color="rgb", first_size=None, clip=True):
     """[channels, height, width] from 0 to 1. `geometry` crops, resizes and flips such an image of codes."""
     height, width = picture.planes[0].shape
     planes = [
@@ -99,7 +103,49 @@ def model(picture, geometry=lambda image: image, color="rgb", first_size=None):
         kr, kb = LUMA_WEIGHTS.get(picture.matrix, (0.299, 0.114))
         red, blue = luma + 2 * (1 - kr) * cr, luma + 2 * (1 - kb) * cb
         rgb = np.stack([red, (luma - kr * red - kb * blue) / (1 - kr - kb), blue])
-    return np.clip({"rgb": rgb, "bgr": rgb[::-1], "gray": luma[None]}[color], 0, 1)
+        if picture.matrix == 8:  # YCgCo
+            rgb = np.stack([luma - cb + cr, luma + cb, luma - cb - cr])
+    result = {"rgb": rgb, "bgr": rgb[::-1], "gray": luma[None]}[color]
+    return np.clip(result, 0, 1) if clip else result
+
+
+def _rgb_to_xyz(red, green, blue):
+    """From the chromaticities of primaries, for D65 white."""
+    columns = np.array([[x / y, 1, (1 - x - y) / y] for x, y in (red, green, blue, (0.3127, 0.3290))]).T
+    return columns[:, :3] * np.linalg.solve(columns[:, :3], columns[:, 3])
+
+
+TO_XYZ = {
+    "bt709": _rgb_to_xyz((0.64, 0.33), (0.30, 0.60), (0.15, 0.06)),
+    "bt2020": _rgb_to_xyz((0.708, 0.292), (0.170, 0.797), (0.131, 0.046)),
+    "smpte432": _rgb_to_xyz((0.680, 0.320), (0.265, 0.690), (0.150, 0.060)),
+}
+M1, M2, C1, C2, C3 = 0.1593017578125, 78.84375, 0.8359375, 18.8515625, 18.6875
+
+
+def pq_of(nits):
+    return ((C1 + C2 * (nits / 1e4) ** M1) / (1 + C3 * (nits / 1e4) ** M1)) ** M2
+
+
+def nits_of(pq):
+    return 1e4 * (np.maximum(pq ** (1 / M2) - C1, 0) / (C2 - C3 * pq ** (1 / M2))) ** (1 / M1)
+
+
+def tone_mapped(rgb, transfer, primaries="bt2020"):
+    """What docs/transforms.md states, on [3, height, width] from 0 to 1."""
+    if transfer == "smpte2084":
+        nits = nits_of(rgb)
+    else:
+        a = 0.17883277
+        scene = np.where(rgb <= 0.5, rgb**2 / 3, (np.exp((rgb - 0.5 + a * np.log(4 * a)) / a) + 1 - 4 * a) / 12)
+        nits = 1000 * np.tensordot(TO_XYZ[primaries][1], scene, 1) ** 0.2 * scene
+    largest, top = np.maximum(nits.max(axis=0), 1e-9), pq_of(203) / pq_of(1000)
+    signal, knee = np.minimum(pq_of(largest) / pq_of(1000), 1), 1.5 * top - 0.5
+    t = (signal - knee) / (1 - knee)
+    spline = (2 * t**3 - 3 * t**2 + 1) * knee + (t**3 - 2 * t**2 + t) * (1 - knee) + (3 * t**2 - 2 * t**3) * top
+    light = nits * nits_of(np.where(signal < knee, signal, spline) * pq_of(1000)) / largest / 203
+    light = np.tensordot(np.linalg.solve(TO_XYZ["bt709"], TO_XYZ[primaries]), light, 1).clip(0, 1)
+    return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
 
 
 def levels_apart(got, expected):

@@ -59,7 +59,7 @@ def test_a_jpeg_cache_gives_the_right_frames_in_the_right_colours(size, options)
     video = smooth(options=options)
     got = read(video, build([video], size=size), range(60)).data.astype(float)
     model = 255 * oracle.clip_model(video, range(60), lambda image: oracle.resize(image, got.shape[2:]))
-    assert np.abs(got - model).mean() < 1.5 and np.abs((got - model).mean(axis=(0, 2, 3))).max() < 0.6
+    assert np.abs(got - model).mean() < 2.5 and np.abs((got - model).mean(axis=(0, 2, 3))).max() < 0.6
     assert [np.abs(model - frame).mean(axis=(1, 2, 3)).argmin() for frame in got] == list(range(60))
 
 

@@ -168,3 +168,11 @@ def test_pickled_plans_and_data_sets_of_format_1_still_open():
         ("a", True),
     ]
     assert [batch["video"].shape for batch in stored["loader"]] == [(1, 3, 3, 4, 4)]
+
+
+def test_pickled_frames_and_presets_of_format_1_still_open():
+    stored = pickle.loads((FIXTURES / "frames.pickle-1").read_bytes())
+    assert stored["frame"].desc == stored["desc"] == vt.MediaDesc(4, 2, "nv12", "bt709", "tv", device="cpu")
+    assert (stored["frame"].to_array() == np.arange(12).reshape(3, 4)).all()
+    shapes = [vt.VideoDecoder(BASE, **options)[:2].shape[2:] for options in stored["presets"]]
+    assert shapes == [(7, 7), (64, 96)]

@@ -2,11 +2,15 @@
 
 from vidtensor import samplers
 from vidtensor._core import ffmpeg_version, simd_level
+from vidtensor.conversion import convert, to_tensor
 from vidtensor.decoder import DecoderStats, Limits, VideoDecoder
+from vidtensor.description import MediaDesc
 from vidtensor.errors import DecodeError, LimitError, OpenError, VidtensorError
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex
 from vidtensor.metadata import VideoMetadata
+from vidtensor.presets import options_from_processor
+from vidtensor.raw import RawFrame
 from vidtensor.tensor import Tensor
 from vidtensor.transforms import (
     CenterCrop,
@@ -37,11 +41,13 @@ __all__ = [
     "Letterbox",
     "LimitError",
     "Limits",
+    "MediaDesc",
     "Normalize",
     "OpenError",
     "RandomCrop",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RawFrame",
     "Rescale",
     "Resize",
     "ResizeToArea",
@@ -52,7 +58,10 @@ __all__ = [
     "VideoIndex",
     "VideoMetadata",
     "VidtensorError",
+    "convert",
     "ffmpeg_version",
+    "options_from_processor",
     "samplers",
     "simd_level",
+    "to_tensor",
 ]

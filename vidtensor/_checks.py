@@ -79,3 +79,15 @@ def same_state(state: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
     for name, value in identity.items():
         if state.get(name) != value:
             raise ValueError(f"this state is of another order: its {name} is {state.get(name)!r}, not {value!r}")
+
+
+def device(value: Any) -> str:
+    if str(value) not in ("cpu", "cpu:0"):
+        raise ValueError(f"invalid device {value!r}: vidtensor delivers frames on the 'cpu'")
+    return "cpu"
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

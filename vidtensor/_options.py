@@ -14,7 +14,7 @@ from vidtensor._view import View
 from vidtensor.tensor import DTYPES, Tensor
 from vidtensor.transforms import Normalize, Rescale, _Geometric, _per_channel, _Transform
 
-# In the order of vidtensor.h's enums.
+# In the order of core.h's enums.
 LAYOUTS = ("NCHW", "NHWC", "CNHW")
 COLORS = ("rgb", "bgr", "gray")
 
@@ -24,6 +24,7 @@ class DefaultOptions(TypedDict, total=False):
     dtype: Any
     layout: str
     color: str
+    tone_map: bool
     seed: Seed
     output: str | None
     device: Any
@@ -75,8 +76,8 @@ class Options:
         self.output = _checks.choice("output", output, ("numpy", "torch", "dlpack"))
         if self.output == "numpy" and self.dtype == "bfloat16":
             raise ValueError("NumPy has no bfloat16: use output='torch' or output='dlpack'")
-        if str(given.get("device") or "cpu") not in ("cpu", "cpu:0"):
-            raise ValueError(f"invalid device {given['device']!r}: vidtensor delivers frames on the 'cpu'")
+        self.device = _checks.device(given.get("device") or "cpu")
+        self.tone_map = _checks.flag("tone_map", given.get("tone_map", False))
 
         transforms = () if given.get("transforms") is None else tuple(_flatten(given["transforms"]))
         self.given["transforms"] = transforms
@@ -87,7 +88,7 @@ class Options:
         if len(resizes) > 1:
             raise ValueError(f"the transforms cannot fold into one pass: {resizes[0]} and {resizes[1]} both resize")
         self._scale, self._bias = self._fold_values([t for t in transforms if not isinstance(t, _Geometric)])
-        self._codes = DTYPES.index(self.dtype), LAYOUTS.index(self.layout), COLORS.index(self.color)
+        self._codes = DTYPES.index(self.dtype), LAYOUTS.index(self.layout), COLORS.index(self.color), self.tone_map
         self._last_views: tuple[tuple[int, ...], Views] | None = None
 
     def overridden(self, given: Mapping[str, Any]) -> "Options":
@@ -161,7 +162,7 @@ class Options:
 
     def core_format(
         self, views: Views
-    ) -> tuple[int, int, int, tuple[float, ...], tuple[float, ...], tuple[float, ...]]:
+    ) -> tuple[int, int, int, bool, tuple[float, ...], tuple[float, ...], tuple[float, ...]]:
         return *self._codes, self._scale, self._bias, views.fill
 
     def shape(self, leading: tuple[int, ...], size: tuple[int, int]) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ MAX_SIDE = 1 << 20
 
 
 class Axis:
-    """VtAxis of vidtensor.h. Until the resize, crops and flips gather in the `kept` fields."""
+    """VtAxis of core.h. Until the resize, crops and flips gather in the `kept` fields."""
 
     def __init__(self, size: int) -> None:
         self.source_start, self.source_size, self.source_reversed = 0, size, False
@@ -63,7 +63,7 @@ INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
 
 
 class View:
-    """VtView of vidtensor.h, for a clip of `frame_count` frames."""
+    """VtView of core.h, for a clip of `frame_count` frames."""
 
     def __init__(self, height: int, width: int, frame_count: int) -> None:
         self.y, self.x = Axis(height), Axis(width)

@@ -16,6 +16,7 @@ from vidtensor.errors import LimitError
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex
 from vidtensor.metadata import VideoMetadata
+from vidtensor.raw import RawFrame
 from vidtensor.tensor import _writable_view
 
 
@@ -59,7 +60,7 @@ class VideoDecoder:
     `source` is a path, a `scheme://` URL, bytes, or a seekable binary file object. `threads` bounds the busy
     threads of a call; 0 means every core allowed. With `on_error="nearest"`, the nearest sound frame stands in for
     a damaged one. The output options given here are defaults, which each call may override: `transforms`, `dtype`,
-    `layout`, `color`, `seed`, `output` and `device`. A call also takes `out`.
+    `layout`, `color`, `tone_map`, `seed`, `output` and `device`. A call also takes `out`.
 
     Threads may share a decoder, and it survives a fork and pickling.
     """
@@ -187,6 +188,11 @@ class VideoDecoder:
         data, geometry, resolved = self._read_with(indices, options)
         pts, duration = float(self._index._pts[indices]), float(self._index._durations[indices])
         return Frame(data, pts, duration, int(indices), geometry, layout=resolved.layout, color=resolved.color)
+
+    def get_raw_frame_at(self, index: int) -> RawFrame:
+        """The decoder's own planes, read-only and as they are stored: neither converted nor rotated."""
+        [frame] = self._core.read_raw(np.array([self._frame_number(index)]), _Sequel.UNKNOWN)
+        return RawFrame._decoded(frame)
 
     def get_frames_at(self, indices: Any, **options: Unpack[CallOptions]) -> FrameBatch:
         """`indices` is a list, array or tensor, in any order and with repeats. Negative ones count from the end."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vidtensor import _core
 
-# In the order of vidtensor.h's VtDtype. In NumPy, bfloat16 travels as uint16.
+# In the order of core.h's VtDtype. In NumPy, bfloat16 travels as uint16.
 DTYPES = ("uint8", "uint16", "float32", "float16", "bfloat16")
 _NAMES = {np.dtype(name): name for name in DTYPES[:-1]}
 _CPU = (1, 0)

@@ -95,7 +95,11 @@ static void pool_give(Block block) {
 
 static Block map_block(size_t size) {
     size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
-    uint8_t *start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+#ifdef MAP_POPULATE
+    flags |= slack ? 0 : MAP_POPULATE; /* one call is cheaper than a fault for each page */
+#endif
+    uint8_t *start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (start == MAP_FAILED)
         return (Block){0};
     if (slack) {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "vidtensor.h"
+#include "core.h"
 
 const char *vt_simd_name(VtSimd level) {
     static const char *const names[VT_SIMD_COUNT] = {"scalar", "neon", "avx2", "avx512"};

@@ -2,7 +2,9 @@
 #ifndef VT_BASE_ERROR_H
 #define VT_BASE_ERROR_H
 
-#include "vidtensor.h"
+#include <string.h>
+
+#include "core.h"
 
 void vt_error_set(VtError *error, VtStatus status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -23,7 +25,7 @@ static inline VtStatus vt_fail_memory(VtError *error) {
 }
 
 static inline VtStatus vt_fail_system(VtError *error, int code) {
-    vt_error_set(error, VT_ERROR_SYSTEM, "system error %d", code);
+    vt_error_set(error, VT_ERROR_SYSTEM, "%s", strerror(code));
     error->system_errno = code;
     return VT_ERROR_SYSTEM;
 }

@@ -15,6 +15,8 @@ static inline size_t vt_round_up(size_t value, size_t multiple) {
     return (value + multiple - 1) / multiple * multiple;
 }
 
+static inline int vt_subsampled(int size, int log2) { return (size + (1 << log2) - 1) >> log2; }
+
 /* Zeroed, and never NULL merely because it is empty. */
 static inline void *vt_array_new(size_t count, size_t item_size) {
     return calloc(VT_MAX(count, 1), item_size);

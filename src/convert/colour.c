@@ -33,19 +33,43 @@ static Affine from_signals(VtColorModel model) {
     }
 }
 
+/* A signal's code is zero + signal * span. */
+typedef struct Range {
+    double zero, span;
+} Range;
+
+static Range range_of(int model, bool full, int depth_bits, int signal) {
+    double level = 1 << (depth_bits - 8);
+    bool chroma = signal > 0 && model != VT_MODEL_RGB;
+    return (Range){level * (chroma ? 128
+                            : full ? 0
+                                   : 16),
+                   full ? 256 * level - 1 : level * (chroma ? 224 : 219)};
+}
+
 static Affine from_codes(const VtPictureFormat *source) {
     Affine affine = from_signals((VtColorModel)source->model);
-    double level = 1 << (source->depth_bits - 8);
     for (int input = 0; input < 3; input++) {
-        bool chroma = input > 0 && source->model != VT_MODEL_RGB;
-        double zero = level * (chroma ? 128 : source->full_range ? 0 : 16);
-        double span = source->full_range ? 256 * level - 1 : level * (chroma ? 224 : 219);
+        Range range = range_of(source->model, source->full_range, source->depth_bits, input);
         for (int row = 0; row < 4; row++) {
-            affine.rows[row][input] /= span;
-            affine.rows[row][3] -= affine.rows[row][input] * zero;
+            affine.rows[row][input] /= range.span;
+            affine.rows[row][3] -= affine.rows[row][input] * range.zero;
         }
     }
     return affine;
+}
+
+/* The weight of one of R, G and B in one of a model's signals: an entry of the inverse matrix. */
+static double weight_in_signal(VtColorModel model, int signal, int primary) {
+    Affine to_rgb = from_signals(model);
+    double cofactors[3], determinant = 0;
+    for (int row = 0; row < 3; row++) {
+        const double *next = to_rgb.rows[(row + 1) % 3], *last = to_rgb.rows[(row + 2) % 3];
+        cofactors[row] =
+            next[(signal + 1) % 3] * last[(signal + 2) % 3] - next[(signal + 2) % 3] * last[(signal + 1) % 3];
+        determinant += to_rgb.rows[row][signal] * cofactors[row];
+    }
+    return cofactors[primary] / determinant;
 }
 
 static void set_channel(VtColourMap *map, const VtOutputFormat *output, int channel, const double row[4],
@@ -62,14 +86,26 @@ static void set_channel(VtColourMap *map, const VtOutputFormat *output, int chan
     map->high[channel] = (float)VT_MAX(bias, scale + bias);
 }
 
-VtColourMap vt_colour_map(const VtPictureFormat *source, const VtOutputFormat *output, double unit) {
-    Affine affine = from_codes(source);
+static VtColourMap finished(VtColourMap map) {
+    map.is_diagonal = true;
+    for (int channel = 0; channel < 3; channel++)
+        for (int input = 0; input < 3; input++)
+            map.is_diagonal = map.is_diagonal && (input == channel || map.matrix[channel][input] == 0);
+    return map;
+}
+
+static VtColourMap output_map(const Affine *affine, const VtOutputFormat *output, double unit) {
     VtColourMap map = {0};
     for (int channel = 0; channel < vt_color_channels(output->color); channel++) {
         int row = output->color == VT_GRAY ? LUMA_ROW : output->color == VT_BGR ? 2 - channel : channel;
-        set_channel(&map, output, channel, affine.rows[row], unit);
+        set_channel(&map, output, channel, affine->rows[row], unit);
     }
-    return map;
+    return finished(map);
+}
+
+VtColourMap vt_colour_map(const VtPictureFormat *source, const VtOutputFormat *output, double unit) {
+    Affine affine = from_codes(source);
+    return output_map(&affine, output, unit);
 }
 
 VtColourMap vt_colour_fill(const VtOutputFormat *output) {
@@ -79,9 +115,41 @@ VtColourMap vt_colour_fill(const VtOutputFormat *output) {
     return map;
 }
 
-bool vt_colour_byte_map(VtByteColourMap *map, const VtPictureFormat *source, const VtOutputFormat *output) {
-    if (source->depth_bits != 8 || output->dtype != VT_UINT8 || output->color == VT_GRAY ||
-        source->model == VT_MODEL_GRAY || source->model == VT_MODEL_RGB || source->model == VT_MODEL_YCGCO)
+/* What should cancel must do so exactly, for a plan to see that it needs no arithmetic, or one input less. */
+static double snapped(double value) { return fabs(value) < 1e-9 ? 0 : value; }
+
+VtColourMap vt_colour_recoding_map(const VtPictureFormat *source, const VtCoding *coding, double unit) {
+    Affine affine = from_codes(source);
+    VtColourMap map = {0};
+    for (int channel = 0; channel < coding->channels; channel++) {
+        int signal = coding->signals[channel];
+        double row[4] = {0};
+        for (int column = 0; column < 4; column++) {
+            for (int primary = 0; primary < 3; primary++)
+                row[column] += weight_in_signal((VtColorModel)coding->model, signal, primary) *
+                               affine.rows[primary][column];
+        }
+        Range range = range_of(coding->model, coding->full_range, coding->depth_bits, signal);
+        /* Chroma never depends on luma. */
+        for (int input = 0; input < 3 - coding->from_chroma; input++)
+            map.matrix[channel][input] =
+                (float)(snapped(row[input + coding->from_chroma] * range.span) / unit);
+        map.offset[channel] = (float)snapped(row[3] * range.span + range.zero);
+        map.high[channel] = (float)((1 << coding->depth_bits) - 1);
+    }
+    return finished(map);
+}
+
+VtColourMap vt_colour_toned_map(const VtOutputFormat *output) {
+    Affine affine = from_signals(VT_MODEL_RGB);
+    for (int primary = 0; primary < 3; primary++)
+        affine.rows[LUMA_ROW][primary] = weight_in_signal(VT_MODEL_BT709, 0, primary);
+    return output_map(&affine, output, 1);
+}
+
+bool vt_colour_byte_map(VtByteColourMap *map, const VtPictureFormat *source) {
+    if (source->depth_bits != 8 || source->model == VT_MODEL_GRAY || source->model == VT_MODEL_RGB ||
+        source->model == VT_MODEL_YCGCO)
         return false;
     Affine affine = from_codes(source);
     double luma = 255 * affine.rows[LUMA_ROW][0], chroma_unit = 255 << 13;
@@ -96,7 +164,21 @@ bool vt_colour_byte_map(VtByteColourMap *map, const VtPictureFormat *source, con
     return true;
 }
 
-int vt_colour_inputs(const VtPictureFormat *source, const VtOutputFormat *output) {
-    bool luma_only = output->color == VT_GRAY && source->model != VT_MODEL_RGB;
-    return source->model == VT_MODEL_GRAY || luma_only ? 1 : 3;
+int vt_colour_inputs(const VtColourMap *map, int channels) {
+    int inputs = 1;
+    for (int channel = 0; channel < channels; channel++)
+        for (int input = inputs; input < 3; input++)
+            inputs = map->matrix[channel][input] != 0 ? input + 1 : inputs;
+    return inputs;
+}
+
+bool vt_colour_is_move(const VtColourMap *map, int channels, int inputs[3]) {
+    for (int channel = 0; channel < channels; channel++) {
+        const float *row = map->matrix[channel];
+        inputs[channel] = row[2] != 0 ? 2 : row[1] != 0;
+        if (map->offset[channel] != 0 || row[inputs[channel]] != 1 ||
+            fabsf(row[0]) + fabsf(row[1]) + fabsf(row[2]) != 1)
+            return false;
+    }
+    return true;
 }

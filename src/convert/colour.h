@@ -12,6 +12,7 @@
  * order and without fused multiply-adds, so that every instruction set gives the same bits. */
 typedef struct VtColourMap {
     float matrix[3][3], offset[3], low[3], high[3];
+    bool is_diagonal;
 } VtColourMap;
 
 /* The same for 8-bit Y'CbCr to 8-bit RGB in 16-bit integers with 6 fraction bits, which adds 0.03 of a level
@@ -25,9 +26,16 @@ typedef struct VtByteColourMap {
 VtColourMap vt_colour_map(const VtPictureFormat *source, const VtOutputFormat *output, double unit);
 /* A map that gives the output's fill colour whatever goes in. */
 VtColourMap vt_colour_fill(const VtOutputFormat *output);
-/* False where the formats are not such a pair. The map gives R, G, B whatever the output's order. */
-bool vt_colour_byte_map(VtByteColourMap *map, const VtPictureFormat *source, const VtOutputFormat *output);
-/* How many of the source's components the output depends on: 1 or 3. */
-int vt_colour_inputs(const VtPictureFormat *source, const VtOutputFormat *output);
+/* From the source's codes to those of a coding, clamped only to what its depth can hold. */
+VtColourMap vt_colour_recoding_map(const VtPictureFormat *source, const VtCoding *coding, double unit);
+/* From what tone mapping gives, R'G'B' from 0 to 1, to the output. */
+VtColourMap vt_colour_toned_map(const VtOutputFormat *output);
+/* For 8-bit Y'CbCr to 8-bit RGB; false for any other source. The map gives R, G, B in that order. */
+bool vt_colour_byte_map(VtByteColourMap *map, const VtPictureFormat *source);
+
+/* How many of the first inputs a map's channels depend on. */
+int vt_colour_inputs(const VtColourMap *map, int channels);
+/* Whether each channel is just one of the inputs, and which. */
+bool vt_colour_is_move(const VtColourMap *map, int channels, int inputs[3]);
 
 #endif

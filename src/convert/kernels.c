@@ -6,6 +6,9 @@
 
 #include "base/util.h"
 
+#define INLINE __attribute__((always_inline)) static inline
+#include "convert/plain_loops.h"
+
 static inline uint16_t load_u16(const uint8_t *bytes) {
     uint16_t value;
     memcpy(&value, bytes, sizeof value);
@@ -84,12 +87,15 @@ static inline uint8_t to_byte(int value) { return (uint8_t)VT_MIN(VT_MAX(value >
 
 void vt_emit_bytes_span(const VtEmit *job, const VtByteColourMap *map, int start, int end) {
     for (ptrdiff_t x = start; x < end; x++) {
-        ptrdiff_t chroma = (x + job->chroma_phase) >> job->chroma_log2, at = job->interleaved ? 3 * x : x;
+        ptrdiff_t chroma = (x + job->chroma_phase) >> job->chroma_log2,
+                  at = job->interleaved ? (3 + job->is_opaque) * x : x;
         int y = rounded_product(job->in[0][x] << 7, map->luma) + map->bias;
         int u = (job->in[1][chroma] - 128) * 256, v = (job->in[2][chroma] - 128) * 256;
         job->out[0][at] = to_byte(y + rounded_product(v, map->red_v));
         job->out[1][at] = to_byte(y + rounded_product(u, map->green_u) + rounded_product(v, map->green_v));
         job->out[2][at] = to_byte(y + rounded_product(u, map->blue_u));
+        if (job->is_opaque)
+            job->out[1][at + 2] = UINT8_MAX;
     }
 }
 
@@ -113,6 +119,19 @@ static void gather(const VtGather *job) {
             }
         }
     }
+}
+
+static void split(const VtSplit *job) {
+    for (ptrdiff_t y = 0; y < job->height; y++)
+        split_row(job, y, job->step_bytes);
+}
+
+static void merge(const VtMerge *job) { merge_row(job, job->channels, job->sample_bytes, job->step_bytes); }
+
+static void reorder(const VtReorder *job) { reorder_from(job, 0); }
+
+static void tone_map(float rows[3][VT_TONE_ROW], int width, const VtToneMap *map) {
+    tone_map_row(rows, width, map);
 }
 
 static void filter_rows(const VtRowFilter *job) {
@@ -152,6 +171,7 @@ static void transpose(uint8_t *out, ptrdiff_t out_stride, const uint8_t *in, ptr
 static void stream_copy(uint8_t *out, const uint8_t *in, size_t size) { memcpy(out, in, size); }
 
 const VtKernels vt_kernels_scalar = {VT_SIMD_SCALAR, emit,           emit_bytes, gather,
+                                     split,          merge,          reorder,    tone_map,
                                      filter_rows,    filter_columns, transpose,  stream_copy};
 
 const VtKernels *vt_kernels(VtSimd level) {

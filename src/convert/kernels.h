@@ -4,9 +4,11 @@
 #define VT_CONVERT_KERNELS_H
 
 #include "convert/colour.h"
+#include "convert/tone.h"
 
 /* Lines that the resize takes through its second pass together, as the lanes of a vector. */
 enum { VT_BAND = 16 };
+enum { VT_TONE_ROW = 1024 };
 
 typedef enum VtSampleType { VT_SAMPLE_U8, VT_SAMPLE_U16, VT_SAMPLE_F32 } VtSampleType;
 
@@ -21,6 +23,7 @@ typedef struct VtEmit {
     VtDtype dtype;
     int channels;
     bool interleaved; /* three channels, side by side in either order */
+    bool is_opaque;   /* and then a byte of 255; only for emit_bytes */
     int width;
     int more_rows; /* that follow at these strides; not for emit_bytes */
     ptrdiff_t in_stride, out_stride;
@@ -47,6 +50,35 @@ typedef struct VtGather {
     int depth_bits, shift_bits;
     bool big_endian;
 } VtGather;
+
+/* Rows of bytes that lie side by side, two, three or four to a pixel, into plain rows of the first three. */
+typedef struct VtSplit {
+    const uint8_t *in;
+    ptrdiff_t in_stride;
+    int step_bytes;
+    uint8_t *out[3];
+    ptrdiff_t out_stride, width;
+    int height;
+    bool streams; /* it may write past the cache */
+} VtSplit;
+
+/* Plain rows of samples into pixels of `step_bytes`, which is at most 4 if there are several. Three bytes in
+ * a pixel of four are followed by 255. */
+typedef struct VtMerge {
+    const uint8_t *in[3];
+    int channels, sample_bytes, shift_bits, step_bytes;
+    uint8_t *out;
+    ptrdiff_t width;
+} VtMerge;
+
+/* Pixels of three or four bytes into pixels of three or four. */
+typedef struct VtReorder {
+    const uint8_t *in;
+    uint8_t *out;
+    int in_step, out_step;
+    int from[4]; /* for each byte of `out`: a byte of `in`, or -1 for 255 */
+    ptrdiff_t width;
+} VtReorder;
 
 /* A weighted sum of rows, scaled so that any depth fills 14 bits. `weights` is zero-padded to an even count.
  */
@@ -75,15 +107,19 @@ typedef struct VtKernels {
     void (*emit)(const VtEmit *job, const VtColourMap *map);
     void (*emit_bytes)(const VtEmit *job, const VtByteColourMap *map);
     void (*gather)(const VtGather *job);
+    void (*split)(const VtSplit *job);
+    void (*merge)(const VtMerge *job);
+    void (*reorder)(const VtReorder *job);
+    /* In place, on three rows of VT_TONE_ROW values. */
+    void (*tone_map)(float rows[3][VT_TONE_ROW], int width, const VtToneMap *map);
     void (*filter_rows)(const VtRowFilter *job);
     void (*filter_columns)(const VtColumnFilter *job);
     /* Transposes a matrix of 4-byte items whose sides are multiples of VT_BAND. */
     void (*transpose)(uint8_t *out, ptrdiff_t out_stride, const uint8_t *in, ptrdiff_t in_stride,
                       int in_width, int in_height);
-    /* memcpy that writes past the cache. Converting that way gains nothing: three channels' half-filled lines
-     * leave the write buffers early. */
+    /* memcpy that writes past the cache. Converting colours that way gains nothing: three channels'
+     * half-filled lines leave the write buffers early. */
     void (*stream_copy)(uint8_t *out, const uint8_t *in, size_t size);
-
 } VtKernels;
 
 /* The level must be supported. */

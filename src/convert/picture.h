@@ -2,7 +2,7 @@
 #ifndef VT_CONVERT_PICTURE_H
 #define VT_CONVERT_PICTURE_H
 
-#include "vidtensor.h"
+#include "core.h"
 
 typedef enum VtColorModel {
     VT_MODEL_GRAY,
@@ -15,10 +15,8 @@ typedef enum VtColorModel {
     VT_MODEL_YCGCO,
 } VtColorModel;
 
-/* How a stored picture is shown: transposed first, then mirrored. */
-typedef struct VtOrientation {
-    int32_t transposed, mirror_x, mirror_y;
-} VtOrientation;
+typedef enum VtTransfer { VT_TRANSFER_SDR, VT_TRANSFER_PQ, VT_TRANSFER_HLG } VtTransfer;
+typedef enum VtPrimaries { VT_PRIMARIES_BT2020, VT_PRIMARIES_P3, VT_PRIMARIES_BT709 } VtPrimaries;
 
 typedef struct VtComponentFormat {
     int32_t step_bytes;     /* from one sample to the next in a row */
@@ -33,7 +31,8 @@ typedef struct VtPictureFormat {
     VtOrientation orientation;
     int32_t model; /* a VtColorModel */
     int32_t full_range;
-    int32_t depth_bits; /* 8 in one byte, 9 to 16 in two */
+    int32_t transfer, primaries; /* a VtTransfer and a VtPrimaries, for tone mapping alone */
+    int32_t depth_bits;          /* 8 in one byte, 9 to 16 in two */
     int32_t big_endian;
     VtComponentFormat components[3]; /* Y, U, V or R, G, B; grey has only the first */
 } VtPictureFormat;
@@ -43,7 +42,21 @@ typedef struct VtPicture {
     VtPictureFormat format;
     const uint8_t *data[3];
     ptrdiff_t stride_bytes[3];
+    const uint8_t *alpha; /* or NULL; its samples are of the first component's kind */
+    ptrdiff_t alpha_stride_bytes;
+    int32_t alpha_step_bytes;
 } VtPicture;
+
+/* The codes that a plan writes when it fills planes of a frame, and not a tensor. It has no padding. */
+typedef struct VtCoding {
+    int32_t model, full_range, depth_bits, shift_bits;
+    int32_t channels, signals[3]; /* which of the model's signals each channel holds */
+    int32_t step_bytes;           /* room for several channels means that they lie side by side, in order */
+    int32_t has_alpha;      /* a fourth byte, which becomes opaque unless the plan carries the source's */
+    int32_t log2_x, log2_y; /* so many of the view's pixels are averaged into one */
+    int32_t from_chroma;    /* the source's components are U and V, */
+    int32_t source_log2_x, source_log2_y; /* and both have this subsampling */
+} VtCoding;
 
 static inline int vt_sample_size(const VtPictureFormat *format) { return format->depth_bits > 8 ? 2 : 1; }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "convert/sink.h"
 
 /* Beyond these, 14-bit weights and sums could cost a code of the source's depth. */
 enum { MAX_FIXED_DEPTH_BITS = 12, MAX_FIXED_TAPS = 96 };
@@ -51,12 +52,16 @@ static void map_axes(VtPlan *plan) {
     plan->across.stored_size = source->width;
     plan->down.stored_size = source->height;
     plan->transposed = !view->transposed != !source->orientation.transposed;
+    plan->across.log2_output = plan->transposed ? plan->coding.log2_y : plan->coding.log2_x;
+    plan->down.log2_output = plan->transposed ? plan->coding.log2_x : plan->coding.log2_y;
 }
 
 static bool can_copy(const VtPlan *plan) {
     int first, direction;
     const VtComponentFormat *last = &plan->source.components[plan->inputs - 1];
-    return vt_axis_is_copy(&plan->across, &first, &direction) &&
+    const VtCoding *coding = &plan->coding;
+    return !(coding->log2_x | coding->log2_y | coding->source_log2_x | coding->source_log2_y) &&
+           vt_axis_is_copy(&plan->across, &first, &direction) &&
            vt_axis_is_copy(&plan->down, &first, &direction) &&
            (plan->transposed ? last->log2_y : last->log2_x) <= 1;
 }
@@ -66,8 +71,10 @@ static bool build_taps(VtPlan *plan) {
     plan->route = plan->source.depth_bits <= MAX_FIXED_DEPTH_BITS ? VT_ROUTE_FIXED : VT_ROUTE_FLOAT;
     for (int set = 0; set <= vt_plan_taps_of(plan, plan->inputs - 1); set++) {
         const VtComponentFormat *component = &plan->source.components[set];
-        if (!vt_taps_build(&plan->column_taps[set], &plan->across, interpolation, component->log2_x, true) ||
-            !vt_taps_build(&plan->row_taps[set], &plan->down, interpolation, component->log2_y, false))
+        if (!vt_taps_build(&plan->column_taps[set], &plan->across, interpolation,
+                           component->log2_x + plan->coding.source_log2_x, true) ||
+            !vt_taps_build(&plan->row_taps[set], &plan->down, interpolation,
+                           component->log2_y + plan->coding.source_log2_y, false))
             return false;
         if (VT_MAX(plan->column_taps[set].stride, plan->row_taps[set].stride) > MAX_FIXED_TAPS)
             plan->route = VT_ROUTE_FLOAT;
@@ -127,38 +134,47 @@ static bool allocate_scratch(VtPlan *plan) {
 }
 
 static bool same_output(const VtOutputFormat *a, const VtOutputFormat *b) {
-    bool same = a->dtype == b->dtype && a->layout == b->layout && a->color == b->color;
+    bool same =
+        a->dtype == b->dtype && a->layout == b->layout && a->color == b->color && a->tone_map == b->tone_map;
     for (int c = 0; c < 3; c++)
         same = same && a->scale[c] == b->scale[c] && a->bias[c] == b->bias[c] && a->fill[c] == b->fill[c];
     return same;
 }
 
-VtStatus vt_plan_update(VtPlan **slot, const VtPictureFormat *source, const VtView *view,
-                        const VtOutputFormat *output, VtSimd level, VtError *error) {
+static VtStatus update(VtPlan **slot, const VtPictureFormat *source, const VtView *view,
+                       const VtOutputFormat *output, const VtCoding *coding, VtSimd level, VtError *error) {
     VtPlan *plan = *slot;
     if (plan && plan->kernels->level == level && memcmp(&plan->source, source, sizeof *source) == 0 &&
-        memcmp(&plan->view, view, sizeof *view) == 0 && same_output(&plan->output, output))
+        memcmp(&plan->view, view, sizeof *view) == 0 && same_output(&plan->output, output) &&
+        memcmp(&plan->coding, coding, sizeof *coding) == 0)
         return VT_OK;
     vt_plan_free(plan);
     *slot = NULL;
     plan = malloc(sizeof *plan);
     if (!plan)
         return vt_fail_memory(error);
-    *plan = (VtPlan){.source = *source, .view = *view, .output = *output, .kernels = vt_kernels(level)};
-    plan->inputs = vt_colour_inputs(source, output);
+    *plan = (VtPlan){*source, *view, *output, *coding, vt_kernels(level)};
+    plan->inputs = vt_sink_inputs(plan);
     map_axes(plan);
     bool only_fill = view->x.kept_size == 0 || view->y.kept_size == 0;
     if (!(only_fill || can_copy(plan) || build_taps(plan)) || !allocate_scratch(plan)) {
         vt_plan_free(plan);
         return vt_fail_memory(error);
     }
-    double unit = plan->route == VT_ROUTE_FIXED ? 1 << (2 * VT_WEIGHT_BITS - source->depth_bits) : 1;
-    plan->colour = vt_colour_map(source, output, unit);
-    plan->fill = vt_colour_fill(output);
-    plan->use_byte_colour =
-        plan->route == VT_ROUTE_COPY && vt_colour_byte_map(&plan->byte_colour, source, output);
+    plan->sink =
+        vt_sink_for(plan, plan->route == VT_ROUTE_FIXED ? 1 << (2 * VT_WEIGHT_BITS - source->depth_bits) : 1);
     *slot = plan;
     return VT_OK;
+}
+
+VtStatus vt_plan_update(VtPlan **plan, const VtPictureFormat *source, const VtView *view,
+                        const VtOutputFormat *output, VtSimd level, VtError *error) {
+    return update(plan, source, view, output, &(VtCoding){0}, level, error);
+}
+
+VtStatus vt_plan_update_coding(VtPlan **plan, const VtPictureFormat *source, const VtView *view,
+                               const VtCoding *coding, VtSimd level, VtError *error) {
+    return update(plan, source, view, &(VtOutputFormat){0}, coding, level, error);
 }
 
 void vt_plan_free(VtPlan *plan) {

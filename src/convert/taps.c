@@ -1,6 +1,6 @@
 /* Every geometric step is linear, so each output pixel's filter is followed back through them (the resize,
- * the crop, the scaling of a frame that changed size, the display's mirror, the repetition of chroma) and
- * summed over the stored samples that it lands on. */
+ * the crop, the scaling of a frame that changed size, the display's mirror, the repetition of chroma, its
+ * averaging in a subsampled output) and summed over the stored samples that it lands on. */
 #include "convert/taps.h"
 
 #include <limits.h>
@@ -66,20 +66,18 @@ typedef struct Landing {
     double *sums;
 } Landing;
 
-static void follow_pixel(Landing *landing, const VtAxisMap *map, VtInterpolation interpolation,
-                         int log2_subsampling, int pixel) {
+static void follow_part(Landing *landing, const VtAxisMap *map, VtInterpolation interpolation,
+                        int log2_subsampling, int pixel, double share) {
     const VtAxis *axis = &map->axis;
     int scaled = span_position(axis->kept_start, axis->kept_size, axis->kept_reversed, pixel);
     Filter outer = filter_for(interpolation, axis->source_size, axis->scaled_size, scaled);
-    landing->low = INT_MAX;
-    landing->high = -1;
     /* The mapping is monotonic, so the two end taps give the range. */
     int step = landing->sums ? 1 : VT_MAX(outer.count - 1, 1);
     for (int i = 0; i < outer.count; i += step) {
         int shown =
             span_position(axis->source_start, axis->source_size, axis->source_reversed, outer.first + i);
         Filter inner = filter_for(VT_BILINEAR, map->stored_size, map->shown_size, shown);
-        double weight = filter_weight(&outer, i);
+        double weight = share * filter_weight(&outer, i);
         for (int j = 0; j < inner.count; j++) {
             int sample =
                 span_position(0, map->stored_size, map->mirrored, inner.first + j) >> log2_subsampling;
@@ -89,6 +87,15 @@ static void follow_pixel(Landing *landing, const VtAxisMap *map, VtInterpolation
                 landing->sums[sample] += weight * filter_weight(&inner, j);
         }
     }
+}
+
+static void follow_pixel(Landing *landing, const VtAxisMap *map, VtInterpolation interpolation,
+                         int log2_subsampling, int pixel) {
+    int first = pixel << map->log2_output, count = VT_MIN(1 << map->log2_output, map->axis.kept_size - first);
+    landing->low = INT_MAX;
+    landing->high = -1;
+    for (int i = 0; i < count; i++)
+        follow_part(landing, map, interpolation, log2_subsampling, first + i, 1.0 / count);
 }
 
 /* Rounding the running total, not each weight, keeps the errors from adding up. */
@@ -108,7 +115,7 @@ static void store_weights(VtTaps *taps, int pixel, double *sums) {
 
 bool vt_taps_build(VtTaps *taps, const VtAxisMap *map, VtInterpolation interpolation, int log2_subsampling,
                    bool paired) {
-    int size = map->axis.kept_size;
+    int size = vt_subsampled(map->axis.kept_size, map->log2_output);
     *taps = (VtTaps){.size = size, .span_start = INT_MAX};
     taps->first = vt_array_new((size_t)size, sizeof *taps->first);
     taps->length = vt_array_new((size_t)size, sizeof *taps->length);

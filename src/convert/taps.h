@@ -2,7 +2,7 @@
 #ifndef VT_CONVERT_TAPS_H
 #define VT_CONVERT_TAPS_H
 
-#include "vidtensor.h"
+#include "core.h"
 
 enum { VT_WEIGHT_BITS = 14 };
 
@@ -11,6 +11,7 @@ typedef struct VtAxisMap {
     VtAxis axis;
     int shown_size, stored_size;
     bool mirrored;
+    int log2_output; /* so many neighbours, or as many as there are, are averaged into one */
 } VtAxisMap;
 
 typedef struct VtTaps {

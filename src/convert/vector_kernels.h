@@ -5,7 +5,8 @@
  *   Ints, Floats            vectors of that size; Bytes16, a vector of 16 bytes
  *   ints_*, floats_*, bytes16_*, transpose_square, stream_fence
  *
- * Zips and packs work within each 16 bytes, as x86's do. A pack undoes the reordering of a pair of zips.
+ * Zips, packs and picks work within each 16 bytes, as x86's do. A pack undoes the reordering of a pair of
+ * zips.
  *
  * A row that is no multiple of the vector ends with one that overlaps the last, so that nothing beyond the
  * row is touched; a row shorter than one vector goes to the scalar code. */
@@ -13,6 +14,7 @@
 
 #include "base/util.h"
 #include "convert/kernels.h"
+#include "convert/plain_loops.h"
 
 enum { LANES = VECTOR_BYTES / 4, CACHE_LINE = 64 };
 
@@ -57,6 +59,7 @@ typedef struct Shape {
     VtSampleType sample_type;
     bool doubled;
     VtDtype dtype;
+    bool is_diagonal; /* each planar channel depends on its own input alone, so the others add only zeros */
 } Shape;
 
 INLINE Floats map_channel(const ChannelMap *map, const Floats in[3]) {
@@ -65,6 +68,15 @@ INLINE Floats map_channel(const ChannelMap *map, const Floats in[3]) {
 }
 
 INLINE void emit_vector(const VtEmit *job, const ChannelMap maps[3], Shape shape, ptrdiff_t x) {
+    if (shape.is_diagonal) {
+        for (int c = 0; c < 3 && c < job->channels; c++) {
+            Floats value =
+                load_samples(job->in[c], shape.sample_type, false, x) * maps[c].matrix[c] + maps[c].offset;
+            store_values(job->out[c], shape.dtype, x,
+                         floats_min(floats_max(value, maps[c].low), maps[c].high));
+        }
+        return;
+    }
     Floats in[3] = {load_samples(job->in[0], shape.sample_type, false, x),
                     load_samples(job->in[1], shape.sample_type, shape.doubled, x),
                     load_samples(job->in[2], shape.sample_type, shape.doubled, x)};
@@ -78,7 +90,7 @@ INLINE void emit_vector(const VtEmit *job, const ChannelMap maps[3], Shape shape
         for (ptrdiff_t i = 0; i < 3; i++)
             store_values(job->out[0], shape.dtype, 3 * x + i * LANES, values[i]);
     } else {
-        for (int c = 0; c < 3; c++)
+        for (int c = 0; c < 3 && c < job->channels; c++)
             store_values(job->out[c], shape.dtype, x, values[c]);
     }
 }
@@ -100,7 +112,12 @@ INLINE void emit_shaped(const VtEmit *shared_job, const VtColourMap *map, Shape 
 }
 
 INLINE void emit_as(const VtEmit *job, const VtColourMap *map, VtDtype dtype, Span span) {
-    if (job->sample_type == VT_SAMPLE_F32)
+    bool is_diagonal = map->is_diagonal && !job->interleaved && !job->chroma_log2;
+    if (is_diagonal && job->sample_type == VT_SAMPLE_F32)
+        emit_shaped(job, map, (Shape){VT_SAMPLE_F32, false, dtype, true}, span);
+    else if (is_diagonal && job->sample_type == VT_SAMPLE_U8)
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, false, dtype, true}, span);
+    else if (job->sample_type == VT_SAMPLE_F32)
         emit_shaped(job, map, (Shape){VT_SAMPLE_F32, false, dtype}, span);
     else if (job->sample_type == VT_SAMPLE_U8 && job->chroma_log2)
         emit_shaped(job, map, (Shape){VT_SAMPLE_U8, true, dtype}, span);
@@ -142,6 +159,21 @@ INLINE Ints luma_term(const VtByteColourMap *map, Ints codes) {
                       ints_set16(map->bias));
 }
 
+INLINE void store_opaque(uint8_t *out, Ints a, Ints b, Ints c) {
+    Ints opaque = ints_set32(-1);
+    Ints firsts[2] = {ints_zip_low8(a, b), ints_zip_high8(a, b)},
+         lasts[2] = {ints_zip_low8(c, opaque), ints_zip_high8(c, opaque)};
+    ints_restore_order(firsts);
+    ints_restore_order(lasts);
+    for (ptrdiff_t half = 0; half < 2; half++) {
+        Ints pixels[2] = {ints_zip_low16(firsts[half], lasts[half]),
+                          ints_zip_high16(firsts[half], lasts[half])};
+        ints_restore_order(pixels);
+        ints_store(out + 2 * half * VECTOR_BYTES, pixels[0]);
+        ints_store(out + (2 * half + 1) * VECTOR_BYTES, pixels[1]);
+    }
+}
+
 INLINE void emit_bytes_vector(const VtEmit *job, const VtByteColourMap *map, ptrdiff_t x) {
     Ints zero = ints_set32(0), low[3], high[3], rgb[3];
     if (job->chroma_log2) {
@@ -164,6 +196,10 @@ INLINE void emit_bytes_vector(const VtEmit *job, const VtByteColourMap *map, ptr
     if (!job->interleaved) {
         for (int c = 0; c < 3; c++)
             ints_store(job->out[c] + x, rgb[c]);
+    } else if (job->is_opaque) {
+        bool red_first = job->out[0] < job->out[2];
+        store_opaque(job->out[1] - 1 + 4 * x, red_first ? rgb[0] : rgb[2], rgb[1],
+                     red_first ? rgb[2] : rgb[0]);
     } else if (job->out[0] < job->out[2]) {
         ints_store_interleaved8(job->out[0] + 3 * x, rgb[0], rgb[1], rgb[2]);
     } else {
@@ -258,6 +294,94 @@ TARGET static void gather(const VtGather *shared_job) {
         default: columns ? gather_columns(&job, 2) : gather_rows(&job, 2, job.in_step); break;
         }
     }
+}
+
+/* ---- Moving bytes between planes and pixels ---- */
+
+/* After the first vector, stores are aligned: one across two cache lines costs double. */
+INLINE void split_vectors(const VtSplit *job, ptrdiff_t y) {
+    uint8_t *out[3] = {job->out[0] + y * job->out_stride, job->out[1] + y * job->out_stride,
+                       job->out[2] + y * job->out_stride};
+    uintptr_t skew = (uintptr_t)out[0] % VECTOR_BYTES;
+    bool streams =
+        job->streams && (uintptr_t)out[1] % VECTOR_BYTES == skew && (uintptr_t)out[2] % VECTOR_BYTES == skew;
+    for (ptrdiff_t next = -(ptrdiff_t)skew; next < job->width; next += VECTOR_BYTES) {
+        ptrdiff_t x = VT_MAX(VT_MIN(next, job->width - VECTOR_BYTES), 0);
+        Ints channels[3];
+        ints_load_interleaved8(channels, job->in + y * job->in_stride + 3 * x);
+        for (int c = 0; c < 3; c++)
+            streams &&x == next ? ints_stream(out[c] + x, channels[c]) : ints_store(out[c] + x, channels[c]);
+    }
+}
+
+TARGET static void split(const VtSplit *shared_job) {
+    const VtSplit job = *shared_job;
+    for (ptrdiff_t y = 0; y < job.height; y++) {
+        if (job.step_bytes == 2)
+            split_row(&job, y, 2);
+        else if (job.step_bytes == 4)
+            split_row(&job, y, 4);
+        else if (job.width < VECTOR_BYTES)
+            split_row(&job, y, 3);
+        else
+            split_vectors(&job, y);
+    }
+    if (job.streams)
+        stream_fence();
+}
+
+TARGET static void merge(const VtMerge *shared_job) {
+    const VtMerge job = *shared_job;
+    if (job.channels == 3 && job.step_bytes == 3 && job.width >= VECTOR_BYTES) {
+        for (ptrdiff_t next = 0; next < job.width; next += VECTOR_BYTES) {
+            ptrdiff_t x = VT_MIN(next, job.width - VECTOR_BYTES);
+            ints_store_interleaved8(job.out + 3 * x, ints_load(job.in[0] + x), ints_load(job.in[1] + x),
+                                    ints_load(job.in[2] + x));
+        }
+    } else if (job.sample_bytes == 1 && job.channels == 3 && job.step_bytes == 4) {
+        merge_row(&job, 3, 1, 4);
+    } else if (job.sample_bytes == 1 && job.channels == 2 && job.step_bytes == 2) {
+        merge_row(&job, 2, 1, 2);
+    } else if (job.sample_bytes == 2 && job.channels == 2 && job.step_bytes == 4) {
+        merge_row(&job, 2, 2, 4);
+    } else if (job.sample_bytes == 2 && job.channels == 1 && job.step_bytes == 2) {
+        merge_row(&job, 1, 2, 2);
+    } else {
+        vt_kernels_scalar.merge(shared_job);
+    }
+}
+
+/* Sixteen bytes cover four or five pixels. What it writes beyond them, the next one overwrites. */
+TARGET static void reorder(const VtReorder *shared_job) {
+    const VtReorder job = *shared_job;
+    uint8_t picks[VECTOR_BYTES], constants[VECTOR_BYTES];
+    const int pixels = 16 / VT_MAX(job.in_step, job.out_step);
+    for (int i = 0; i < 16; i++) {
+        int pixel = job.out_step == 3 ? i / 3 : i / 4,
+            from = pixel < pixels ? job.from[i - pixel * job.out_step] : -1;
+        for (int lane = 0; lane < VECTOR_BYTES; lane += 16) {
+            picks[lane + i] = from < 0 ? 0x80 : (uint8_t)(pixel * job.in_step + from);
+            constants[lane + i] = from < 0 ? 0xFF : 0;
+        }
+    }
+    ptrdiff_t x = 0;
+    if (job.in_step == 4 && job.out_step == 4) {
+        Ints pick = ints_load(picks), constant = ints_load(constants);
+        while (x + LANES < job.width) {
+            uint8_t *out = job.out + 4 * x;
+            ints_store(out, ints_pick(ints_load(job.in + 4 * x), pick) | constant);
+            x += LANES - (ptrdiff_t)((uintptr_t)out % VECTOR_BYTES) / 4;
+        }
+    }
+    for (Bytes16 pick = bytes16_load(picks), constant = bytes16_load(constants); x + 6 <= job.width;
+         x += pixels)
+        bytes16_store(job.out + x * job.out_step,
+                      bytes16_pick(bytes16_load(job.in + x * job.in_step), pick) | constant);
+    reorder_from(&job, x);
+}
+
+TARGET static void tone_map(float rows[3][VT_TONE_ROW], int width, const VtToneMap *map) {
+    tone_map_row(rows, width, map);
 }
 
 /* ---- Resizing ---- */
@@ -372,4 +496,5 @@ TARGET static void stream_copy(uint8_t *out, const uint8_t *in, size_t size) {
 }
 
 #define VECTOR_KERNELS(level)                                                                                \
-    {level, emit, emit_bytes, gather, filter_rows, filter_columns, transpose, stream_copy}
+    {level,   emit,     emit_bytes,  gather,         split,     merge,                                       \
+     reorder, tone_map, filter_rows, filter_columns, transpose, stream_copy}

@@ -55,24 +55,23 @@ static void report(Shift *shift, VtStatus status, const VtError *error) {
 static VtStatus write_frame(Worker *worker, size_t nth, const AVFrame *frame, VtError *error) {
     const Shift *shift = worker->shift;
     const VtWanted *wanted = shift->order->wanted;
-    VtWriter *writer = &worker->lane->writer;
-    VtRawFrame raw = vt_raw_frame_of(frame, shift->crew->stream);
-    writer->frames_converted = 0;
-    VtStatus status =
-        vt_writer_write(writer, &raw, shift->order->batch, wanted->slots + wanted->first_slot[nth],
-                        wanted->first_slot[nth + 1] - wanted->first_slot[nth], &worker->interrupt, error);
-    shift->crew->stream->frames_converted += writer->frames_converted;
+    VtConverter *converter = &worker->lane->converter;
+    VtImage image = vt_frame_shown(frame, shift->crew->stream);
+    converter->frames_converted = 0;
+    VtStatus status = vt_converter_write_slots(
+        converter, &image, shift->order->batch, wanted->slots + wanted->first_slot[nth],
+        wanted->first_slot[nth + 1] - wanted->first_slot[nth], &worker->interrupt, error);
+    shift->crew->stream->frames_converted += converter->frames_converted;
     return status;
 }
 
 /* A frame is delivered again when its run is retried. */
 static VtStatus keep_frame(const Shift *shift, size_t nth, const AVFrame *frame, VtError *error) {
     const VtWanted *wanted = shift->order->wanted;
-    VtRawFrame raw = vt_raw_frame_of(frame, shift->crew->stream);
     for (size_t s = wanted->first_slot[nth]; s < wanted->first_slot[nth + 1]; s++) {
         VtRawFrame **kept = &shift->order->raw[wanted->slots[s]];
         vt_raw_frame_free(*kept);
-        *kept = vt_raw_frame_clone(&raw);
+        *kept = vt_raw_frame_new(frame, shift->crew->stream);
         if (!*kept)
             return vt_fail_memory(error);
     }
@@ -297,7 +296,7 @@ VtStatus vt_crew_decode(VtCrew *crew, const VtOrder *order, const VtInterrupt *i
 void vt_crew_clear(VtCrew *crew) {
     for (int i = 0; i < crew->lane_count; i++) {
         vt_cursor_clear(&crew->lanes[i]->cursor);
-        vt_writer_clear(&crew->lanes[i]->writer);
+        vt_converter_clear(&crew->lanes[i]->converter);
         free(crew->lanes[i]);
     }
     free((void *)crew->lanes);

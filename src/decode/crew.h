@@ -10,11 +10,12 @@
 #define VT_DECODE_CREW_H
 
 #include "decode/cursor.h"
-#include "decode/writer.h"
+#include "decode/frame.h"
+#include "frames/converter.h"
 
 typedef struct VtLane {
     VtCursor cursor;
-    VtWriter writer;
+    VtConverter converter;
 } VtLane;
 
 /* Zero but for the first three fields to begin. */

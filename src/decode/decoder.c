@@ -1,4 +1,4 @@
-/* The decoder of vidtensor.h: its life, its turns, and what a request gets when frames are unsound. */
+/* The decoder of core.h: its life, its turns, and what a request gets when frames are unsound. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "vidtensor.h"
+#include "core.h"
 
 /* The widest vector that FFmpeg uses, and so the furthest that it reads past a plane. */
 enum { ALIGNMENT = 64 };

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "vidtensor.h"
+#include "core.h"
 
 const char *vt_ffmpeg_version(void) { return av_version_info(); }
 

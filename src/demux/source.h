@@ -2,7 +2,7 @@
 #ifndef VT_DEMUX_SOURCE_H
 #define VT_DEMUX_SOURCE_H
 
-#include "vidtensor.h"
+#include "core.h"
 
 int64_t vt_source_size(const VtSource *source);
 /* Whether a small read may cost a network request. */

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "vidtensor.h"
+#include "core.h"
 
 /* Saved indexes hold the values of these three enums. */
 typedef enum VtMethod { VT_METHOD_TABLE, VT_METHOD_SCANNED, VT_METHOD_COUNTED } VtMethod;

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "vidtensor.h"
+#include "core.h"
 
 typedef struct VtModuleState {
     PyTypeObject *index_type;
@@ -92,21 +92,27 @@ extern PyType_Spec vt_py_index_spec;
 /* Retains `index`. */
 PyObject *vt_py_index_wrap(PyTypeObject *type, VtIndex *index);
 
-/* ---- writer.c ---- */
+/* ---- converter.c ---- */
 
 /* Completes a batch whose counts are set, and returns its array. `views` is packed VtViews, which it borrows;
  * `target` is the shape of a new array, or an array to fill. */
 PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format, PyObject *target);
 /* Borrowed from `bytes`; NULL with an exception if it holds no whole number of views. */
 const VtView *vt_py_views(PyObject *bytes, size_t *count);
+
+/* ---- image.c ---- */
+
+extern PyMethodDef vt_py_image_functions[];
+/* From a raw frame, an HWC array of uint8, or (description, planes), which it borrows from. */
+bool vt_py_image(VtImage *image, PyObject *object, bool writable);
 /* Takes over `frame` if it succeeds. */
 PyObject *vt_py_raw_frame_wrap(VtRawFrame *frame);
 /* Borrowed; NULL with an exception for any other object. */
-const VtRawFrame *vt_py_raw_frame(PyObject *object);
+const VtImage *vt_py_raw_image(PyObject *object);
 
-/* ---- The types of decoder.c, writer.c and recorder.c ---- */
+/* ---- The types of decoder.c, converter.c and recorder.c ---- */
 
-extern PyType_Spec vt_py_decoder_spec, vt_py_writer_spec, vt_py_recorder_spec;
+extern PyType_Spec vt_py_decoder_spec, vt_py_converter_spec, vt_py_recorder_spec;
 
 static inline void vt_py_free_instance(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);

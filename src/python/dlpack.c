@@ -1,25 +1,12 @@
 /* DLPack, both ways. The structs are declared from the specification of its ABI, version 1. */
 #include "python/binding.h"
 
-enum { DEVICE_CPU = 1, DEVICE_CUDA_HOST = 3 };
-enum { CODE_UINT = 1, CODE_FLOAT = 2, CODE_BFLOAT = 4 };
+#include "base/dlpack.h"
+
 enum { FLAG_READ_ONLY = 1, FLAG_IS_COPIED = 2 };
 
-typedef struct DlType {
-    uint8_t code, bits;
-    uint16_t lanes;
-} DlType;
-
-typedef struct DlTensor {
-    void *data;
-    int32_t device_type, device_id, ndim;
-    DlType dtype;
-    int64_t *shape, *strides; /* strides count items */
-    uint64_t byte_offset;
-} DlTensor;
-
 typedef struct DlLegacy {
-    DlTensor tensor;
+    VtDLTensor tensor;
     void *context;
     void (*deleter)(struct DlLegacy *self);
 } DlLegacy;
@@ -29,12 +16,10 @@ typedef struct DlVersioned {
     void *context;
     void (*deleter)(struct DlVersioned *self);
     uint64_t flags;
-    DlTensor tensor;
+    VtDLTensor tensor;
 } DlVersioned;
 
 static const char legacy_name[] = "dltensor", versioned_name[] = "dltensor_versioned";
-static const DlType dl_types[VT_DTYPE_COUNT] = {
-    {CODE_UINT, 8, 1}, {CODE_UINT, 16, 1}, {CODE_FLOAT, 32, 1}, {CODE_FLOAT, 16, 1}, {CODE_BFLOAT, 16, 1}};
 
 /* It holds the buffer, not a Python object: a deleter may run on any thread, even after Python has shut down.
  */
@@ -75,14 +60,12 @@ PyObject *vt_py_to_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Export *export = malloc(sizeof *export + 2 * (size_t)ndim * sizeof(int64_t));
     if (!export)
         return PyErr_NoMemory();
-    DlTensor tensor = {PyArray_DATA(array),
-                       DEVICE_CPU,
-                       0,
-                       ndim,
-                       dl_types[dtype],
-                       export->shape_and_strides,
-                       export->shape_and_strides + ndim,
-                       0};
+    VtDLTensor tensor = {PyArray_DATA(array),
+                         {VT_DL_CPU, 0},
+                         ndim,
+                         {vt_dl_code((VtDtype)dtype), (uint8_t)(8 * vt_dtype_size((VtDtype)dtype)), 1},
+                         export->shape_and_strides,
+                         export->shape_and_strides + ndim};
     for (int i = 0; i < ndim; i++) {
         tensor.shape[i] = PyArray_DIM(array, i);
         tensor.strides[i] = PyArray_STRIDE(array, i) / (int64_t)vt_dtype_size((VtDtype)dtype);
@@ -100,7 +83,7 @@ PyObject *vt_py_to_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments) {
 /* Returns (array, dtype), or (None, -1) for a type that is none of ours. The capsule is not consumed: the
  * array keeps it, and its own destructor lets go of the tensor. */
 PyObject *vt_py_view_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    const DlTensor *tensor;
+    const VtDLTensor *tensor;
     bool writable = true;
     if (PyCapsule_IsValid(capsule, versioned_name)) {
         const DlVersioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
@@ -113,15 +96,13 @@ PyObject *vt_py_view_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
     } else {
         return PyErr_Format(PyExc_TypeError, "__dlpack__() gave %R, not an unused DLPack capsule", capsule);
     }
-    if (tensor->device_type != DEVICE_CPU && tensor->device_type != DEVICE_CUDA_HOST)
+    if (!vt_dl_is_on_host(tensor))
         return PyErr_Format(PyExc_ValueError, "the tensor is not in the CPU's memory (DLPack device type %d)",
-                            tensor->device_type);
+                            tensor->device.device_type);
     if (tensor->ndim < 0 || tensor->ndim > 32)
         return PyErr_Format(PyExc_ValueError, "the tensor has %d dimensions", tensor->ndim);
-    int dtype = 0;
-    while (dtype < VT_DTYPE_COUNT && memcmp(&dl_types[dtype], &tensor->dtype, sizeof(DlType)) != 0)
-        dtype++;
-    if (dtype == VT_DTYPE_COUNT)
+    int dtype = vt_dl_dtype(tensor);
+    if (dtype < 0)
         return Py_BuildValue("Oi", Py_None, -1);
     npy_intp shape[32], strides[32];
     for (int i = 0; i < tensor->ndim; i++) {

@@ -17,7 +17,7 @@ static PyObject *new_recorder(PyTypeObject *type, PyObject *arguments, PyObject 
     if (!PyArg_ParseTuple(arguments, "iiOOi", &descriptor, &recording, &frame, &packed, &fps))
         return NULL;
     size_t view_count;
-    const VtRawFrame *first = vt_py_raw_frame(frame);
+    const VtImage *first = vt_py_raw_image(frame);
     const VtView *view = first ? vt_py_views(packed, &view_count) : NULL;
     Recorder *self = view ? (Recorder *)PyType_GenericAlloc(type, 0) : NULL;
     if (!self)
@@ -31,7 +31,7 @@ static PyObject *new_recorder(PyTypeObject *type, PyObject *arguments, PyObject 
 }
 
 static PyObject *add(PyObject *self, PyObject *object) {
-    const VtRawFrame *frame = vt_py_raw_frame(object);
+    const VtImage *frame = vt_py_raw_image(object);
     if (!frame)
         return NULL;
     bool fits;

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 
-/* FFmpeg's scale runs from 2, the finest, to 31. */
-enum { JPEG_QUANTISER = 2, IO_BUFFER_SIZE = 256 << 10 };
+/* FFmpeg's scale runs from 2, the finest, to 31. Decoding takes time in step with the bytes. */
+enum { JPEG_QUANTISER = 3, IO_BUFFER_SIZE = 256 << 10 };
 
 static int write_bytes(void *opaque, VtWrittenByte *data, int size) {
     VtMuxer *muxer = opaque;

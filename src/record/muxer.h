@@ -2,8 +2,8 @@
 #ifndef VT_RECORD_MUXER_H
 #define VT_RECORD_MUXER_H
 
+#include "core.h"
 #include "demux/ffmpeg.h"
-#include "vidtensor.h"
 
 /* Zero but for the descriptor to begin. It must not move once open. */
 typedef struct VtMuxer {

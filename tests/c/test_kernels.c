@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "check.h"
-#include "convert/plan.h"
+#include "convert/recode.h"
 
 enum { CASES = 6000, ARENA = 1 << 20, PAGE = 1 << 16, GUARD = 128 };
 
@@ -39,6 +39,29 @@ static void fill_component(VtPicture *picture, int c) {
     picture->stride_bytes[c] = upside_down ? -stride : stride;
 }
 
+/* RGB or BGR in three or four bytes, perhaps with alpha. */
+static void fill_packed(VtPicture *picture) {
+    VtPictureFormat *format = &picture->format;
+    int step = random_in(3, 4), has_alpha = step == 4 && random_in(0, 1), backwards = random_in(0, 1);
+    ptrdiff_t row = (ptrdiff_t)(format->width - 1) * step + 3 + has_alpha;
+    ptrdiff_t stride = (ptrdiff_t)format->width * step + (random_in(0, 1) ? 0 : random_in(0, 9));
+    ptrdiff_t size = (format->height - 1) * stride + row;
+    uint8_t *data = arenas[0] + (random_in(0, 1) ? 0 : ARENA - size);
+    for (ptrdiff_t i = 0; i < size; i++)
+        data[i] = (uint8_t)random_in(0, 255);
+    format->model = VT_MODEL_RGB;
+    format->full_range = true;
+    format->depth_bits = 8;
+    for (int c = 0; c < 3; c++) {
+        format->components[c] = (VtComponentFormat){step};
+        picture->data[c] = data + (backwards ? 2 - c : c);
+        picture->stride_bytes[c] = stride;
+    }
+    picture->alpha = has_alpha ? data + 3 : NULL;
+    picture->alpha_stride_bytes = stride;
+    picture->alpha_step_bytes = step;
+}
+
 static VtPicture random_picture(int width, int height) {
     static const int depths[] = {8, 8, 8, 8, 10, 12, 16};
     VtPicture picture = {0};
@@ -52,6 +75,12 @@ static VtPicture random_picture(int width, int height) {
     format->shown_height = changed_size ? random_in(1, 90) : format->orientation.transposed ? width : height;
     format->model = random_in(VT_MODEL_GRAY, VT_MODEL_YCGCO);
     format->full_range = random_in(0, 1);
+    format->transfer = random_in(VT_TRANSFER_SDR, VT_TRANSFER_HLG);
+    format->primaries = random_in(VT_PRIMARIES_BT2020, VT_PRIMARIES_BT709);
+    if (random_in(0, 3) == 0) {
+        fill_packed(&picture);
+        return picture;
+    }
     format->depth_bits = depths[random_in(0, 6)];
     format->big_endian = format->depth_bits > 8 && random_in(0, 7) == 0;
     bool subsampled = format->model != VT_MODEL_RGB;
@@ -81,7 +110,8 @@ static VtAxis random_axis(int size, bool resize) {
 static VtOutputFormat random_output(void) {
     VtOutputFormat output = {.dtype = random_in(0, 2) ? (VtDtype)random_in(0, VT_DTYPE_COUNT - 1) : VT_UINT8,
                              .layout = (VtLayout)random_in(0, 1),
-                             .color = (VtColor)random_in(0, VT_COLOR_COUNT - 1)};
+                             .color = (VtColor)random_in(0, VT_COLOR_COUNT - 1),
+                             .tone_map = random_in(0, 3) == 0};
     static const double scales[] = {1,  255,  4.4,
                                     -2, 1e-6, 1e5}; /* float16 underflows and overflows on the last two */
     for (int c = 0; c < 3; c++) {
@@ -92,7 +122,7 @@ static VtOutputFormat random_output(void) {
     return output;
 }
 
-static int routes_taken[3], byte_colour_taken;
+static int routes_taken[3], colourings_taken[4];
 
 static void compare_levels(VtSimd level, int number) {
     begin_case(number);
@@ -117,11 +147,13 @@ static void compare_levels(VtSimd level, int number) {
         CHECK((plan->kernels->emit == vt_kernels_scalar.emit) == !side);
         results[side] = vt_buffer_new(size);
         uint8_t *data = memset(vt_buffer_data(results[side]), 0xA5, size);
-        vt_plan_run(plan, &picture, &(VtTarget){data + offset, (ptrdiff_t)apart});
+        VtTarget target = vt_target_in_tensor(&output, view.x.output_size, data + offset, (ptrdiff_t)apart);
+        target.streams = number % 2;
+        vt_plan_run(plan, &picture, &target);
         for (int i = 0; i < GUARD; i++)
             CHECK(data[offset - 1 - i] == 0xA5 && data[(size_t)offset + 3 * apart + (size_t)i] == 0xA5);
         routes_taken[plan->route]++;
-        byte_colour_taken += plan->use_byte_colour;
+        colourings_taken[plan->sink.colouring]++;
         vt_plan_free(plan);
     }
     CHECK(memcmp(vt_buffer_data(results[0]), vt_buffer_data(results[1]), size) == 0);
@@ -134,6 +166,65 @@ static void compare_levels(VtSimd level, int number) {
     vt_buffer_release(results[1]);
 }
 
+/* A frame of each kind that can be written, with gaps between its rows. Returns its size. */
+static size_t lay_out(VtPicture *to, uint8_t *data, int kind, bool backwards) {
+    VtPictureFormat *format = &to->format;
+    int item = vt_sample_size(format), sharing = kind == 0 ? 3 : kind == 1 ? 2 : 1;
+    size_t size = GUARD;
+    for (int c = 0; c < (kind == 3 ? 1 : 3); c++) {
+        VtComponentFormat *component = &format->components[c];
+        int place = c + sharing - 3, rows = -(-format->height >> component->log2_y);
+        component->step_bytes = kind == 0   ? 3 * item + (to->alpha_step_bytes == 4)
+                                : place < 0 ? item
+                                            : sharing * item;
+        to->stride_bytes[c] = (ptrdiff_t)-(-format->width >> component->log2_x) * component->step_bytes +
+                              (kind == 2 ? c : kind);
+        to->data[c] =
+            data + size + (place < 0 ? 0 : (ptrdiff_t)item * (backwards ? sharing - 1 - place : place));
+        if (place < 0 || place == sharing - 1)
+            size += (size_t)(rows * to->stride_bytes[c]) + GUARD;
+    }
+    to->alpha = to->alpha_step_bytes ? data + GUARD + 3 : NULL;
+    to->alpha_stride_bytes = to->stride_bytes[0];
+    return size;
+}
+
+static void compare_recodings(VtSimd level, int number) {
+    static uint8_t results[2][ARENA];
+    begin_case(CASES + number);
+    VtPicture from = random_picture(1 + number % 300, random_in(1, 40)), to = {0};
+    VtPictureFormat *format = &to.format;
+    bool resize = random_in(0, 2) == 0, backwards = random_in(0, 1);
+    int kind = random_in(0, 3); /* packed RGB, pairs of chroma, planes, grey */
+    format->width = resize ? random_in(1, 140) : from.format.shown_width;
+    format->height = resize ? random_in(1, 40) : from.format.shown_height;
+    bool keeps_colour = random_in(0, 1) && from.format.model > VT_MODEL_RGB;
+    format->model = kind == 0      ? VT_MODEL_RGB
+                    : keeps_colour ? from.format.model
+                                   : random_in(VT_MODEL_BT601, VT_MODEL_YCGCO);
+    format->full_range = kind == 0 || (keeps_colour ? from.format.full_range : random_in(0, 1));
+    format->depth_bits = random_in(0, 1) ? 8 : kind == 0 ? 16 : 10;
+    to.alpha_step_bytes = kind == 0 && format->depth_bits == 8 && random_in(0, 1) ? 4 : 0;
+    int log2_x = kind && random_in(0, 3), log2_y = kind && random_in(0, 1);
+    for (int c = 0; c < 3; c++)
+        format->components[c] = (VtComponentFormat){0, kind == 1 && format->depth_bits == 10 ? 6 : 0,
+                                                    c ? log2_x : 0, c ? log2_y : 0};
+    VtInterpolation interpolation = (VtInterpolation)random_in(0, VT_INTERPOLATION_COUNT - 1);
+    size_t size = 0;
+    for (int side = 0; side < 2; side++) {
+        VtPlan *plans[VT_MAX_PASSES] = {0};
+        VtError error;
+        size = lay_out(&to, results[side], kind, backwards);
+        memset(results[side], 0xA5, size);
+        CHECK(vt_recode(plans, &from, &to, interpolation, side ? level : VT_SIMD_SCALAR, &error) == VT_OK);
+        for (size_t i = 0; i < GUARD; i++)
+            CHECK(results[side][i] == 0xA5 && results[side][size - 1 - i] == 0xA5);
+        for (int i = 0; i < VT_MAX_PASSES; i++)
+            vt_plan_free(plans[i]);
+    }
+    CHECK(memcmp(results[0], results[1], size) == 0);
+}
+
 int main(void) {
     for (int c = 0; c < 3; c++)
         arenas[c] = fenced_arena();
@@ -142,10 +233,13 @@ int main(void) {
             printf("kernels: %s SKIPPED, as this processor lacks it\n", vt_simd_name(level));
             continue;
         }
-        for (int number = 0; number < CASES; number++)
+        for (int number = 0; number < CASES; number++) {
             compare_levels(level, number);
-        CHECK(routes_taken[VT_ROUTE_COPY] && routes_taken[VT_ROUTE_FIXED] && routes_taken[VT_ROUTE_FLOAT] &&
-              byte_colour_taken);
+            compare_recodings(level, number);
+        }
+        CHECK(routes_taken[VT_ROUTE_COPY] && routes_taken[VT_ROUTE_FIXED] && routes_taken[VT_ROUTE_FLOAT]);
+        for (int i = 0; i < 4; i++)
+            CHECK(colourings_taken[i]);
         printf("kernels: %s equals scalar in %d cases\n", vt_simd_name(level), CASES);
     }
     return 0;

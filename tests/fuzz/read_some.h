@@ -2,7 +2,7 @@
 #ifndef VT_TESTS_READ_SOME_H
 #define VT_TESTS_READ_SOME_H
 
-#include "vidtensor.h"
+#include "core.h"
 
 enum { SIDE = 20, FRAMES = 4 };
 

@@ -23,7 +23,7 @@ class Window:
     """
 
     def __init__(self, decoder: VideoDecoder, rows: NDArray[Any]) -> None:
-        self._decoder, self._writer = decoder, _core.Writer()
+        self._decoder, self._converter = decoder, _core.Converter()
         self._wanted: list[int] = np.unique(rows).tolist()
         self._held: dict[int, object] = {}
         self._released = self._decoded = 0
@@ -45,7 +45,7 @@ class Window:
         self._decoder._check_bytes(options, shape)
         self._move_to(numbers)
         target = shape if out is None else _writable_view(out, shape, options.dtype)
-        array = self._writer.write(
+        array = self._converter.write(
             tuple(map(self._held.get, numbers)), views.packed, options.core_format(views), target
         )
         return options.wrap(array) if out is None else out

@@ -37,6 +37,7 @@ INLINE Ints ints_zip_low8(Ints a, Ints b) { return from_bytes(vzip1q_u8(as_bytes
 INLINE Ints ints_zip_high8(Ints a, Ints b) { return from_bytes(vzip2q_u8(as_bytes(a), as_bytes(b))); }
 INLINE Ints ints_zip_low16(Ints a, Ints b) { return vzip1q_s16(a, b); }
 INLINE Ints ints_zip_high16(Ints a, Ints b) { return vzip2q_s16(a, b); }
+INLINE Ints ints_pick(Ints v, Ints picks) { return from_bytes(vqtbl1q_u8(as_bytes(v), as_bytes(picks))); }
 INLINE Ints ints_pack16(Ints a, Ints b) { return vqmovn_high_s32(vqmovn_s32(as_words(a)), as_words(b)); }
 INLINE Ints ints_pack_u8(Ints a, Ints b) { return from_bytes(vqmovun_high_s16(vqmovun_s16(a), b)); }
 INLINE void ints_restore_order(Ints v[2]) { (void)v; }
@@ -51,6 +52,13 @@ INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c) {
     vst3q_u8(out, channels);
 }
 
+INLINE void ints_load_interleaved8(Ints channels[3], const uint8_t *in) {
+    uint8x16x3_t loaded = vld3q_u8(in);
+    for (int c = 0; c < 3; c++)
+        channels[c] = from_bytes(loaded.val[c]);
+}
+
+INLINE Bytes16 bytes16_pick(Bytes16 v, Bytes16 picks) { return vqtbl1q_u8(v, picks); }
 INLINE Bytes16 bytes16_load(const uint8_t *in) { return vld1q_u8(in); }
 INLINE void bytes16_store(uint8_t *out, Bytes16 v) { vst1q_u8(out, v); }
 INLINE Bytes16 bytes16_mask(Bytes16 v, int bits) {

@@ -32,6 +32,7 @@ INLINE Ints ints_zip_low8(Ints a, Ints b) { return _mm256_unpacklo_epi8(a, b); }
 INLINE Ints ints_zip_high8(Ints a, Ints b) { return _mm256_unpackhi_epi8(a, b); }
 INLINE Ints ints_zip_low16(Ints a, Ints b) { return _mm256_unpacklo_epi16(a, b); }
 INLINE Ints ints_zip_high16(Ints a, Ints b) { return _mm256_unpackhi_epi16(a, b); }
+INLINE Ints ints_pick(Ints v, Ints picks) { return _mm256_shuffle_epi8(v, picks); }
 INLINE Ints ints_pack16(Ints a, Ints b) { return _mm256_packs_epi32(a, b); }
 INLINE Ints ints_pack_u8(Ints a, Ints b) { return _mm256_packus_epi16(a, b); }
 
@@ -56,6 +57,19 @@ INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c) {
     ints_store(out, _mm256_permute2x128_si256(first, second, 0x20));
     ints_store(out + 32, _mm256_blend_epi32(third, first, 0xF0));
     ints_store(out + 64, _mm256_permute2x128_si256(second, third, 0x31));
+}
+
+INLINE void ints_load_interleaved8(Ints channels[3], const uint8_t *in) {
+    Ints thirds[3];
+    for (ptrdiff_t i = 0; i < 3; i++)
+        thirds[i] = _mm256_inserti128_si256(_mm256_castsi128_si256(bytes16_load(in + 16 * i)),
+                                            bytes16_load(in + 48 + 16 * i), 1);
+    for (int c = 0; c < 3; c++) {
+        Ints blend =
+            _mm256_blendv_epi8(thirds[0], thirds[1], _mm256_broadcastsi128_si256(places_in_third(1, c)));
+        blend = _mm256_blendv_epi8(blend, thirds[2], _mm256_broadcastsi128_si256(places_in_third(2, c)));
+        channels[c] = _mm256_shuffle_epi8(blend, _mm256_broadcastsi128_si256(sorting_shuffle(c)));
+    }
 }
 
 INLINE Floats floats_set(float value) { return _mm256_set1_ps(value); }

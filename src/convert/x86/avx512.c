@@ -33,6 +33,7 @@ INLINE Ints ints_zip_low8(Ints a, Ints b) { return _mm512_unpacklo_epi8(a, b); }
 INLINE Ints ints_zip_high8(Ints a, Ints b) { return _mm512_unpackhi_epi8(a, b); }
 INLINE Ints ints_zip_low16(Ints a, Ints b) { return _mm512_unpacklo_epi16(a, b); }
 INLINE Ints ints_zip_high16(Ints a, Ints b) { return _mm512_unpackhi_epi16(a, b); }
+INLINE Ints ints_pick(Ints v, Ints picks) { return _mm512_shuffle_epi8(v, picks); }
 INLINE Ints ints_pack16(Ints a, Ints b) { return _mm512_packs_epi32(a, b); }
 INLINE Ints ints_pack_u8(Ints a, Ints b) { return _mm512_packus_epi16(a, b); }
 
@@ -74,6 +75,25 @@ INLINE void ints_store_interleaved8(uint8_t *out, Ints a, Ints b, Ints c) {
     ints_store(out, interleave_part(first, second, third, 0, 4));
     ints_store(out + 64, interleave_part(first, second, third, 1, 4));
     ints_store(out + 128, interleave_part(first, second, third, 2, 4));
+}
+
+INLINE Ints blend_third(Ints blend, Ints other, int third, int channel) {
+    return _mm512_ternarylogic_epi32(blend, other, _mm512_broadcast_i32x4(places_in_third(third, channel)),
+                                     0xD8);
+}
+
+INLINE void ints_load_interleaved8(Ints channels[3], const uint8_t *in) {
+    Ints a = ints_load(in), b = ints_load(in + 64), c = ints_load(in + 128);
+    /* Every third run of 16 bytes, from each of the first three on. */
+    Ints first = _mm512_permutex2var_epi64(a, _mm512_setr_epi64(0, 1, 6, 7, 12, 13, 0, 0), b);
+    Ints second = _mm512_permutex2var_epi64(a, _mm512_setr_epi64(2, 3, 8, 9, 14, 15, 0, 0), b);
+    Ints third = _mm512_permutex2var_epi64(a, _mm512_setr_epi64(4, 5, 10, 11, 0, 0, 0, 0), b);
+    first = _mm512_permutex2var_epi64(first, _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 10, 11), c);
+    second = _mm512_permutex2var_epi64(second, _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 12, 13), c);
+    third = _mm512_permutex2var_epi64(third, _mm512_setr_epi64(0, 1, 2, 3, 8, 9, 14, 15), c);
+    for (int i = 0; i < 3; i++)
+        channels[i] = _mm512_shuffle_epi8(blend_third(blend_third(first, second, 1, i), third, 2, i),
+                                          _mm512_broadcast_i32x4(sorting_shuffle(i)));
 }
 
 INLINE Floats floats_set(float value) { return _mm512_set1_ps(value); }

@@ -1,0 +1,151 @@
+"""Frames that are already in memory: to_tensor against a copy and NumPy, and convert against swscale and OpenCV."""
+
+import ctypes
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from clips import Clips
+from turns import medians_ms
+
+import vidtensor as vt
+
+# Frames, height, width and dtype.
+TENSORS = [
+    (8, 480, 640, "float32"),
+    (8, 480, 640, "uint8"),
+    (32, 224, 224, "float32"),
+    (32, 224, 224, "uint8"),
+    (32, 480, 640, "uint8"),
+    (30, 720, 1280, "float32"),
+]
+PEAK_MEMORY = """
+import re, sys, numpy as np, vidtensor as vt
+peak = lambda: int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
+count, height, width = map(int, sys.argv[1:4])
+frames = [np.full((height, width, 3), 7, np.uint8) for _ in range(count)]
+vt.to_tensor([frames[0][:2]], dtype=sys.argv[4])
+before = peak()
+result = vt.to_tensor(frames, dtype=sys.argv[4])
+print((peak() - before) / result.nbytes)
+"""
+
+
+def one_pass_in_numpy(frames: list[Any], dtype: str) -> Any:
+    result = np.empty((len(frames), 3, *frames[0].shape[:2]), dtype)
+    for slot, frame in zip(result, frames, strict=True):
+        if dtype == "uint8":
+            slot[...] = frame.transpose(2, 0, 1)
+        else:
+            np.multiply(frame.transpose(2, 0, 1), np.float32(1 / 255), out=slot)
+    return result
+
+
+def measure_tensors(rounds: int) -> list[list[str]]:
+    rows = [["case", "copy", "out= / copy", "NumPy / allocating", "peak memory / result", "million values a second"]]
+    rng, gains = np.random.default_rng(0), []
+    for count, height, width, dtype in TENSORS:
+        frames = [rng.integers(256, size=(height, width, 3), dtype=np.uint8) for _ in range(count)]
+        expected = one_pass_in_numpy(frames, dtype)
+        outs = [expected.copy() for _ in range(2)]
+        np.testing.assert_allclose(vt.to_tensor(frames, dtype=dtype), expected, rtol=1e-6)
+        copy, into = medians_ms(
+            [partial(np.copyto, outs[0], expected), partial(vt.to_tensor, frames, dtype=dtype, out=outs[1])], 4 * rounds
+        )
+        numpy, allocating = medians_ms(
+            [partial(one_pass_in_numpy, frames, dtype), partial(vt.to_tensor, frames, dtype=dtype)], rounds
+        )
+        command = [sys.executable, "-P", "-c", PEAK_MEMORY, *map(str, (count, height, width, dtype))]
+        memory = float(subprocess.run(command, capture_output=True, check=True).stdout)
+        gains.append(numpy / allocating)
+        figures = [f"{copy:.2f} ms", f"{into / copy:.2f}", f"{gains[-1]:.1f}", f"{memory:.3f}"]
+        rows.append([f"{count} of {width}x{height}, {dtype}", *figures, f"{expected.size / allocating / 1000:,.0f}"])
+    return [*rows, ["geometric mean", "", "", f"{statistics.geometric_mean(gains):.1f}", "", ""]]
+
+
+def cv_colour(code: int) -> Callable[[Any, Any], object]:
+    return lambda array, out: cv2.cvtColor(array, code, out)
+
+
+def cv_resize(array: Any, out: Any) -> object:
+    return cv2.resize(array, out.shape[1::-1], out, interpolation=cv2.INTER_AREA)
+
+
+# From, to, the new size if there is one, and OpenCV's way if it has one. "709" marks BT.709.
+PAIRS: list[tuple[str, str, tuple[int, ...], Callable[[Any, Any], object] | None]] = [
+    ("yuv420p", "rgb24", (), cv_colour(cv2.COLOR_YUV2RGB_I420)),
+    ("yuv420p", "bgra", (), cv_colour(cv2.COLOR_YUV2BGRA_I420)),
+    ("nv12", "bgr24", (), cv_colour(cv2.COLOR_YUV2BGR_NV12)),
+    ("p010le", "rgb24", (), None),
+    ("rgb24", "yuv420p", (), cv_colour(cv2.COLOR_RGB2YUV_I420)),
+    ("bgr24", "nv12", (), None),
+    ("bgra", "yuv420p", (), cv_colour(cv2.COLOR_BGRA2YUV_I420)),
+    ("rgb24", "yuv444p", (), None),
+    ("bgr24", "rgb24", (), cv_colour(cv2.COLOR_BGR2RGB)),
+    ("rgba", "bgra", (), cv_colour(cv2.COLOR_RGBA2BGRA)),
+    ("bgra", "rgb24", (), cv_colour(cv2.COLOR_BGRA2RGB)),
+    ("bgr24", "gray", (), cv_colour(cv2.COLOR_BGR2GRAY)),
+    ("nv12", "yuv420p", (), None),
+    ("yuv420p", "nv12", (), None),
+    ("yuv420p10le", "p010le", (), None),
+    ("yuv420p10le", "yuv420p", (), None),
+    ("yuv422p", "yuv420p", (), None),
+    ("yuv420p", "yuv444p", (), None),
+    ("yuv420p 709", "yuv420p", (), None),
+    ("yuv420p", "yuv420p", (1280, 720), None),
+    ("nv12", "rgb24", (640, 360), None),
+    ("rgb24", "rgb24", (640, 360), cv_resize),
+    ("yuv420p", "rgb24", (2560, 1440), None),
+    ("yuv420p", "yuv420p", (3840, 2160), None),
+]
+
+
+def swscale(source: vt.RawFrame, out: vt.RawFrame) -> Callable[[], object]:
+    library = ctypes.CDLL(str(Path(__file__).parents[1] / "build" / "swscale.so"))
+    library.scaler_new.restype = ctypes.c_void_p
+    sides = [(d.pixel_format.encode(), d.width, d.height, d.color_space == "bt709") for d in (source.desc, out.desc)]
+    (planes, strides), destination = (
+        (
+            (ctypes.c_void_p * 4)(*(p.ctypes.data for p in frame.planes)),
+            (ctypes.c_int * 4)(*(p.strides[0] for p in frame.planes)),
+        )
+        for frame in (source, out)
+    )
+    scaler = ctypes.c_void_p(library.scaler_new(*sides[0], *sides[1]))
+    return partial(library.scaler_run, scaler, planes, strides, source.desc.height, *destination)
+
+
+def with_room_after(frame: vt.RawFrame) -> vt.RawFrame:
+    """swscale reads and writes a little beyond a picture."""
+    array = frame.to_array()
+    return vt.RawFrame.from_array(np.concatenate([array, array[:2]])[:-2], frame.desc)
+
+
+def measure_pairs(clips: Clips, rounds: int) -> list[list[str]]:
+    cv2.setNumThreads(1)
+    picture = vt.RawFrame.from_array(vt.VideoDecoder(clips["bunny_1080p.mp4"], layout="NHWC")[0])
+    rows = [["from 1920x1080", "vidtensor", "swscale / vidtensor", "OpenCV / vidtensor"]]
+    for before, after, size, opencv in PAIRS:
+        name, *is_bt709 = before.split()
+        source = with_room_after(
+            vt.convert(picture, vt.MediaDesc(pixel_format=name, color_space="bt709" if is_bt709 else None))
+        )
+        desc = vt.MediaDesc(*size, pixel_format=after, color_space="bt601")
+        outs = [with_room_after(vt.convert(source, desc)) for _ in range(3)]
+        for out in outs:
+            out.to_array()[...] = 0
+        sides = [partial(vt.convert, source, desc, out=outs[0]), swscale(source, outs[1])]
+        sides += [partial(opencv, source.to_array(), outs[2].to_array())] if opencv else []
+        ours, *theirs = medians_ms(sides, 4 * rounds)
+        pictures = [vt.to_tensor(out).astype(int) for out in outs[: len(sides)]]
+        if max(np.abs(other - pictures[0]).mean() for other in pictures) > 3:
+            raise SystemExit(f"{before} to {after}: the results differ")
+        label = f"{before} to {after}" + (", {}x{}".format(*size) if size else "")
+        rows.append([label, f"{ours:.2f} ms", *[*(f"{time / ours:.2f}" for time in theirs), "-"][:2]])
+    return rows

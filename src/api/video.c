@@ -1,0 +1,113 @@
+/* The videos of vidtensor.h. */
+#include <string.h>
+
+#include "api/tensor.h"
+#include "base/error.h"
+#include "base/util.h"
+#include "decode/frame.h"
+
+struct VtVideo {
+    VtDecoder *decoder;
+    VtVideoInfo info;
+};
+
+/* Takes over the source. */
+static VtStatus open_source(VtVideo **result, VtSource *source, int threads, VtError *error) {
+    VtDecoderOptions options = {
+        .stream_index = -1, .threads = threads, .max_pixels = 1 << 28, .max_frames = 1 << 25};
+    VtDecoder *decoder;
+    VT_TRY(vt_decoder_open(&decoder, source, &options, NULL, error));
+    *result = malloc(sizeof **result);
+    if (!*result) {
+        vt_decoder_free(decoder);
+        return vt_fail_memory(error);
+    }
+    const VtStreamInfo *stream = vt_decoder_info(decoder);
+    const VtIndex *index = vt_decoder_index(decoder);
+    **result = (VtVideo){decoder,
+                         {vt_index_frame_count(index), stream->width, stream->height,
+                          vt_index_pts_seconds(index), stream->codec}};
+    return VT_OK;
+}
+
+static VtStatus check_opening(VtVideo **video, const void *source, int threads, VtError *error) {
+    if (video)
+        *video = NULL;
+    if (!video || !source || threads < 0)
+        return vt_fail(error, VT_ERROR_ARGUMENT,
+                       "opening needs a place for the video, a source, and threads of 0 or more");
+    return VT_OK;
+}
+
+VtStatus vt_video_open(VtVideo **video, const char *path, int threads, VtError *maybe_error) {
+    VtError *error = VT_SOME_ERROR(maybe_error);
+    VtSource *source;
+    VT_TRY(check_opening(video, path, threads, error));
+    VT_TRY(vt_source_from_path(&source, path, 0, error));
+    return open_source(video, source, threads, error);
+}
+
+VtStatus vt_video_open_memory(VtVideo **video, const void *data, size_t bytes, int threads,
+                              VtError *maybe_error) {
+    VtError *error = VT_SOME_ERROR(maybe_error);
+    VtSource *source;
+    VT_TRY(check_opening(video, data, threads, error));
+    VT_TRY(vt_source_from_memory(&source, data, (int64_t)bytes, error));
+    return open_source(video, source, threads, error);
+}
+
+void vt_video_close(VtVideo *video) {
+    if (video)
+        vt_decoder_free(video->decoder);
+    free(video);
+}
+
+const VtVideoInfo *vt_video_info(const VtVideo *video) { return video ? &video->info : NULL; }
+
+static VtStatus prepare_read(const VtVideo *video, const VtOptions *given, VtOptions *options, VtView *view,
+                             VtError *error) {
+    if (!video)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "there is no video");
+    VT_TRY(vt_options_read(options, given, error));
+    return vt_options_view(view, options, video->info.width, video->info.height, error);
+}
+
+VtStatus vt_video_read(VtVideo *video, const int64_t *indices, size_t count, const VtOptions *given,
+                       void *data, size_t bytes, VtError *maybe_error) {
+    VtError *error = VT_SOME_ERROR(maybe_error);
+    VtOptions options;
+    VtView view;
+    VtBatch batch;
+    VT_TRY(prepare_read(video, given, &options, &view, error));
+    VT_TRY(vt_batch_in_memory(&batch, &options, &view, 1, count, data, bytes, error));
+    if (count > 0 && !indices)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "there are no indices");
+    /* The core writes to them only for stand-ins, which these decoders never use. */
+    return vt_decoder_read(video->decoder, (int64_t *)indices, &batch, VT_SEQUEL_UNKNOWN, NULL, error);
+}
+
+VtStatus vt_video_read_dltensor(VtVideo *video, const int64_t *indices, size_t count, const VtOptions *given,
+                                const VtDLTensor *out, VtError *maybe_error) {
+    VtError *error = VT_SOME_ERROR(maybe_error);
+    VtOptions options;
+    VtView view;
+    void *data;
+    size_t bytes;
+    VT_TRY(prepare_read(video, given, &options, &view, error));
+    VT_TRY(vt_dltensor_memory(out, &options, &view, count, &data, &bytes, error));
+    return vt_video_read(video, indices, count, &options, data, bytes, error);
+}
+
+VtStatus vt_video_read_avframe(VtVideo *video, int64_t index, AVFrame *out, VtError *maybe_error) {
+    VtError *error = VT_SOME_ERROR(maybe_error);
+    VtRawFrame *raw;
+    if (!video || !out)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "there is no video, or no frame to fill");
+    VT_TRY(vt_decoder_read_raw(video->decoder, &index, 1, &raw, VT_SEQUEL_UNKNOWN, NULL, error));
+    av_frame_unref(out);
+    av_frame_move_ref(out, raw->frame);
+    vt_raw_frame_free(raw);
+    /* These held the decoder's own tags. */
+    out->pts = out->pkt_dts = out->best_effort_timestamp = AV_NOPTS_VALUE;
+    return VT_OK;
+}

@@ -1,0 +1,189 @@
+/* The copy route of the note "Conversion". */
+#include <string.h>
+
+#include "base/util.h"
+#include "convert/rows.h"
+#include "convert/sink.h"
+
+/* How one output axis walks through one component. */
+typedef struct Walk {
+    int first_pixel, direction, log2;
+    ptrdiff_t bytes_per_sample;
+} Walk;
+
+static int sample_at(const Walk *walk, int pixel) {
+    return (walk->first_pixel + pixel * walk->direction) >> walk->log2;
+}
+
+static int samples_between(const Walk *walk, int from, int to) {
+    return abs(sample_at(walk, to) - sample_at(walk, from));
+}
+
+static void walks_of(const VtPlan *plan, const VtPicture *picture, int c, Walk *x, Walk *y) {
+    const VtComponentFormat *component = &plan->source.components[c];
+    Walk across = {.log2 = component->log2_x, .bytes_per_sample = component->step_bytes};
+    Walk down = {.log2 = component->log2_y, .bytes_per_sample = picture->stride_bytes[c]};
+    vt_axis_is_copy(&plan->across, &across.first_pixel, &across.direction);
+    vt_axis_is_copy(&plan->down, &down.first_pixel, &down.direction);
+    *x = plan->transposed ? down : across;
+    *y = plan->transposed ? across : down;
+}
+
+static VtRegion region_of(const uint8_t *data, const Walk *x, const Walk *y, int width, int top, int bottom) {
+    return (VtRegion){data + sample_at(x, 0) * x->bytes_per_sample + sample_at(y, top) * y->bytes_per_sample,
+                      x->direction * x->bytes_per_sample, y->direction * y->bytes_per_sample,
+                      samples_between(x, 0, width - 1) + 1, samples_between(y, top, bottom) + 1};
+}
+
+/* The packed pixels, if the output's rows run forwards through them. */
+static const uint8_t *packed_forwards(const VtPlan *plan, const VtPicture *picture) {
+    int first, direction;
+    vt_axis_is_copy(&plan->across, &first, &direction);
+    return !plan->transposed && direction > 0 ? vt_packed_pixels(plan, picture) : NULL;
+}
+
+bool vt_plan_carries_alpha(const VtPlan *plan, const VtPicture *picture) {
+    const uint8_t *packed = plan->sink.colouring == VT_COLOUR_MOVED ? packed_forwards(plan, picture) : NULL;
+    return packed && plan->sink.has_alpha && picture->alpha == packed + 3 && picture->alpha_step_bytes == 4;
+}
+
+/* Packed bytes that need no arithmetic go to the output without a stop in scratch. */
+static void move_packed(const VtPlan *plan, const VtPicture *picture, const uint8_t *packed, VtRegion region,
+                        const VtTarget *target) {
+    const VtSink *sink = &plan->sink;
+    VtTarget to = vt_sink_corner(plan, target, 0, 0);
+    ptrdiff_t width = region.width, places[3];
+    for (int c = 0; c < 3; c++)
+        places[c] = picture->data[sink->moved_from[c]] - packed;
+    if (region.stride == width * region.step && to.stride_bytes[0] == width * sink->step_bytes) {
+        width *= region.height;
+        region.height = 1;
+    }
+    if (!sink->interleaved) {
+        VtSplit job = {region.first,
+                       region.stride,
+                       (int)region.step,
+                       .out_stride = to.stride_bytes[0],
+                       .width = width,
+                       .height = region.height,
+                       .streams = target->streams && region.height == 1};
+        for (int c = 0; c < 3; c++)
+            job.out[places[c]] = to.data[c];
+        plan->kernels->split(&job);
+        return;
+    }
+    VtReorder job = {.in_step = (int)region.step,
+                     .out_step = sink->step_bytes,
+                     .width = width,
+                     .from = {(int)places[0], (int)places[1], (int)places[2],
+                              vt_plan_carries_alpha(plan, picture) ? 3 : -1}};
+    bool is_same = job.in_step == job.out_step && places[0] == 0 && places[1] == 1 &&
+                   (job.out_step == 3 || job.from[3] == 3);
+    for (ptrdiff_t y = 0; y < region.height; y++) {
+        job.in = region.first + y * region.stride;
+        job.out = to.data[0] + y * to.stride_bytes[0];
+        if (is_same)
+            memcpy(job.out, job.in, (size_t)(width * job.out_step));
+        else
+            plan->kernels->reorder(&job);
+    }
+}
+
+/* Nor do planes, unless their codes are to be shifted. */
+static void move_planes(const VtPlan *plan, const VtPicture *picture, const Walk xs[3], const Walk ys[3],
+                        const VtTarget *target) {
+    const VtSink *sink = &plan->sink;
+    VtTarget to = vt_sink_corner(plan, target, 0, 0);
+    int width = plan->view.x.kept_size, height = plan->view.y.kept_size;
+    /* Channels that lie side by side take turns while their rows are in the cache. */
+    int band = plan->transposed ? VT_GATHER_LINES : xs->bytes_per_sample == sink->item_bytes ? height : 8;
+    for (int top = 0; top < height; top += band) {
+        for (int c = 0; c < sink->channels; c++) {
+            int from = sink->moved_from[c];
+            VtRegion region = region_of(picture->data[from], &xs[from], &ys[from], width, top,
+                                        VT_MIN(top + band, height) - 1);
+            uint8_t *out = to.data[c] + top * to.stride_bytes[c];
+            if (region.stride == region.step * width &&
+                to.stride_bytes[c] == (ptrdiff_t)width * sink->item_bytes &&
+                (int64_t)width * band < INT32_MAX) {
+                region.width *= region.height;
+                region.height = 1;
+            }
+            if (!vt_region_is_plain(plan, from, region))
+                vt_region_gather(plan, from, region, out, to.stride_bytes[c]);
+            for (ptrdiff_t y = 0; y < region.height && vt_region_is_plain(plan, from, region); y++)
+                memcpy(out + y * to.stride_bytes[c], region.first + y * region.stride,
+                       (size_t)region.width * (size_t)sink->item_bytes);
+        }
+    }
+}
+
+/* Pairs of chroma to planes, or planes to pairs, when the rows of both follow each other without a gap. */
+static bool move_pairs(const VtPlan *plan, const VtPicture *picture, const Walk xs[3], const Walk ys[3],
+                       const VtTarget *target) {
+    const VtSink *sink = &plan->sink;
+    int width = plan->view.x.kept_size, height = plan->view.y.kept_size;
+    if (sink->channels != 2 || plan->source.depth_bits != 8)
+        return false;
+    VtRegion from[2];
+    for (int c = 0; c < 2; c++) {
+        int input = sink->moved_from[c];
+        from[c] = region_of(picture->data[input], &xs[input], &ys[input], width, 0, height - 1);
+        if (from[c].step != 3 - sink->step_bytes || from[c].stride != from[c].step * width ||
+            target->stride_bytes[c] != (ptrdiff_t)width * sink->step_bytes)
+            return false;
+    }
+    ptrdiff_t count = (ptrdiff_t)width * height,
+              apart = (ptrdiff_t)((uintptr_t)from[1].first - (uintptr_t)from[0].first);
+    if (sink->interleaved)
+        plan->kernels->merge(&(VtMerge){{from[0].first, from[1].first}, 2, 1, 0, 2, target->data[0], count});
+    else if (labs(apart) == 1)
+        plan->kernels->split(&(VtSplit){from[apart < 0].first,
+                                        0,
+                                        2,
+                                        {target->data[apart < 0], target->data[apart > 0], target->data[2]},
+                                        0,
+                                        count,
+                                        1});
+    return sink->interleaved || labs(apart) == 1;
+}
+
+void vt_run_copy(const VtPlan *plan, const VtPicture *picture, const VtTarget *target) {
+    Walk xs[3] = {0}, ys[3] = {0};
+    for (int c = 0; c < plan->inputs; c++)
+        walks_of(plan, picture, c, &xs[c], &ys[c]);
+    int width = plan->view.x.kept_size, height = plan->view.y.kept_size;
+    const uint8_t *packed = packed_forwards(plan, picture);
+    if (packed && plan->sink.colouring == VT_COLOUR_MOVED && plan->sink.channels == 3 &&
+        vt_target_has_one_stride(target)) {
+        move_packed(plan, picture, packed, region_of(packed, xs, ys, width, 0, height - 1), target);
+        return;
+    }
+    if (plan->sink.colouring == VT_COLOUR_MOVED && move_pairs(plan, picture, xs, ys, target))
+        return;
+    if (plan->sink.colouring == VT_COLOUR_MOVED && plan->sink.step_bytes == plan->sink.item_bytes &&
+        !plan->sink.shift_bits) {
+        move_planes(plan, picture, xs, ys, target);
+        return;
+    }
+    VtEmit job = {.sample_type = plan->source.depth_bits > 8 ? VT_SAMPLE_U16 : VT_SAMPLE_U8, .width = width};
+    if (plan->inputs > 1 && xs[1].log2) {
+        job.chroma_log2 = 1;
+        job.chroma_phase = samples_between(&xs[1], 0, 1);
+    }
+    int band = plan->transposed ? VT_GATHER_LINES : 2;
+    for (int top = 0; top < height; top += band) {
+        int bottom = VT_MIN(top + band, height) - 1;
+        VtRows rows[3] = {0};
+        if (packed)
+            vt_split_rows(plan, picture, packed, region_of(picture->data[0], xs, ys, width, top, bottom),
+                          rows);
+        for (int c = 0; c < plan->inputs && !packed; c++)
+            rows[c] = vt_plain_rows(plan, c, region_of(picture->data[c], &xs[c], &ys[c], width, top, bottom));
+        for (int y = top; y <= bottom; y++) {
+            for (int c = 0; c < plan->inputs; c++)
+                job.in[c] = rows[c].data + samples_between(&ys[c], top, y) * rows[c].stride;
+            vt_sink_write(plan, target, &job, 0, y);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+#include "frames/converter.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/util.h"
+
+/* Writing a warm result this large would only push everything else out of the cache. A fresh one is
+ * different: the kernel has just cleared each page through the cache. */
+enum { SMALLEST_STREAMED = 6 << 20 };
+
+static size_t plane_bytes(const VtBatch *batch) {
+    return (size_t)batch->views[0].x.output_size * (size_t)batch->views[0].y.output_size *
+           vt_dtype_size(batch->format.dtype);
+}
+
+static uint8_t *first_byte_of(const VtBatch *batch, size_t slot) {
+    size_t plane = plane_bytes(batch), frame = plane * (size_t)vt_color_channels(batch->format.color);
+    size_t per_clip = batch->frames_per_clip;
+    return batch->data + (batch->format.layout == VT_CNHW
+                              ? slot / per_clip * per_clip * frame + slot % per_clip * plane
+                              : slot * frame);
+}
+
+static ptrdiff_t channel_stride(const VtBatch *batch) {
+    return (ptrdiff_t)(plane_bytes(batch) * (batch->format.layout == VT_CNHW ? batch->frames_per_clip : 1));
+}
+
+static size_t batch_bytes(const VtBatch *batch) {
+    return plane_bytes(batch) * (size_t)vt_color_channels(batch->format.color) * batch->frames_per_clip *
+           batch->clip_count;
+}
+
+static bool streams(const VtBatch *batch) {
+    return !batch->data_is_fresh && batch_bytes(batch) >= SMALLEST_STREAMED;
+}
+
+static void copy_frame(const VtBatch *batch, uint8_t *to, const uint8_t *from) {
+    const VtKernels *kernels = vt_kernels(vt_simd_level());
+    int channels = vt_color_channels(batch->format.color);
+    for (ptrdiff_t c = 0; c < channels; c++) {
+        ptrdiff_t offset = c * channel_stride(batch);
+        if (streams(batch))
+            kernels->stream_copy(to + offset, from + offset, plane_bytes(batch));
+        else
+            memcpy(to + offset, from + offset, plane_bytes(batch));
+    }
+}
+
+static size_t view_of(const VtBatch *batch, size_t slot) {
+    return batch->view_count == 1                   ? 0
+           : batch->view_count == batch->clip_count ? slot / batch->frames_per_clip
+                                                    : slot;
+}
+
+static bool same_view(const VtBatch *batch, size_t a, size_t b) {
+    return memcmp(&batch->views[view_of(batch, a)], &batch->views[view_of(batch, b)], sizeof(VtView)) == 0;
+}
+
+static VtStatus check_format(const VtBatch *batch, VtError *error) {
+    const VtOutputFormat *format = &batch->format;
+    size_t views = batch->view_count;
+    if ((unsigned)format->dtype >= VT_DTYPE_COUNT || (unsigned)format->layout >= VT_LAYOUT_COUNT ||
+        (unsigned)format->color >= VT_COLOR_COUNT)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "unknown dtype, layout or colour order");
+    if (views == 0 ||
+        (views != 1 && views != batch->clip_count && views != batch->clip_count * batch->frames_per_clip))
+        return vt_fail(error, VT_ERROR_ARGUMENT, "a batch needs one view, or one for each clip or frame");
+    for (size_t i = 1; i < views; i++)
+        if (batch->views[i].x.output_size != batch->views[0].x.output_size ||
+            batch->views[i].y.output_size != batch->views[0].y.output_size)
+            return vt_fail(error, VT_ERROR_ARGUMENT, "the frames of a batch must have one output size");
+    return VT_OK;
+}
+
+VtStatus vt_batch_check(const VtBatch *batch, int shown_width, int shown_height, VtError *error) {
+    VT_TRY(check_format(batch, error));
+    for (size_t i = 0; i < batch->view_count; i++)
+        VT_TRY(vt_view_check(&batch->views[i], shown_width, shown_height, error));
+    return VT_OK;
+}
+
+VtStatus vt_converter_write_slots(VtConverter *converter, const VtImage *image, const VtBatch *batch,
+                                  const size_t *slots, size_t slot_count, const VtInterrupt *interrupt,
+                                  VtError *error) {
+    VtPicture picture;
+    VT_TRY(vt_image_to_picture(&picture, image, &converter->unpacker, error));
+    const uint8_t *converted = NULL;
+    for (size_t i = 0; i < slot_count; i++) {
+        uint8_t *data = first_byte_of(batch, slots[i]);
+        if (i > 0)
+            VT_TRY(vt_poll(interrupt, error));
+        if (i > 0 && same_view(batch, slots[i], slots[i - 1])) {
+            copy_frame(batch, data, converted);
+            continue;
+        }
+        size_t view = view_of(batch, slots[i]);
+        VtPlan **plan = &converter->plans[view % VT_CONVERTER_PLANS];
+        VT_TRY(vt_plan_update(plan, &picture.format, &batch->views[view], &batch->format, vt_simd_level(),
+                              error));
+        VtTarget target =
+            vt_target_in_tensor(&batch->format, batch->views[0].x.output_size, data, channel_stride(batch));
+        target.streams = streams(batch);
+        vt_plan_run(*plan, &picture, &target);
+        converter->frames_converted++;
+        converted = data;
+    }
+    return VT_OK;
+}
+
+VtStatus vt_converter_write(VtConverter *converter, const VtImage *images, const VtBatch *batch,
+                            const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(check_format(batch, error));
+    size_t count = batch->clip_count * batch->frames_per_clip;
+    for (size_t slot = 0; slot < count; slot++) {
+        VT_TRY(vt_view_check(&batch->views[view_of(batch, slot)], images[slot].shown_width,
+                             images[slot].shown_height, error));
+        if (vt_image_overlaps(&images[slot], batch->data, batch_bytes(batch)))
+            return vt_fail(error, VT_ERROR_ARGUMENT, "out shares its memory with frame %zu", slot);
+    }
+    for (size_t slot = 0; slot < count; slot++) {
+        VT_TRY(vt_poll(interrupt, error));
+        VT_TRY(vt_converter_write_slots(converter, &images[slot], batch, &slot, 1, interrupt, error));
+    }
+    return VT_OK;
+}
+
+/* ---- From image to image ---- */
+
+static VtStatus check_destination(const VtImage *from, const VtImage *to, VtError *error) {
+    VtPlaneShape shapes[4];
+    if (!vt_format_is_writable(av_pix_fmt_desc_get(to->description.pixel_format)))
+        return vt_fail(error, VT_ERROR_ARGUMENT, "%s can be read but not written",
+                       vt_pixel_format_name(to->description.pixel_format));
+    for (int plane = vt_plane_shapes(&to->description, shapes); plane-- > 0;) {
+        const VtPlaneShape *shape = &shapes[plane];
+        ptrdiff_t row = (ptrdiff_t)shape->sides[1] * shape->sides[2] * shape->item_bytes,
+                  stride = to->strides[plane][0];
+        if (!to->planes[plane] || to->is_strided || (shape->sides[0] > 1 && labs(stride) < row))
+            return vt_fail(error, VT_ERROR_ARGUMENT, "each row of out's planes must be contiguous");
+        ptrdiff_t reach = stride * (shape->sides[0] - 1);
+        if (vt_image_overlaps(from, to->planes[plane] + VT_MIN(reach, 0), (size_t)(labs(reach) + row)))
+            return vt_fail(error, VT_ERROR_ARGUMENT, "out shares its memory with the frame");
+    }
+    return VT_OK;
+}
+
+VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const VtImage *to,
+                              VtInterpolation interpolation, int rotate_degrees, VtError *error) {
+    static const VtOrientation turns[4] = {{0, 0, 0}, {1, 0, 1}, {0, 1, 1}, {1, 1, 0}};
+    if ((unsigned)interpolation >= VT_INTERPOLATION_COUNT)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "unknown interpolation");
+    VT_TRY(check_destination(from, to, error));
+    VtImage turned = *from;
+    turned.orientation = turns[(rotate_degrees / 90 % 4 + 4) % 4];
+    turned.shown_width = turned.orientation.transposed ? from->description.height : from->description.width;
+    turned.shown_height = turned.orientation.transposed ? from->description.width : from->description.height;
+    VtPicture source, destination;
+    VT_TRY(vt_image_to_picture(&destination, to, &converter->unpacker, error));
+    VT_TRY(vt_image_to_picture(&source, &turned, &converter->unpacker, error));
+    if (destination.format.model == VT_MODEL_GRAY)
+        destination.format.model = (int32_t)vt_model_of_space(to->description.space);
+    return vt_recode(converter->plans, &source, &destination, interpolation, vt_simd_level(), error);
+}
+
+/* ---- Life ---- */
+
+VtConverter *vt_converter_new(void) { return calloc(1, sizeof(VtConverter)); }
+
+void vt_converter_free(VtConverter *converter) {
+    if (converter)
+        vt_converter_clear(converter);
+    free(converter);
+}
+
+void vt_converter_clear(VtConverter *converter) {
+    for (int i = 0; i < VT_CONVERTER_PLANS; i++) {
+        vt_plan_free(converter->plans[i]);
+        converter->plans[i] = NULL;
+    }
+    vt_unpacker_clear(&converter->unpacker);
+}

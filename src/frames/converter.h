@@ -1,0 +1,28 @@
+/* Puts images into a batch's memory, converted once per view and copied for repeats; or into another image.
+ */
+#ifndef VT_FRAMES_CONVERTER_H
+#define VT_FRAMES_CONVERTER_H
+
+#include "convert/recode.h"
+#include "frames/image.h"
+
+/* Clips that overlap in time take turns, each with its own view. */
+enum { VT_CONVERTER_PLANS = 16 };
+
+/* Zero to begin. */
+struct VtConverter {
+    VtPlan *plans[VT_CONVERTER_PLANS];
+    VtUnpacker unpacker;
+    int64_t frames_converted;
+};
+
+/* Checks a batch that is to be filled from pictures of this shown size. */
+VtStatus vt_batch_check(const VtBatch *batch, int shown_width, int shown_height, VtError *error);
+
+/* `slots` count frames from the start of the batch, in increasing order. */
+VtStatus vt_converter_write_slots(VtConverter *converter, const VtImage *image, const VtBatch *batch,
+                                  const size_t *slots, size_t slot_count, const VtInterrupt *interrupt,
+                                  VtError *error);
+void vt_converter_clear(VtConverter *converter);
+
+#endif

@@ -1,0 +1,138 @@
+/* Batches, and _core.Converter, which fills them and frames from frames in memory. */
+#include "python/binding.h"
+
+#include "base/buffer.h"
+#include "base/util.h"
+
+/* ---- Batches ---- */
+
+const VtView *vt_py_views(PyObject *bytes, size_t *count) {
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0)
+        return NULL;
+    *count = (size_t)size / sizeof(VtView);
+    if (size > 0 && (size_t)size % sizeof(VtView) == 0 && (uintptr_t)data % _Alignof(VtView) == 0)
+        return (const VtView *)data;
+    PyErr_SetString(PyExc_ValueError, "malformed views");
+    return NULL;
+}
+
+static bool parse_format(VtOutputFormat *format, PyObject *tuple) {
+    int dtype, layout, color, tone_map;
+    double *scale = format->scale, *bias = format->bias, *fill = format->fill;
+    if (!PyArg_ParseTuple(tuple, "iiip(ddd)(ddd)(ddd)", &dtype, &layout, &color, &tone_map, scale, scale + 1,
+                          scale + 2, bias, bias + 1, bias + 2, fill, fill + 1, fill + 2))
+        return false;
+    format->dtype = (VtDtype)dtype;
+    format->layout = (VtLayout)layout;
+    format->color = (VtColor)color;
+    format->tone_map = tone_map;
+    return true;
+}
+
+static bool has_room_for(PyArrayObject *out, const VtBatch *batch) {
+    size_t factors[] = {batch->clip_count, batch->frames_per_clip,
+                        (size_t)vt_color_channels(batch->format.color),
+                        (uint32_t)batch->views[0].x.output_size, (uint32_t)batch->views[0].y.output_size};
+    size_t size = vt_dtype_size(batch->format.dtype);
+    for (size_t i = 0; i < VT_COUNT_OF(factors); i++)
+        if (__builtin_mul_overflow(size, factors[i], &size))
+            return false;
+    return PyArray_IS_C_CONTIGUOUS(out) && PyArray_ISWRITEABLE(out) && size == (size_t)PyArray_NBYTES(out);
+}
+
+PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format, PyObject *target) {
+    batch->views = vt_py_views(views, &batch->view_count);
+    if (!batch->views || !parse_format(&batch->format, format))
+        return NULL;
+    VtBuffer *buffer = NULL;
+    PyObject *out = PyArray_Check(target) ? Py_NewRef(target)
+                                          : vt_py_array_new(target, (int)batch->format.dtype, &buffer);
+    if (!out)
+        return NULL;
+    batch->data = PyArray_DATA((PyArrayObject *)out);
+    batch->data_is_fresh = buffer && vt_buffer_is_fresh(buffer);
+    if (has_room_for((PyArrayObject *)out, batch))
+        return out;
+    Py_DECREF(out);
+    return PyErr_Format(PyExc_ValueError, "the output does not fit the request");
+}
+
+/* ---- The converter ---- */
+
+typedef struct Converter {
+    PyObject_HEAD VtConverter *idle; /* a call takes it away, so that another thread's makes its own */
+} Converter;
+
+static void dealloc(PyObject *self) {
+    vt_converter_free(((Converter *)self)->idle);
+    vt_py_free_instance(self);
+}
+
+/* NULL with an exception; or else the GIL is released. */
+static VtConverter *begin_call(Converter *self, VtPyCall *call) {
+    VtConverter *converter = self->idle ? self->idle : vt_converter_new();
+    self->idle = NULL;
+    if (converter)
+        vt_py_begin_call(call);
+    else
+        PyErr_NoMemory();
+    return converter;
+}
+
+static bool end_call(Converter *self, VtPyCall *call, VtConverter *converter, VtStatus status) {
+    bool succeeded = vt_py_end_call(call, status, Py_None, NULL);
+    vt_converter_free(self->idle);
+    self->idle = converter;
+    return succeeded;
+}
+
+/* write(frames, views, format, target) -> array. `frames` is a tuple, and one clip. */
+static PyObject *write_frames(PyObject *object, PyObject *arguments) {
+    Converter *self = (Converter *)object;
+    PyObject *tuple, *views, *format, *target;
+    if (!PyArg_ParseTuple(arguments, "O!OOO", &PyTuple_Type, &tuple, &views, &format, &target))
+        return NULL;
+    VtBatch batch = {1, (size_t)PyTuple_Size(tuple)};
+    VtImage *images = vt_array_new(batch.frames_per_clip, sizeof *images);
+    if (!images)
+        return PyErr_NoMemory();
+    bool valid = true;
+    for (size_t i = 0; i < batch.frames_per_clip && valid; i++)
+        valid = vt_py_image(&images[i], PyTuple_GetItem(tuple, (Py_ssize_t)i), false);
+    PyObject *out = valid ? vt_py_batch_prepare(&batch, views, format, target) : NULL;
+    VtPyCall call;
+    VtConverter *converter = out ? begin_call(self, &call) : NULL;
+    if (!converter || !end_call(self, &call, converter,
+                                vt_converter_write(converter, images, &batch, &call.interrupt, &call.error)))
+        Py_CLEAR(out);
+    free(images);
+    return out;
+}
+
+/* convert(frame, out, interpolation, rotate_degrees) */
+static PyObject *convert(PyObject *object, PyObject *arguments) {
+    Converter *self = (Converter *)object;
+    PyObject *frame, *out;
+    int interpolation, degrees;
+    VtImage from, to;
+    if (!PyArg_ParseTuple(arguments, "OOii", &frame, &out, &interpolation, &degrees) ||
+        !vt_py_image(&from, frame, false) || !vt_py_image(&to, out, true))
+        return NULL;
+    VtPyCall call;
+    VtConverter *converter = begin_call(self, &call);
+    if (!converter)
+        return NULL;
+    VtStatus status =
+        vt_converter_convert(converter, &from, &to, (VtInterpolation)interpolation, degrees, &call.error);
+    return end_call(self, &call, converter, status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyMethodDef methods[] = {
+    {"write", write_frames, METH_VARARGS, NULL}, {"convert", convert, METH_VARARGS, NULL}, {NULL}};
+
+static PyType_Slot slots[] = {{Py_tp_dealloc, (void *)dealloc}, {Py_tp_methods, methods}, {0, NULL}};
+
+PyType_Spec vt_py_converter_spec = {"vidtensor._core.Converter", sizeof(Converter), 0,
+                                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE, slots};
