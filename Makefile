@@ -4,13 +4,14 @@ VENV ?= .venv
 export PYTHON VENV
 BIN := $(VENV)/bin
 
-CORE := $(shell find src -name '*.c' -not -path 'src/python/*')
-C_SOURCES := $(shell find src tests benchmarks docs -name '*.c')
-HEADERS := $(shell find src tests -name '*.h')
+CORE := $(shell find src cuda -name '*.c' -not -path 'src/python/*')
+C_SOURCES := $(shell find src cuda tests benchmarks docs -name '*.c')
+HEADERS := $(shell find src cuda tests -name '*.h')
+KERNEL_SOURCES := cuda/kernel.cu $(wildcard tests/cuda/*/*.cpp)
 CONVERTER := $(filter src/base/% src/convert/%,$(CORE))
 objects = $(1:%.c=build/objects/%.o)
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wno-missing-field-initializers
-C_FLAGS := -std=c11 -D_GNU_SOURCE -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -pthread -Isrc $(WARNINGS)
+C_FLAGS := -std=c11 -D_GNU_SOURCE -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -pthread -Isrc -I. $(WARNINGS)
 SANITIZE := -O1 -DVT_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
 FFMPEG_CFLAGS = $(shell pkg-config --cflags libavformat libavcodec libswscale libavutil)
 FFMPEG_LIBS = $(shell pkg-config --libs libavformat libavcodec libswscale libavutil)
@@ -21,7 +22,15 @@ PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 600
 PYTEST_FLAGS ?= -q -n auto --maxprocesses 8
 
-.PHONY: demo build lib install-lib test lint format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
+# The checks need an nvcc. Where there is none, NVIDIA's is fetched from PyPI.
+FETCHED_NVCC := $(abspath $(VENV))/nvcc/nvidia/cu13/bin/nvcc
+ifeq ($(origin NVCC),undefined)
+NEEDS_NVCC := $(filter test lint check-% wheel,$(MAKECMDGOALS))
+NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc $(FETCHED_NVCC)) $(if $(NEEDS_NVCC),$(FETCHED_NVCC)))
+endif
+export NVCC
+
+.PHONY: gpu-bundle demo build lib install-lib test lint format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
 .SECONDARY:
 JOBS := -j$(shell getconf _NPROCESSORS_ONLN)
 
@@ -38,9 +47,13 @@ $(VENV)/has-%: tools/requirements/%.txt | $(BIN)/pip
 	$(BIN)/pip install -q -r $<
 	@touch $@
 
+$(FETCHED_NVCC): | $(BIN)/pip
+	$(BIN)/pip install -q --target $(VENV)/nvcc -r tools/requirements/nvcc.txt
+
 build: $(VENV)/has-vidtensor
 
-$(VENV)/has-vidtensor: $(filter src/%,$(C_SOURCES) $(HEADERS)) setup.py pyproject.toml $(VENV)/has-build
+$(VENV)/has-vidtensor: $(filter src/% cuda/%,$(C_SOURCES) $(HEADERS) $(KERNEL_SOURCES)) setup.py pyproject.toml $(VENV)/has-build \
+		$(filter $(FETCHED_NVCC),$(NVCC))
 	@tools/install-system build
 	$(BIN)/pip install -q --no-build-isolation --no-deps -e .
 	@touch $@
@@ -53,7 +66,7 @@ build/objects/%.o: %.c $(HEADERS)
 
 build/lib/libvidtensor.so.1: $(call objects,$(CORE))
 	@mkdir -p build/lib build/include
-	@$(CC) -shared -pthread -Wl,-soname,$(@F) -Wl,--no-undefined $^ $(FFMPEG_LIBS) -lm -o $@
+	@$(CC) -shared -pthread -Wl,-soname,$(@F) -Wl,--no-undefined $^ $(FFMPEG_LIBS) -lm -ldl -o $@
 	@ln -sf $(@F) build/lib/libvidtensor.so
 	@cp src/vidtensor.h build/include/
 
@@ -75,6 +88,7 @@ build/test_schedule: $(call objects,tests/c/test_schedule.c src/base/error.c src
 	$(CC) -pthread $^ -lm -o $@
 
 test: build lib $(VENV)/has-test
+	@tools/install-system cuda
 	@$(MAKE) -s $(JOBS) build/test_kernels build/test_schedule
 	build/test_kernels
 	build/test_schedule
@@ -84,7 +98,7 @@ lint: build $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES) $(HEADERS)
+	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES) $(HEADERS) $(KERNEL_SOURCES)
 	@$(CC) $(C_FLAGS) -Werror $(FFMPEG_CFLAGS) $(BINDING_FLAGS) -fsyntax-only $(C_SOURCES)
 	@echo $(C_SOURCES) | xargs -n 4 -P "$$(nproc)" sh -c \
 		'$(BIN)/clang-tidy --quiet "$$@" -- $(C_FLAGS) $(FFMPEG_CFLAGS) $(BINDING_FLAGS)' clang-tidy
@@ -92,15 +106,17 @@ lint: build $(VENV)/has-test $(VENV)/has-lint
 format: $(VENV)/has-lint
 	$(BIN)/ruff check -q --fix-only .
 	$(BIN)/ruff format -q .
-	@$(BIN)/clang-format -i $(C_SOURCES) $(HEADERS)
+	@$(BIN)/clang-format -i $(C_SOURCES) $(HEADERS) $(KERNEL_SOURCES)
 
 check-sanitize: build $(VENV)/has-test
+	@tools/install-system cuda
 	@mkdir -p build
 	gcc $(C_FLAGS) $(SANITIZE) tests/c/test_kernels.c $(CONVERTER) -lm -o build/test_kernels_sanitized
 	build/test_kernels_sanitized
 	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not plain_build'
 
 check-slow: build $(VENV)/has-test
+	@tools/install-system cuda
 	$(BIN)/pytest $(PYTEST_FLAGS) -m slow
 
 check-arm:
@@ -110,6 +126,7 @@ check-arm:
 	qemu-aarch64 build/test_kernels_arm
 
 check-ffmpeg: build $(VENV)/has-test
+	@tools/install-system cuda
 	for version in $(FFMPEG_VERSIONS); do tools/test-variant ffmpeg-$$version $(PYTEST_FLAGS) -m 'not slow and not plain_build' || exit; done
 
 check-all: test lint check-sanitize check-slow check-arm check-ffmpeg
@@ -117,13 +134,16 @@ check-all: test lint check-sanitize check-slow check-arm check-ffmpeg
 build/fuzz_%: tests/fuzz/%.c $(CORE) $(HEADERS) | build
 	@tools/install-system clang
 	@mkdir -p build
-	clang $(C_FLAGS) $(SANITIZE) -fsanitize=fuzzer $(FFMPEG_CFLAGS) $(filter %.c,$^) $(FFMPEG_LIBS) -lm -o $@
+	clang $(C_FLAGS) $(SANITIZE) -fsanitize=fuzzer $(FFMPEG_CFLAGS) $(filter %.c,$^) $(FFMPEG_LIBS) -lm -ldl -o $@
 
 fuzz: fuzz-read fuzz-index
 
 fuzz-%: build/fuzz_%
 	$(BIN)/python tests/fuzz/seed.py $* build/corpus-$*
 	$< build/corpus-$* -max_total_time=$(FUZZ_SECONDS) -max_len=24000 -timeout=30 -rss_limit_mb=4096 -artifact_prefix=build/
+
+gpu-bundle: | $(BIN)/pip
+	tools/gpu-bundle
 
 # ---- Benchmarks ----
 

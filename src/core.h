@@ -32,6 +32,44 @@ VtBuffer *vt_buffer_retain(VtBuffer *buffer);
 void vt_buffer_release(VtBuffer *buffer);
 uint8_t *vt_buffer_data(const VtBuffer *buffer);
 
+/* ---- GPUs: see the note "Memory and streams". A stream is a CUstream, with 1 for the default one. ---- */
+
+typedef struct VtGpu VtGpu;
+typedef struct VtGpuMemory VtGpuMemory; /* reference counted, released from any thread */
+
+/* Where work goes. `gpu` is NULL for the CPU. The stream must last for ever. */
+typedef struct VtQueue {
+    const VtGpu *gpu;
+    void *stream;
+} VtQueue;
+
+bool vt_gpu_is_built(void);
+/* The first call loads the driver. A GPU stays open. */
+VtStatus vt_gpu_open(const VtGpu **gpu, int number, VtError *error);
+int vt_gpu_number(const VtGpu *gpu);
+const char *vt_gpu_name(const VtGpu *gpu);
+
+VtStatus vt_gpu_memory_new(VtGpuMemory **memory, const VtGpu *gpu, size_t size, VtError *error);
+/* Another's memory, given back on the last release. NULL when out of memory. */
+VtGpuMemory *vt_gpu_memory_borrow(const VtGpu *gpu, uint8_t *data, void (*give_back)(void *owner),
+                                  void *owner);
+VtGpuMemory *vt_gpu_memory_retain(VtGpuMemory *memory);
+void vt_gpu_memory_release(VtGpuMemory *memory);
+uint8_t *vt_gpu_memory_data(const VtGpuMemory *memory);
+const VtGpu *vt_gpu_memory_gpu(const VtGpuMemory *memory);
+/* The stream waits for the memory's other users. It is NULL for a user who sees to that itself. */
+VtStatus vt_gpu_memory_begin_use(VtGpuMemory *memory, void *stream, bool stream_lasts, VtError *error);
+/* The other users wait for the stream. */
+VtStatus vt_gpu_memory_end_use(VtGpuMemory *memory, void *stream, VtError *error);
+/* Give the driver back the memory, and the NVDEC decoders, that wait to be reused. */
+void vt_gpu_empty_pools(void);
+void vt_nvdec_empty_pool(void);
+
+/* The host's side of a copy is done with when it returns. */
+typedef enum VtDirection { VT_TO_GPU, VT_WITHIN_GPU, VT_FROM_GPU } VtDirection;
+VtStatus vt_gpu_copy(VtQueue queue, VtDirection direction, uint8_t *to, const uint8_t *from, size_t size,
+                     VtError *error);
+
 /* ---- What the output looks like ---- */
 
 enum { VT_DTYPE_COUNT = VT_BFLOAT16 + 1, VT_LAYOUT_COUNT = VT_CNHW + 1, VT_COLOR_COUNT = VT_GRAY + 1 };
@@ -77,6 +115,7 @@ typedef struct VtBatch {
     VtOutputFormat format;
     uint8_t *data;
     bool data_is_fresh; /* its pages were never touched, which changes how they are best written */
+    VtQueue queue;      /* on whose GPU `data` lies */
 } VtBatch;
 
 /* ---- Frames in memory ---- */
@@ -104,6 +143,9 @@ typedef struct VtPlaneShape {
     bool is_regular; /* or else only its rows may have a stride */
 } VtPlaneShape;
 
+/* A surface is on the GPU too, but only until its decoder goes on. */
+typedef enum VtResidence { VT_ON_HOST, VT_ON_GPU, VT_ON_SURFACE } VtResidence;
+
 /* A frame in any of FFmpeg's formats. It borrows its pixels. */
 typedef struct VtImage {
     VtDescription description;
@@ -112,6 +154,8 @@ typedef struct VtImage {
     bool is_strided;         /* or else only rows have a stride, and within them all lies as FFmpeg has it */
     int shown_width, shown_height; /* what views refer to */
     VtOrientation orientation;
+    VtResidence residence;
+    int depth_bits; /* unless 0, only so many top bits of each sample count */
 } VtImage;
 
 /* -1 for an unknown name, and for a format whose pixels are not in the CPU's memory. */
@@ -146,8 +190,8 @@ void vt_raw_frame_free(VtRawFrame *frame);
 /* One image for each of the batch's slots. */
 VtStatus vt_converter_write(VtConverter *converter, const VtImage *images, const VtBatch *batch,
                             const VtInterrupt *interrupt, VtError *error);
-/* Fills `to`, whose description is resolved. */
-VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const VtImage *to,
+/* Fills `to`, whose description is resolved, and which lies on the queue's GPU if it has one. */
+VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const VtImage *to, VtQueue queue,
                               VtInterpolation interpolation, int rotate_degrees, VtError *error);
 
 /* ---- Writing frames to a Matroska file, each a keyframe. For one thread at a time. ---- */
@@ -260,6 +304,15 @@ typedef struct VtStats {
 /* Whether the next request will go on from this one. */
 typedef enum VtSequel { VT_SEQUEL_UNKNOWN, VT_SEQUEL_FOLLOWS, VT_SEQUEL_NONE } VtSequel;
 
+/* Whether frames for a GPU are decoded there. */
+typedef enum VtHwaccel { VT_HWACCEL_AUTO, VT_HWACCEL_NVDEC, VT_HWACCEL_OFF } VtHwaccel;
+
+/* What decoded a read, and why. */
+typedef struct VtBackend {
+    bool is_nvdec;
+    char reason[160];
+} VtBackend;
+
 /* Takes over `source`, even when it fails. */
 VtStatus vt_decoder_open(VtDecoder **decoder, VtSource *source, const VtDecoderOptions *options,
                          const VtInterrupt *interrupt, VtError *error);
@@ -274,9 +327,10 @@ VtStats vt_decoder_stats(const VtDecoder *decoder);
 VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const VtInterrupt *interrupt,
                                  VtError *error);
 /* `frames` has one for each slot, in any order and with repeats; an entry is overwritten where a stand-in was
- * used. After a failure the batch's memory holds anything, and the decoder works on. */
+ * used. After a failure the batch's memory holds anything, and the decoder works on. `backend` may be NULL,
+ * and is set only for a GPU. */
 VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtSequel sequel,
-                         const VtInterrupt *interrupt, VtError *error);
+                         VtHwaccel hwaccel, VtBackend *backend, const VtInterrupt *interrupt, VtError *error);
 /* The same without converting. The caller frees each of `raw`, unless the call fails. */
 VtStatus vt_decoder_read_raw(VtDecoder *decoder, int64_t *frames, size_t count, VtRawFrame **raw,
                              VtSequel sequel, const VtInterrupt *interrupt, VtError *error);

@@ -28,6 +28,7 @@ typedef enum VtStatus {
     VT_ERROR_LIMIT,
     VT_ERROR_INDEX,    /* a saved index is corrupt, or belongs to another file */
     VT_ERROR_CALLBACK, /* a callback asked to stop; its owner knows why */
+    VT_ERROR_DEVICE,   /* of a GPU, which only Python uses so far */
 } VtStatus;
 
 typedef struct VtError {

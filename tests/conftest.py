@@ -1,5 +1,6 @@
 import os
 
+import gpu
 import pytest
 import torch
 
@@ -16,6 +17,14 @@ def pytest_configure():
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.line(f"tested with FFmpeg {vt.ffmpeg_version()} and {vt.simd_level()}")
+    terminalreporter.line(f"CUDA: {torch.cuda.get_device_name() if gpu.HAS_HARDWARE else 'no GPU, only the stand-in'}")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hardware") and not gpu.HAS_HARDWARE:
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("stand_in") and gpu.HAS_HARDWARE:
+        pytest.skip("needs the stand-in for the driver, which serves only where there is no GPU")
 
 
 @pytest.fixture(autouse=True)
@@ -35,3 +44,44 @@ def decoders(monkeypatch):
 
     monkeypatch.setattr(vt.VideoDecoder, "__init__", recording)
     return opened
+
+
+@pytest.fixture
+def driver():
+    """Afterwards the stand-in must have seen no fault, and must hold nothing."""
+    if not vt.cuda.is_built():
+        pytest.skip("this build has no CUDA")
+    yield gpu.driver()
+    if not gpu.HAS_HARDWARE:
+        for setting in ("memory limit", "failing picture"):
+            gpu.driver()[setting] = 0
+        assert gpu.driver().leftovers() == ("", {})
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def either_kernel(request, monkeypatch):
+    """Runs a test again with the GPU's kernel behind its decoders, `to_tensor` and `convert`, and results fetched."""
+    if request.param == "cpu":
+        yield
+        return
+    request.getfixturevalue("driver")
+    produce, choose_device, write, calls = vt._result.produce, vt._result.choose_device, vt.conversion._write, []
+
+    def produce_on_gpu(options, shape, out, fill, sources=()):
+        calls.append(shape)
+        return produce(options, shape, out, fill, sources or [vt._gpu.GpuArray.empty(0, (1,), "uint8")])
+
+    def write_on_gpu(frame, result, *how):
+        calls.append(frame.desc)
+        write(frame, on_gpu := result._moved(0), *how)
+        for plane, converted in zip(result._fitted, on_gpu._fitted, strict=True):
+            plane[...] = converted.download()
+
+    for module in (vt.decoder, vt.conversion):
+        monkeypatch.setattr(module, "produce", produce_on_gpu)
+    monkeypatch.setattr(vt._result, "choose_device", lambda wanted, out, source: choose_device(wanted, out, None))
+    monkeypatch.setattr(vt.conversion, "_write", write_on_gpu)
+    monkeypatch.setattr(vt._options.DEFAULTS, "hwaccel", "off")
+    monkeypatch.setitem(vt._options.DEFAULTS.given, "hwaccel", "off")
+    yield
+    assert calls, "this test reaches no kernel"

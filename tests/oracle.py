@@ -6,7 +6,6 @@ import os
 import zlib
 from typing import NamedTuple
 
-import av
 import numpy as np
 import torch
 
@@ -46,6 +45,8 @@ def _picture(frame):
 
 
 def straight_decode(path, stream=None):
+    import av  # which the GPU bundle does without
+
     with av.open(str(path), metadata_errors="ignore") as container:
         chosen = container.streams.video[0] if stream is None else container.streams[stream]
         chosen.thread_count = 1

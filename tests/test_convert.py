@@ -31,6 +31,7 @@ def rng():
 
 
 @pytest.mark.parametrize("source", FORMATS)
+@pytest.mark.usefixtures("either_kernel")
 def test_every_pair_in_every_colour(source, rng):
     for before in [{}] if source in RGB else [{}, *COLOURS]:
         frame = random_frame(source, (6, 134), rng, **before)
@@ -42,6 +43,7 @@ def test_every_pair_in_every_colour(source, rng):
 
 
 @pytest.mark.parametrize("source", FORMATS)
+@pytest.mark.usefixtures("either_kernel")
 def test_every_pair_at_odd_sizes_resized_and_rotated(source, rng):
     for target, rotate, resized in itertools.product(FORMATS, (0, 90, 180, 270), (False, True)):
         frame = random_frame(source, rng.integers(1, 80, 2).tolist(), rng, **COLOURS[rng.integers(6)])
@@ -55,6 +57,7 @@ def test_every_pair_at_odd_sizes_resized_and_rotated(source, rng):
 
 
 @pytest.mark.parametrize(("source", "target"), [("yuv420p", "rgba"), ("rgb24", "nv12"), ("yuv420p", "p010le")])
+@pytest.mark.usefixtures("either_kernel")
 def test_rows_longer_than_a_stage(source, target, rng):
     frame = random_frame(source, (3, 2501), rng)
     check_conversion(frame, convert(frame, MediaDesc(pixel_format=target)))
@@ -71,6 +74,7 @@ def test_large_results_at_any_alignment(offset, rng):
     assert (vt.to_tensor(rgb, out=memory[: rgb.size].reshape(1, 3, 1024, 2048)) == rgb.transpose(2, 0, 1)).all()
 
 
+@pytest.mark.usefixtures("either_kernel")
 def test_ycgco_is_read(rng):
     frame = random_frame("yuv444p", (9, 70), rng, color_space="ycgco", color_range="pc")
     check_conversion(frame, convert(frame, MediaDesc(pixel_format="rgb24")))
@@ -80,6 +84,7 @@ def test_ycgco_is_read(rng):
     "chain",
     [["nv12", "yuv420p", "nv21", "p010le", "yuv444p10le"], ["rgba", "bgra"], ["rgb24", "rgb48le", "gbrp", "bgra"]],
 )
+@pytest.mark.usefixtures("either_kernel")
 def test_repacking_loses_nothing(chain, rng):
     first = frame = random_frame(chain[0], (35, 71), rng)
     for name in [*chain[1:], chain[0]]:
@@ -122,6 +127,7 @@ def test_nothing_to_change_is_no_copy(rng):
 
 
 @pytest.mark.parametrize("name", ["rgb24", "bgra", "nv12", "yuv422p10le", "gray16le"])
+@pytest.mark.usefixtures("either_kernel")
 def test_planes_may_have_any_strides(name, rng):
     frame = random_frame(name, (38, 70), rng)
     layouts = [

@@ -95,6 +95,7 @@ def picture_in(pixel_format):
 
 
 @pytest.mark.parametrize("pixel_format", FORMATS)
+@pytest.mark.usefixtures("either_kernel")
 def test_every_format_and_geometry(pixel_format):
     path, picture = picture_in(pixel_format)
     decoder = vt.VideoDecoder(path)
@@ -117,6 +118,7 @@ def test_every_format_and_geometry(pixel_format):
 @pytest.mark.parametrize(
     ("space", "number"), [("bt709", 1), ("fcc", 4), ("smpte170m", 6), ("smpte240m", 7), ("bt2020nc", 9)]
 )
+@pytest.mark.usefixtures("either_kernel")
 def test_matrices_and_ranges(space, number, color_range, pixel_format):
     depth, across, down, *_ = FORMATS[pixel_format]
     planes = noise(depth, across, down)
@@ -135,12 +137,14 @@ def test_matrices_and_ranges(space, number, color_range, pixel_format):
 
 
 @pytest.mark.parametrize(("pixel_format", "dtype"), [("rgb24", "uint8"), ("rgb48le", "uint16"), ("gray16le", "uint16")])
+@pytest.mark.usefixtures("either_kernel")
 def test_full_range_codes_come_back_exactly(pixel_format, dtype):
     path, picture = picture_in(pixel_format)
     color = "rgb" if picture.is_rgb else "gray"
     assert (vt.VideoDecoder(path, dtype=dtype, color=color)[0] == np.stack(picture.planes)).all()
 
 
+@pytest.mark.usefixtures("either_kernel")
 def test_formats_that_go_through_swscale():
     rng = np.random.default_rng(0)
     red, green, blue = (rng.integers(2**bits, size=(HEIGHT, WIDTH), dtype="u2") for bits in (5, 6, 5))
@@ -153,6 +157,7 @@ def test_formats_that_go_through_swscale():
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC", "CNHW"])
 @pytest.mark.parametrize(("dtype", "precision"), [("float32", 0), ("float16", 2**-11), ("bfloat16", 2**-8)])
 @pytest.mark.parametrize("name", ["whole", "down", "bicubic rotated"])
+@pytest.mark.usefixtures("either_kernel")
 def test_normalised_floats(name, dtype, precision, layout):
     transforms, geometry = GEOMETRIES[name]
     pictures = list(oracle.straight_decode(BASE))
@@ -169,6 +174,7 @@ def test_normalised_floats(name, dtype, precision, layout):
     np.testing.assert_allclose(data.double(), expected, rtol=precision, atol=0.1 / 255 / STD.min())
 
 
+@pytest.mark.usefixtures("either_kernel")
 def test_half_floats_are_float32_rounded_to_nearest():
     decoder = vt.VideoDecoder(BASE, transforms=[vt.Normalize(MEAN, STD)], dtype="float32", output="torch")
     for dtype in (torch.float16, torch.bfloat16):
@@ -177,6 +183,7 @@ def test_half_floats_are_float32_rounded_to_nearest():
         )
 
 
+@pytest.mark.usefixtures("either_kernel")
 def test_a_very_large_ratio():
     planes = noise(8, 2, 2, width=4001, height=1203)
     decoder = vt.VideoDecoder(store("yuv420p", planes, (1203, 4001)), dtype="float32")
@@ -213,6 +220,7 @@ def random_steps(rng, height, width):
 
 
 @pytest.mark.parametrize("source", ["odd", "mirrored", "size change"])
+@pytest.mark.usefixtures("either_kernel")
 def test_random_transform_lists(source):
     path = {"odd": odd("odd.webm"), "size change": odd("res_change.ts")}.get(source) or with_matrix(
         BASE, "m.mp4", 0, -1, -1, 0
@@ -231,6 +239,7 @@ def test_random_transform_lists(source):
         assert levels_apart(frame, model(picture, geometry, first_size=size)) <= 0.6, transforms
 
 
+@pytest.mark.usefixtures("either_kernel")
 def test_flips_and_turns_move_pixels_without_changing_them():
     decoder = vt.VideoDecoder(odd("odd.webm"))
     for transforms, geometry in [GEOMETRIES[name] for name in ("odd crop", "mirrored crop", "rotated")]:

@@ -9,7 +9,6 @@ import sys
 import textwrap
 from pathlib import Path
 
-import av
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -67,12 +66,16 @@ def encode(name, options, source=PATTERN):
 
 
 def packets_of(path):
+    import av  # here and below, as the GPU bundle does without
+
     with av.open(str(path)) as container:
         return [packet for packet in container.demux(video=0) if packet.size]
 
 
 def remux(source, name, change=lambda number, packet: [packet], **options):
     """Copies a video's packets, each replaced by the list that `change` makes of it."""
+    import av
+
     with av.open(str(source)) as old, av.open(name, "w", options=options) as new:
         stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
         for number, packet in enumerate(packet for packet in old.demux(video=0) if packet.size):
@@ -83,6 +86,8 @@ def remux(source, name, change=lambda number, packet: [packet], **options):
 
 
 def with_data(packet, data):
+    import av
+
     changed = av.Packet(data)
     changed.pts, changed.dts, changed.duration = packet.pts, packet.dts, packet.duration
     changed.time_base, changed.is_keyframe = packet.time_base, packet.is_keyframe

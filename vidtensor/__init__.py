@@ -1,9 +1,9 @@
 """Video in, model-ready tensor out: the right frames, for the least decoding, written once."""
 
-from vidtensor import samplers
+from vidtensor import cuda, samplers
 from vidtensor._core import ffmpeg_version, simd_level
 from vidtensor.conversion import convert, to_tensor
-from vidtensor.decoder import DecoderStats, Limits, VideoDecoder
+from vidtensor.decoder import DecoderBackend, DecoderStats, Limits, VideoDecoder
 from vidtensor.description import MediaDesc
 from vidtensor.errors import DecodeError, LimitError, OpenError, VidtensorError
 from vidtensor.frames import Frame, FrameBatch
@@ -34,6 +34,7 @@ __all__ = [
     "CenterCrop",
     "Crop",
     "DecodeError",
+    "DecoderBackend",
     "DecoderStats",
     "Frame",
     "FrameBatch",
@@ -59,6 +60,7 @@ __all__ = [
     "VideoMetadata",
     "VidtensorError",
     "convert",
+    "cuda",
     "ffmpeg_version",
     "options_from_processor",
     "samplers",

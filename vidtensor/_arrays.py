@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor import _core
+from vidtensor._gpu import GpuArray
 from vidtensor.tensor import _view
 
 
@@ -32,8 +33,9 @@ def _of_pil(image: Any) -> NDArray[Any]:
     return np.asarray(image)
 
 
-def as_array(value: Any, what: str) -> NDArray[Any]:
-    if isinstance(value, np.ndarray):
+def as_array(value: Any, what: str) -> Any:
+    """A NumPy array, or a GpuArray."""
+    if isinstance(value, np.ndarray | GpuArray):
         return value
     if hasattr(value, "__dlpack__"):
         try:

@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -82,9 +83,12 @@ def same_state(state: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
 
 
 def device(value: Any) -> str:
-    if str(value) not in ("cpu", "cpu:0"):
-        raise ValueError(f"invalid device {value!r}: vidtensor delivers frames on the 'cpu'")
-    return "cpu"
+    name = str(value)
+    if name in ("cpu", "cpu:0"):
+        return "cpu"
+    if not re.fullmatch(r"cuda(:(0|[1-9][0-9]{0,8}))?", name):
+        raise ValueError(f"invalid device {value!r}: it must be 'cpu', 'cuda' or 'cuda:N'")
+    return name
 
 
 def flag(name: str, value: Any) -> bool:

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from vidtensor import _checks, _torchvision
 from vidtensor._random import Seed, draw_from, never
 from vidtensor._view import View
-from vidtensor.tensor import DTYPES, Tensor
+from vidtensor.tensor import DTYPES
 from vidtensor.transforms import Normalize, Rescale, _Geometric, _per_channel, _Transform
 
 # In the order of core.h's enums.
 LAYOUTS = ("NCHW", "NHWC", "CNHW")
 COLORS = ("rgb", "bgr", "gray")
+HWACCELS = ("auto", "nvdec", "off")
 
 
 class DefaultOptions(TypedDict, total=False):
@@ -31,6 +32,7 @@ class DefaultOptions(TypedDict, total=False):
 
 
 class CallOptions(DefaultOptions, total=False):
+    hwaccel: str
     out: Any
 
 
@@ -65,7 +67,7 @@ class Options:
     """A complete, checked set of output options, but for `seed` and `out`."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        for name in given.keys() - DefaultOptions.__optional_keys__:
+        for name in given.keys() - DefaultOptions.__optional_keys__ - {"hwaccel"}:
             raise TypeError(f"unexpected keyword argument {name!r}")
         self.given = dict(given)
         self.dtype = _dtype_name(given.get("dtype", "uint8"))
@@ -76,7 +78,11 @@ class Options:
         self.output = _checks.choice("output", output, ("numpy", "torch", "dlpack"))
         if self.output == "numpy" and self.dtype == "bfloat16":
             raise ValueError("NumPy has no bfloat16: use output='torch' or output='dlpack'")
-        self.device = _checks.device(given.get("device") or "cpu")
+        self.device = None if given.get("device") is None else _checks.device(given["device"])
+        self.is_for_gpu = self.device not in (None, "cpu")
+        if self.is_for_gpu and given.get("output") == "numpy":
+            raise ValueError(f"NumPy cannot hold a result on {self.device}: use output='torch' or output='dlpack'")
+        self.hwaccel = _checks.choice("hwaccel", given.get("hwaccel", "auto"), HWACCELS)
         self.tone_map = _checks.flag("tone_map", given.get("tone_map", False))
 
         transforms = () if given.get("transforms") is None else tuple(_flatten(given["transforms"]))
@@ -175,19 +181,6 @@ class Options:
 
     def byte_count(self, shape: tuple[int, ...]) -> int:
         return math.prod(shape) * {"uint8": 1, "float32": 4}.get(self.dtype, 2)
-
-    def wrap(self, array: NDArray[Any]) -> Any:
-        """A result as the `output` option wants it."""
-        if self.output == "numpy":
-            return array
-        tensor = Tensor._over(array, self.dtype)
-        if self.output == "dlpack":
-            return tensor
-        try:
-            import torch.utils.dlpack
-        except ImportError as error:
-            raise ImportError("output='torch' needs PyTorch: pip install torch") from error
-        return torch.utils.dlpack.from_dlpack(tensor)
 
 
 @functools.lru_cache(maxsize=64)

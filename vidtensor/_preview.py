@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vidtensor import _gpu
 from vidtensor.tensor import _view
 
 _GAP = 2
@@ -36,6 +37,7 @@ def contact_sheet(data: Any, layout: str, color: str, most: tuple[int, int] | No
     array, dtype = _view(data)
     if array is None or array.size == 0:
         return None
+    array = _gpu.moved(array, None)
     if layout != "NHWC":
         array = np.moveaxis(array, -4 if layout == "CNHW" and array.ndim > 3 else -3, -1)
     clips = array.reshape((1,) * (5 - array.ndim) + array.shape)

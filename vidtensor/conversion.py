@@ -6,14 +6,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from vidtensor import _checks, _core
+from vidtensor import _checks, _core, _gpu
 from vidtensor._arrays import as_array, dtype_error, is_instance
+from vidtensor._gpu import GpuArray
 from vidtensor._options import DEFAULTS, CallOptions, Options, Views
 from vidtensor._random import Seed, check_seed, draw_from
+from vidtensor._result import choose_device, produce
 from vidtensor._view import INTERPOLATIONS
 from vidtensor.description import MediaDesc, Numbers, described
 from vidtensor.raw import RawFrame, _check_desc
-from vidtensor.tensor import _writable_view
 from vidtensor.transforms import _interpolation
 
 _CONVERTER = _core.Converter()
@@ -43,19 +44,22 @@ def _listed(frames: Any) -> tuple[Any, ...]:
     return tuple(frames)
 
 
-def _image(frame: Any, position: int) -> tuple[Any, tuple[int, int]]:
-    """A frame as the core takes it, and its size."""
+def _image(frame: Any, position: int) -> tuple[Any, tuple[int, int], tuple[GpuArray, ...]]:
+    """A frame as the core takes it, its size, and its planes if they are on a GPU."""
     what = f"frame {position}"
     if is_instance(frame, "av", "VideoFrame"):
         frame = RawFrame.from_av(frame)
     if isinstance(frame, RawFrame):
-        return frame._image, (frame.desc._numbers.height, frame.desc._numbers.width)
+        numbers = frame.desc._numbers
+        return frame._image, (numbers.height, numbers.width), () if frame._device is None else frame._fitted
     array = as_array(frame, what)
     if array.dtype != _UINT8:
         advice = "; for 16 bits, wrap it by RawFrame.from_array" if array.dtype == np.uint16 else ""
         raise dtype_error(what, array.dtype, advice=advice)
     _check_shape(array.shape, what)
-    return array, (array.shape[0], array.shape[1])
+    if isinstance(array, GpuArray):
+        return _image(RawFrame.from_array(array), position)
+    return array, (array.shape[0], array.shape[1]), ()
 
 
 def _views(options: Options, sizes: list[tuple[int, int]], seed: Seed) -> Views:
@@ -82,22 +86,27 @@ def to_tensor(frames: Any, **output_options: Unpack[CallOptions]) -> Any:
     """Frames to one 4-D tensor, in one pass and one allocation. To random transforms they are one clip.
 
     `frames` is one NHWC array or tensor, or a sequence of HWC uint8 arrays or tensors (RGB, RGBA or grey), PIL images,
-    `RawFrame`s or PyAV frames. They are read where they lie, whatever their strides.
+    `RawFrame`s or PyAV frames. They are read where they lie, whatever their strides. Unless `device` or `out` says
+    otherwise, the result is where they are.
     """
     options, seed = DEFAULTS.overridden(output_options), check_seed(output_options.get("seed"))
+    if "hwaccel" in output_options:
+        raise TypeError("unexpected keyword argument 'hwaccel': nothing is decoded here")
     images = _listed(frames)
+    on_gpu: list[GpuArray] = []
     if not images:
         raise ValueError("frames is empty, so the result would have no size")
     if _core.are_alike(images):  # beside copying a small frame, Python's time for it would count
         sizes = [_image(images[0], 0)[1]]
     else:
-        images, all_sizes = zip(*map(_image, images, range(len(images))), strict=True)
+        images, all_sizes, planes = zip(*map(_image, images, range(len(images))), strict=True)
         sizes = list(all_sizes if len(set(all_sizes)) > 1 else all_sizes[:1])
+        on_gpu = [plane for own in planes for plane in own]
+        if len(devices := sorted({_gpu.name_of(plane.device) for plane in on_gpu})) > 1:
+            raise ValueError(f"the frames must not be on several GPUs, as they are on {devices[0]} and {devices[1]}")
     views = options.views(sizes[0], 1, len(images), seed) if len(sizes) == 1 else _views(options, sizes, seed)
-    shape, out = options.shape((len(images),), views.size), output_options.get("out")
-    target = shape if out is None else _writable_view(out, shape, options.dtype)
-    array = _CONVERTER.write(images, views.packed, options.core_format(views), target)
-    return options.wrap(array) if out is None else out
+    write = functools.partial(_CONVERTER.write, images, views.packed, options.core_format(views))
+    return produce(options, options.shape((len(images),), views.size), output_options.get("out"), write, on_gpu)
 
 
 @functools.lru_cache(maxsize=64)
@@ -112,15 +121,28 @@ def _conversion(source: Numbers, wanted: Numbers, interpolation: str, degrees: f
 def _destination(out: Any, desc: MediaDesc) -> RawFrame:
     if not isinstance(out, RawFrame):
         array = as_array(out, "out")
-        out = RawFrame.from_array(array, desc)
-        if not all(np.may_share_memory(plane, array) for plane in out._fitted):
+        out = RawFrame.from_array(array, described(desc._numbers, _gpu.name_of(_gpu.device_of(array))))
+        if out._device is None and not all(np.may_share_memory(plane, array) for plane in out._fitted):
             raise ValueError(f"out must be contiguous to hold the planes of {desc.pixel_format}")
     frame: RawFrame = out
     if frame._desc is not desc and frame._desc._numbers[:3] != desc._numbers[:3]:
         raise ValueError(f"out is {frame!r}, but the result is {desc.width}x{desc.height} {desc.pixel_format}")
-    if frame._fitted is not frame._planes and not all(map(np.may_share_memory, frame._fitted, frame._planes)):
+    if frame._device is not None:
+        if not all(plane.writable for plane in frame._fitted):
+            raise ValueError("out must be writable, but is read-only")
+    elif frame._fitted is not frame._planes and not all(map(np.may_share_memory, frame._fitted, frame._planes)):
         raise ValueError("each row of out's planes must be contiguous")
     return frame
+
+
+def _write(frame: RawFrame, result: RawFrame, desc: MediaDesc, mode: int, degrees: int) -> None:
+    """`frame` is on the CPU, or where `result` is."""
+    image = desc._numbers, result._image[1]
+    if (device := result._device) is None:
+        _CONVERTER.convert(frame._image, image, None, mode, degrees)
+        return
+    with _gpu.using(device, result._fitted + (() if frame._device is None else frame._fitted)) as stream:
+        _CONVERTER.convert(frame._image, image, (result._fitted[0].memory, stream), mode, degrees)
 
 
 def convert(
@@ -130,18 +152,28 @@ def convert(
 
     One side alone keeps the aspect. RGB is always full range, and RGB to YUV is BT.601, limited, unless told otherwise.
     `rotate` is a right angle, counter-clockwise, and comes before the resize. `out` is a `RawFrame`, or an array as
-    `RawFrame.from_array` takes it, of the result's size and pixel format.
+    `RawFrame.from_array` takes it, of the result's size and pixel format. A frame stays on its device unless `desc`
+    or `out` names another.
     """
     if not isinstance(frame, RawFrame):
         if not is_instance(frame, "av", "VideoFrame"):
             raise TypeError(f"frame must be a RawFrame (see RawFrame.from_array), not {type(frame).__name__}")
         frame = RawFrame.from_av(frame)
     degrees = rotate if type(rotate) is int else _checks.number("rotate", rotate)
-    desc, is_unchanged, mode = _conversion(frame._desc._numbers, _check_desc(desc)._numbers, interpolation, degrees)
-    if is_unchanged and out is None:
-        same: RawFrame = frame if desc == frame.desc else frame._relabelled(desc)
-        return same
-    result = RawFrame._empty(desc) if out is None else _destination(out, desc)
-    _CONVERTER.convert(frame._image, (desc._numbers, result._fitted), mode, int(degrees % 360))
+    wanted = _check_desc(desc).device
+    desc, is_unchanged, mode = _conversion(frame._desc._numbers, desc._numbers, interpolation, degrees)
+    result = None if out is None else _destination(out, desc)
+    source = frame._device
+    device = choose_device(wanted, None if result is None else result._fitted[0], source)
+    if source is not None and source != device and not is_unchanged:  # the GPU that has the frame does the work
+        converted = RawFrame._empty(described(desc._numbers, _gpu.name_of(source)))
+        _write(frame, converted, desc, mode, int(degrees % 360))
+        frame, degrees, is_unchanged = converted, 0, True
+    desc = desc if device is None else described(desc._numbers, _gpu.name_of(device))
+    if is_unchanged and result is None:
+        same: RawFrame = frame._moved(device)
+        return same if desc == same.desc else same._relabelled(desc)
+    result = result or RawFrame._empty(desc)
+    _write(frame if source == device else frame._moved(None), result, desc, mode, int(degrees % 360))
     result._desc = desc
     return result

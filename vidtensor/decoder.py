@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from vidtensor import _checks, _core, _source
-from vidtensor._options import DEFAULTS, CallOptions, DefaultOptions, Options, Views
+from vidtensor import _checks, _core, _gpu, _source
+from vidtensor._options import DEFAULTS, HWACCELS, CallOptions, DefaultOptions, Options, Views
 from vidtensor._random import Seed, check_seed
+from vidtensor._result import produce
 from vidtensor.errors import LimitError
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex
 from vidtensor.metadata import VideoMetadata
 from vidtensor.raw import RawFrame
-from vidtensor.tensor import _writable_view
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,13 +54,21 @@ class DecoderStats(NamedTuple):
     bytes_read: int
 
 
+class DecoderBackend(NamedTuple):
+    """What decoded the last read, "nvdec" or "cpu", and why."""
+
+    name: str
+    reason: str
+
+
 class VideoDecoder:
     """Reads one video stream. Frame `i` is the `i`-th picture of a straight decode, however it is reached.
 
     `source` is a path, a `scheme://` URL, bytes, or a seekable binary file object. `threads` bounds the busy
     threads of a call; 0 means every core allowed. With `on_error="nearest"`, the nearest sound frame stands in for
     a damaged one. The output options given here are defaults, which each call may override: `transforms`, `dtype`,
-    `layout`, `color`, `tone_map`, `seed`, `output` and `device`. A call also takes `out`.
+    `layout`, `color`, `tone_map`, `seed`, `output`, `device`, and for a CUDA device `hwaccel` ("auto", "nvdec" or
+    "off"). A call also takes `out`.
 
     Threads may share a decoder, and it survives a fork and pickling.
     """
@@ -73,6 +81,7 @@ class VideoDecoder:
         threads: int = 1,
         on_error: str = "raise",
         index: VideoIndex | None = None,
+        hwaccel: str = "auto",
         limits: Limits | None = None,
         **output_options: Unpack[DefaultOptions],
     ) -> None:
@@ -86,7 +95,9 @@ class VideoDecoder:
         self._limits = limits or _DEFAULT_LIMITS
         if "out" in output_options:
             raise TypeError("out is given to each call, not to the decoder")
-        self._options = DEFAULTS.overridden(output_options)
+        self._options = DEFAULTS.overridden(
+            output_options if hwaccel == "auto" else {**output_options, "hwaccel": hwaccel}
+        )
         self._seed = check_seed(output_options.get("seed"))
         self._name, content, size, self._origin = _source.resolve(source)
         self._core = _core.Decoder(
@@ -120,6 +131,12 @@ class VideoDecoder:
     @property
     def stats(self) -> DecoderStats:
         return DecoderStats(*self._core.stats())
+
+    @property
+    def backend(self) -> DecoderBackend | None:
+        """None until frames have been read."""
+        name, reason = self._core.backend()
+        return DecoderBackend(name, reason) if reason else None
 
     def __len__(self) -> int:
         return len(self._index)
@@ -190,9 +207,13 @@ class VideoDecoder:
         return Frame(data, pts, duration, int(indices), geometry, layout=resolved.layout, color=resolved.color)
 
     def get_raw_frame_at(self, index: int) -> RawFrame:
-        """The decoder's own planes, read-only and as they are stored: neither converted nor rotated."""
+        """The decoder's own planes, read-only and as they are stored: neither converted nor rotated.
+
+        If the decoder's device is a GPU, they are decoded on the CPU and uploaded.
+        """
         [frame] = self._core.read_raw(np.array([self._frame_number(index)]), _Sequel.UNKNOWN)
-        return RawFrame._decoded(frame)
+        raw = RawFrame._decoded(frame)
+        return raw._moved(_gpu.number_of(str(self._options.device))) if self._options.is_for_gpu else raw
 
     def get_frames_at(self, indices: Any, **options: Unpack[CallOptions]) -> FrameBatch:
         """`indices` is a list, array or tensor, in any order and with repeats. Negative ones count from the end."""
@@ -294,10 +315,9 @@ class VideoDecoder:
         self._check_count(indices.size)
         if out is None:
             self._check_bytes(options, shape)
-        target = shape if out is None else _writable_view(out, shape, options.dtype)
         clips = indices if indices.ndim == 2 else indices.reshape(1, indices.size)
-        array = self._core.read(clips, views.packed, options.core_format(views), target, sequel)
-        return options.wrap(array) if out is None else out
+        request, hwaccel = (clips, views.packed, options.core_format(views)), HWACCELS.index(options.hwaccel)
+        return produce(options, shape, out, lambda target: self._core.read(*request, target, sequel, hwaccel))
 
     def _read_with(self, indices: NDArray[np.int64], given: CallOptions) -> tuple[Any, NDArray[np.float64], Options]:
         options = self._options.overridden(given)

@@ -35,6 +35,7 @@ def _from_core(kind: str, message: str, errno: int, name: str | None) -> Excepti
         "limit": LimitError,
         "index": _RefusedIndexError,
         "callback": OSError,
+        "device": RuntimeError,
     }
     if name is not None:
         message = f"cannot open {name}: {message}" if kind == "open" else f"{name}: {message}"

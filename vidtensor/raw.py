@@ -1,6 +1,7 @@
 """A frame in any pixel format, over memory that anyone may own."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -9,9 +10,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vidtensor import _core, _preview
+from vidtensor import _core, _gpu, _preview
 from vidtensor._arrays import as_array, dtype_error, is_instance
+from vidtensor._gpu import GpuArray
 from vidtensor.description import MediaDesc, Numbers, described
+from vidtensor.tensor import Tensor
 
 _ARRAY_FORMATS = {
     (1, "uint8"): "gray",
@@ -43,11 +46,12 @@ def _width_of(array: NDArray[Any], desc: MediaDesc) -> int:
     return int(array.shape[1]) if is_regular else math.prod(array.shape[1:]) * 16 // shape[1]
 
 
-def _fitted(plane: NDArray[Any], position: int, desc: MediaDesc) -> NDArray[Any]:
+def _fitted(plane: Any, position: int, desc: MediaDesc) -> Any:
     """The plane in the shape that the core takes. Pixels and their channels may have been one side."""
     shape, dtype, is_regular = _plane_shapes(desc._numbers)[position]
     what = f"plane {position} of {desc.width}x{desc.height} {desc.pixel_format}"
-    if plane.dtype == dtype.newbyteorder():  # as after pickling
+    is_on_gpu = isinstance(plane, GpuArray)
+    if plane.dtype == dtype.newbyteorder() and not is_on_gpu:  # as after pickling
         plane = plane.astype(dtype, copy=False)
     if plane.dtype != dtype:
         raise dtype_error(what, plane.dtype, str(dtype))
@@ -56,26 +60,27 @@ def _fitted(plane: NDArray[Any], position: int, desc: MediaDesc) -> NDArray[Any]
     if plane.shape not in (shape, flat, (*flat, 1)) and not is_bytes:
         raise ValueError(f"{what} must have shape {shape}, not {plane.shape}")
     plane = plane if plane.shape == shape else plane.reshape(shape)
-    return plane if is_regular or plane.strides[1] == 1 else np.ascontiguousarray(plane)
+    return plane if is_regular or is_on_gpu or plane.strides[1] == 1 else np.ascontiguousarray(plane)
 
 
 class RawFrame:
     """Planes of stored codes, and their description. It shares the memory that it is given, and keeps its owner.
 
-    A plane is (rows, pixels), or (rows, pixels, channels) where components lie side by side.
+    A plane is (rows, pixels), or (rows, pixels, channels) where components lie side by side. It is a NumPy array on
+    the CPU, and a `Tensor` on a GPU.
     """
 
     __slots__ = ("__weakref__", "_desc", "_fitted", "_planes", "_whole")
     _desc: MediaDesc
     _planes: tuple[Any, ...]
     _fitted: tuple[Any, ...]
-    _whole: NDArray[Any] | None  # the planes one after another, if they lie so
+    _whole: Any  # the planes one after another, if they lie so
 
     def __init__(self) -> None:
         raise TypeError("a RawFrame comes from RawFrame.from_planes, from_array or from_av, or from convert")
 
     @classmethod
-    def _over(cls, planes: Sequence[Any], desc: MediaDesc, whole: NDArray[Any] | None = None) -> Self:
+    def _over(cls, planes: Sequence[Any], desc: MediaDesc, whole: Any = None) -> Self:
         """For planes that fit."""
         self = cls.__new__(cls)
         self._desc, self._whole = desc, whole
@@ -83,7 +88,7 @@ class RawFrame:
         return self
 
     @classmethod
-    def _within(cls, whole: NDArray[Any], desc: MediaDesc) -> Self:
+    def _within(cls, whole: Any, desc: MediaDesc) -> Self:
         planes, start = [], 0
         for shape, dtype, _ in _plane_shapes(desc._numbers):
             end = start + math.prod(shape) * dtype.itemsize
@@ -94,7 +99,9 @@ class RawFrame:
     @classmethod
     def _empty(cls, desc: MediaDesc) -> Self:
         size = sum(math.prod(shape) * dtype.itemsize for shape, dtype, _ in _plane_shapes(desc._numbers))
-        return cls._within(_core.empty((size,), 0), desc)
+        if desc.device == "cpu":
+            return cls._within(_core.empty((size,), 0), desc)
+        return cls._within(GpuArray.empty(_gpu.number_of(desc.device), (size,), np.uint8), desc)
 
     @classmethod
     def _decoded(cls, frame: object) -> Self:
@@ -108,10 +115,25 @@ class RawFrame:
         twin._planes = self._planes
         return twin
 
+    def _moved(self, device: int | None) -> Self:
+        if device == self._device:
+            return self
+        desc = described(self._desc._numbers, _gpu.name_of(device))
+        whole = self._whole
+        if whole is None:
+            whole = np.concatenate([_gpu.moved(plane, None).ravel().view(np.uint8) for plane in self._fitted])
+        return self._within(_gpu.moved(whole, device), desc)
+
+    @property
+    def _device(self) -> int | None:
+        return _gpu.device_of(self._fitted[0])
+
     @property
     def _image(self) -> tuple[Numbers, tuple[Any, ...]]:
         """As the core takes it."""
-        return self._desc._numbers, self._fitted
+        if self._device is None:
+            return self._desc._numbers, self._fitted
+        return self._desc._numbers, tuple((plane.address, *plane.strides, 0)[:4] for plane in self._fitted)
 
     @property
     def desc(self) -> MediaDesc:
@@ -119,7 +141,7 @@ class RawFrame:
 
     @property
     def planes(self) -> tuple[Any, ...]:
-        return self._planes
+        return self._planes if self._device is None else tuple(map(_as_tensor, self._planes))
 
     # ---- Arrays ----
 
@@ -134,10 +156,13 @@ class RawFrame:
             raise ValueError(f"{desc.pixel_format} has {count} planes, not {len(arrays)}")
         if arrays[0].ndim not in (2, 3) or arrays[0].size == 0:
             raise ValueError(f"plane 0 must have rows and columns, not shape {arrays[0].shape}")
-        if desc.device not in (None, "cpu"):
-            raise ValueError(f"desc says device={desc.device!r}, but the planes are on the CPU")
+        device, *others = sorted({_gpu.name_of(_gpu.device_of(array)) for array in arrays})
+        if others:
+            raise ValueError(f"the planes must be on one device, not on {device} and {others[0]}")
+        if desc.device not in (None, device, device.partition(":")[0]):
+            raise ValueError(f"desc says device={desc.device!r}, but the planes are on {device}: move them by convert")
         width, height = desc.width or _width_of(arrays[0], desc), desc.height or len(arrays[0])
-        desc = described(desc._numbers._replace(width=max(width, 1), height=height))
+        desc = described(desc._numbers._replace(width=max(width, 1), height=height), device)
         self = cls._over([_fitted(plane, position, desc) for position, plane in enumerate(arrays)], desc)
         if any(
             ours.shape != given.shape or ours.dtype != given.dtype or ours.strides != given.strides
@@ -168,22 +193,29 @@ class RawFrame:
         sizes = [math.prod(shape) for shape, *_ in _plane_shapes(desc._numbers)]
         if array.shape[1] != desc.width or array.size != sum(sizes):
             raise ValueError(f"an array of shape {array.shape} does not hold {desc.width}x{height} {desc.pixel_format}")
-        rest, edges = array[height:], np.cumsum(sizes[1:-1], dtype=int)
-        others = [rest] if len(sizes) == 2 and array.shape[1] % 2 == 0 else np.split(rest.ravel(), edges)
+        others = [array[height:]]
+        if len(sizes) > 2 or array.shape[1] % 2:
+            rest, edges = others[0].ravel(), [0, *itertools.accumulate(sizes[1:])]
+            others = [rest[start:end] for start, end in itertools.pairwise(edges)]
         rows = [shape[0] for shape, *_ in _plane_shapes(desc._numbers)[1:]]
-        self = cls.from_planes([array[:height], *map(np.reshape, others, [(count, -1) for count in rows])], desc)
-        self._planes, self._whole = self._fitted, array.ravel().view(np.uint8) if array.flags.c_contiguous else None
+        others = [plane.reshape((count, -1)) for plane, count in zip(others, rows, strict=True)]
+        self = cls.from_planes([array[:height], *others], desc)
+        is_contiguous = array.is_contiguous if isinstance(array, GpuArray) else array.flags.c_contiguous
+        self._planes, self._whole = self._fitted, array.ravel().view(np.uint8) if is_contiguous else None
         return self
 
-    def to_array(self) -> NDArray[Any]:
+    def to_array(self) -> Any:
         """What `from_array` takes. Several planes are copied, unless they lie together as `convert` leaves them."""
         if len(self._planes) == 1:
-            return np.asarray(self._planes[0])
+            return self.planes[0]
         first, width = self._fitted[0], self._desc._numbers.width
         if sum(plane.size for plane in self._fitted) % width:
             raise ValueError(f"the planes of {self!r} do not make whole rows of one array: use .planes")
+        if self._whole is None and self._device is not None:
+            raise ValueError(f"the planes of {self!r} lie apart: use .planes, or convert it into an array with out=")
         whole = np.concatenate([plane.ravel() for plane in self._fitted]) if self._whole is None else self._whole
-        return np.asarray(whole.view(first.dtype).reshape(-1, width))
+        array = whole.view(first.dtype).reshape((-1, width))
+        return array if self._device is None else _as_tensor(array)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False and len(self._planes) > 1 and self._whole is None:
@@ -210,7 +242,7 @@ class RawFrame:
             raise ImportError("to_av needs PyAV: pip install av") from error
         numbers = self._desc._numbers
         frame = av.VideoFrame(numbers.width, numbers.height, str(self._desc.pixel_format))
-        for theirs, ours in zip(_av_planes(frame, self._desc), self._fitted, strict=True):
+        for theirs, ours in zip(_av_planes(frame, self._desc), self._moved(None)._fitted, strict=True):
             theirs[...] = ours
         for name, number in zip(_AV_TAGS, numbers[3:], strict=True):
             if hasattr(frame, name):
@@ -230,10 +262,14 @@ class RawFrame:
         return _preview.contact_sheet(to_tensor([self], tone_map=True), "NCHW", "rgb", most=(1, 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle_v1, (self._planes, asdict(self._desc))
+        return _unpickle_v1, (tuple(_gpu.moved(plane, None) for plane in self._planes), asdict(self._desc))
 
 
 _AV_TAGS = ("colorspace", "color_range", "color_trc", "color_primaries")
+
+
+def _as_tensor(array: GpuArray) -> Tensor:
+    return Tensor._over(array, array.dtype.name)
 
 
 def _av_planes(frame: Any, desc: MediaDesc) -> list[NDArray[Any]]:
@@ -248,4 +284,5 @@ def _av_planes(frame: Any, desc: MediaDesc) -> list[NDArray[Any]]:
 
 
 def _unpickle_v1(planes: Sequence[NDArray[Any]], desc: dict[str, Any]) -> RawFrame:
-    return RawFrame.from_planes(planes, MediaDesc(**desc))
+    frame = RawFrame.from_planes(planes, MediaDesc(**desc | {"device": None}))
+    return frame if desc["device"] == "cpu" else frame._moved(_gpu.number_of(desc["device"]))

@@ -39,7 +39,9 @@ def read_plan(plan: ReadPlan, *, num_tasks: int | None = None, **arguments: Any)
     """
     if not isinstance(plan, ReadPlan):
         raise TypeError(f"plan must be a vidtensor.data.ReadPlan, not {type(plan).__name__}")
-    if plan.iterate(shard=0, num_shards=1, **arguments)._epoch._options.output != "numpy":
+    if plan.iterate(shard=0, num_shards=1, **arguments)._epoch._options.output != "numpy" or arguments.get(
+        "device"
+    ) not in (None, "cpu"):
         raise ValueError("Ray Data holds NumPy arrays, so output must be 'numpy', and dtype cannot be bfloat16")
     if isinstance(arguments.get("cache"), str | os.PathLike):
         arguments["cache"] = FrameCache(arguments["cache"])  # a task has another working directory

@@ -65,9 +65,9 @@ static VtStatus fill_frame(VtConverter *converter, const VtImage *from, AVFrame 
     /* Planes that others share, a decoder perhaps, must not be written to. */
     int result = !has_planes ? av_frame_get_buffer(out, 0) : out->buf[0] ? av_frame_make_writable(out) : 0;
     VtImage to = vt_image_of(out);
-    VtStatus status = result < 0
-                          ? vt_fail_memory(error)
-                          : vt_converter_convert(converter, from, &to, interpolation, rotate_degrees, error);
+    VtStatus status = result < 0 ? vt_fail_memory(error)
+                                 : vt_converter_convert(converter, from, &to, (VtQueue){0}, interpolation,
+                                                        rotate_degrees, error);
     if (status != VT_OK && !has_planes)
         av_frame_unref(out);
     if (status != VT_OK)

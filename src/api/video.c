@@ -83,7 +83,8 @@ VtStatus vt_video_read(VtVideo *video, const int64_t *indices, size_t count, con
     if (count > 0 && !indices)
         return vt_fail(error, VT_ERROR_ARGUMENT, "there are no indices");
     /* The core writes to them only for stand-ins, which these decoders never use. */
-    return vt_decoder_read(video->decoder, (int64_t *)indices, &batch, VT_SEQUEL_UNKNOWN, NULL, error);
+    return vt_decoder_read(video->decoder, (int64_t *)indices, &batch, VT_SEQUEL_UNKNOWN, VT_HWACCEL_OFF,
+                           NULL, NULL, error);
 }
 
 VtStatus vt_video_read_dltensor(VtVideo *video, const int64_t *indices, size_t count, const VtOptions *given,

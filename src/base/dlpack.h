@@ -4,7 +4,7 @@
 
 #include "core.h"
 
-enum { VT_DL_CPU = 1, VT_DL_CUDA_HOST = 3 };
+enum { VT_DL_CPU = 1, VT_DL_CUDA = 2, VT_DL_CUDA_HOST = 3, VT_DL_CUDA_MANAGED = 13 };
 
 static inline bool vt_dl_is_on_host(const VtDLTensor *tensor) {
     return tensor->device.device_type == VT_DL_CPU || tensor->device.device_type == VT_DL_CUDA_HOST;

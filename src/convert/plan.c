@@ -66,20 +66,30 @@ static bool can_copy(const VtPlan *plan) {
            (plan->transposed ? last->log2_y : last->log2_x) <= 1;
 }
 
-static bool build_taps(VtPlan *plan) {
+static bool is_only_fill(const VtView *view) { return view->x.kept_size == 0 || view->y.kept_size == 0; }
+
+bool vt_plan_build_taps(VtPlan *plan, bool paired) {
     VtInterpolation interpolation = (VtInterpolation)plan->view.interpolation;
-    plan->route = plan->source.depth_bits <= MAX_FIXED_DEPTH_BITS ? VT_ROUTE_FIXED : VT_ROUTE_FLOAT;
-    for (int set = 0; set <= vt_plan_taps_of(plan, plan->inputs - 1); set++) {
+    for (int set = 0; set <= vt_plan_taps_of(plan, plan->inputs - 1) && !is_only_fill(&plan->view); set++) {
         const VtComponentFormat *component = &plan->source.components[set];
         if (!vt_taps_build(&plan->column_taps[set], &plan->across, interpolation,
-                           component->log2_x + plan->coding.source_log2_x, true) ||
+                           component->log2_x + plan->coding.source_log2_x, paired) ||
             !vt_taps_build(&plan->row_taps[set], &plan->down, interpolation,
                            component->log2_y + plan->coding.source_log2_y, false))
             return false;
-        if (VT_MAX(plan->column_taps[set].stride, plan->row_taps[set].stride) > MAX_FIXED_TAPS)
-            plan->route = VT_ROUTE_FLOAT;
     }
     return true;
+}
+
+static bool choose_route(VtPlan *plan) {
+    if (is_only_fill(&plan->view) || can_copy(plan))
+        return true;
+    bool built = vt_plan_build_taps(plan, true);
+    plan->route = plan->source.depth_bits <= MAX_FIXED_DEPTH_BITS ? VT_ROUTE_FIXED : VT_ROUTE_FLOAT;
+    for (int set = 0; set < 2; set++)
+        if (VT_MAX(plan->column_taps[set].stride, plan->row_taps[set].stride) > MAX_FIXED_TAPS)
+            plan->route = VT_ROUTE_FLOAT;
+    return built;
 }
 
 /* The most stored rows that one band reads. */
@@ -141,23 +151,34 @@ static bool same_output(const VtOutputFormat *a, const VtOutputFormat *b) {
     return same;
 }
 
+VtPlan vt_plan_outline(const VtPictureFormat *source, const VtView *view, const VtOutputFormat *output,
+                       const VtCoding *coding) {
+    VtPlan plan = {*source, *view, *output, *coding};
+    plan.inputs = vt_sink_inputs(&plan);
+    map_axes(&plan);
+    return plan;
+}
+
+bool vt_plan_fits(const VtPlan *plan, const VtPictureFormat *source, const VtView *view,
+                  const VtOutputFormat *output, const VtCoding *coding) {
+    return memcmp(&plan->source, source, sizeof *source) == 0 &&
+           memcmp(&plan->view, view, sizeof *view) == 0 && same_output(&plan->output, output) &&
+           memcmp(&plan->coding, coding, sizeof *coding) == 0;
+}
+
 static VtStatus update(VtPlan **slot, const VtPictureFormat *source, const VtView *view,
                        const VtOutputFormat *output, const VtCoding *coding, VtSimd level, VtError *error) {
     VtPlan *plan = *slot;
-    if (plan && plan->kernels->level == level && memcmp(&plan->source, source, sizeof *source) == 0 &&
-        memcmp(&plan->view, view, sizeof *view) == 0 && same_output(&plan->output, output) &&
-        memcmp(&plan->coding, coding, sizeof *coding) == 0)
+    if (plan && plan->kernels->level == level && vt_plan_fits(plan, source, view, output, coding))
         return VT_OK;
     vt_plan_free(plan);
     *slot = NULL;
     plan = malloc(sizeof *plan);
     if (!plan)
         return vt_fail_memory(error);
-    *plan = (VtPlan){*source, *view, *output, *coding, vt_kernels(level)};
-    plan->inputs = vt_sink_inputs(plan);
-    map_axes(plan);
-    bool only_fill = view->x.kept_size == 0 || view->y.kept_size == 0;
-    if (!(only_fill || can_copy(plan) || build_taps(plan)) || !allocate_scratch(plan)) {
+    *plan = vt_plan_outline(source, view, output, coding);
+    plan->kernels = vt_kernels(level);
+    if (!choose_route(plan) || !allocate_scratch(plan)) {
         vt_plan_free(plan);
         return vt_fail_memory(error);
     }
@@ -177,13 +198,17 @@ VtStatus vt_plan_update_coding(VtPlan **plan, const VtPictureFormat *source, con
     return update(plan, source, view, &(VtOutputFormat){0}, coding, level, error);
 }
 
-void vt_plan_free(VtPlan *plan) {
-    if (!plan)
-        return;
+void vt_plan_free_taps(VtPlan *plan) {
     for (int set = 0; set < 2; set++) {
         vt_taps_free(&plan->column_taps[set]);
         vt_taps_free(&plan->row_taps[set]);
     }
+}
+
+void vt_plan_free(VtPlan *plan) {
+    if (!plan)
+        return;
+    vt_plan_free_taps(plan);
     vt_buffer_release(plan->scratch);
     free(plan);
 }

@@ -92,6 +92,15 @@ VtStatus vt_plan_update_coding(VtPlan **plan, const VtPictureFormat *source, con
                                const VtCoding *coding, VtSimd level, VtError *error);
 void vt_plan_free(VtPlan *plan);
 
+/* The steps that a GPU's plan shares. An outline has its inputs and axes, and owns nothing until its taps are
+ * built. That fails when out of memory; free them either way. */
+VtPlan vt_plan_outline(const VtPictureFormat *source, const VtView *view, const VtOutputFormat *output,
+                       const VtCoding *coding);
+bool vt_plan_fits(const VtPlan *plan, const VtPictureFormat *source, const VtView *view,
+                  const VtOutputFormat *output, const VtCoding *coding);
+bool vt_plan_build_taps(VtPlan *plan, bool paired);
+void vt_plan_free_taps(VtPlan *plan);
+
 void vt_plan_run(VtPlan *plan, const VtPicture *picture, const VtTarget *target);
 
 /* Whether running it takes the picture's alpha along. */

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "cuda/nvdec.h"
 #include "decode/pooled_frames.h"
 
 enum { MAX_ERRORS_IN_A_ROW = 64 };
@@ -12,7 +13,10 @@ VtStatus vt_codec_open(VtCodec *codec, int threads, bool strict, VtError *error)
     vt_codec_close(codec);
     const VtStream *stream = codec->stream;
     const VtIndexHeader *header = &codec->index->header;
-    AVCodecContext *context = codec->context = vt_quiet_context(stream->codec, stream->parameters);
+    const AVCodec *decoder = stream->codec;
+    if (codec->gpu)
+        VT_TRY(vt_nvdec_find(&decoder, stream, codec->index, error));
+    AVCodecContext *context = codec->context = vt_quiet_context(decoder, stream->parameters);
     if (!context)
         return vt_fail_memory(error);
     context->thread_count = codec->threads = threads;
@@ -33,29 +37,64 @@ VtStatus vt_codec_open(VtCodec *codec, int threads, bool strict, VtError *error)
         if (header->x264_build >= 0)
             av_opt_set_int(context, "x264_build", header->x264_build, AV_OPT_SEARCH_CHILDREN);
     }
-    vt_use_pooled_frames(context);
-    int result = avcodec_open2(context, stream->codec, NULL);
-    if (result < 0) {
+    VtStatus status = codec->gpu ? vt_nvdec_attach(context, codec->gpu, error) : VT_OK;
+    if (!codec->gpu)
+        vt_use_pooled_frames(context);
+    int result = status == VT_OK ? avcodec_open2(context, decoder, NULL) : 0;
+    if (result < 0)
+        status = vt_fail(error, codec->gpu ? VT_ERROR_DEVICE : VT_ERROR_OPEN,
+                         "its %s decoder cannot start: %s", stream->info.codec, av_err2str(result));
+    if (status != VT_OK)
         vt_codec_close(codec);
-        return vt_fail(error, VT_ERROR_OPEN, "its %s decoder cannot start: %s", stream->info.codec,
-                       av_err2str(result));
-    }
-    return VT_OK;
+    return status;
 }
 
 void vt_codec_close(VtCodec *codec) {
     avcodec_free_context(&codec->context);
-    *codec = (VtCodec){codec->stream, codec->index, codec->shows_all, .last_sent = -1};
+    *codec = (VtCodec){codec->stream, codec->index, codec->shows_all, codec->gpu, .last_sent = -1};
+}
+
+void vt_codec_put_aside(VtCodec *codec) {
+    vt_codec_cut(codec);
+    vt_nvdec_put_aside(codec->context, codec->epoch, codec->gpu, codec->stream, codec->index);
+    codec->context = NULL;
+    vt_codec_close(codec);
+}
+
+void vt_codec_take_up(VtCodec *codec) {
+    vt_codec_close(codec);
+    codec->context = vt_nvdec_take_up(&codec->epoch, codec->gpu, codec->stream, codec->index);
+    codec->threads = 1;
+    codec->used = codec->context != NULL;
+}
+
+static void begin_epoch(VtCodec *codec) {
+    codec->epoch = codec->epoch % (INT32_MAX - 1) + 1;
+    codec->last_sent = -1;
+    codec->errors_in_a_row = 0;
 }
 
 void vt_codec_flush(VtCodec *codec) {
     if (!codec->used)
         return;
     avcodec_flush_buffers(codec->context);
-    codec->epoch = (codec->epoch + 1) % INT32_MAX;
-    codec->last_sent = -1;
+    begin_epoch(codec);
     codec->used = codec->draining = codec->drain_failed = false;
-    codec->errors_in_a_row = 0;
+}
+
+/* After a flush, older FFmpeg makes H.264's hardware decoder anew. So there the old frames are left to come
+ * out, and are known for stale by their tags. */
+void vt_codec_cut(VtCodec *codec) {
+    bool spares_flush = codec->gpu && codec->stream->codec->id == AV_CODEC_ID_H264 && !codec->draining;
+    AVFrame *frame = spares_flush ? av_frame_alloc() : NULL;
+    int result = frame ? 0 : AVERROR(ENOMEM);
+    while (result >= 0)
+        result = avcodec_receive_frame(codec->context, frame);
+    av_frame_free(&frame);
+    if (result == AVERROR(EAGAIN))
+        begin_epoch(codec);
+    else
+        vt_codec_flush(codec);
 }
 
 /* Attaches the latest side data of each kind that the decoder has not seen. */
@@ -115,6 +154,8 @@ VtStatus vt_codec_receive(VtCodec *codec, AVFrame *frame, VtReceived *received, 
         } while (result >= 0 && frame->pts >= 0 && frame->pts >> 32 != codec->epoch && codec->epoch > 0);
     }
     codec->drain_failed = false;
+    if (codec->gpu)
+        VT_TRY(vt_nvdec_check(codec->context, result >= 0 ? frame : NULL, error));
     if (result >= 0) {
         int64_t tag = frame->pts >= 0 ? frame->pts - (codec->epoch << 32) : -1;
         *number = tag >= 0 && tag <= codec->last_sent ? (int32_t)tag : -1;

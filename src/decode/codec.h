@@ -5,11 +5,12 @@
 #include "demux/stream.h"
 #include "index/index.h"
 
-/* Zero but for the first three fields to begin. For one thread at a time. */
+/* Zero but for the first four fields to begin. For one thread at a time. */
 typedef struct VtCodec {
     VtStream *stream;
     const VtIndex *index;
     bool shows_all;          /* the index already knows which frames a straight decode holds back */
+    const VtGpu *gpu;        /* whose NVDEC decodes, or NULL */
     AVCodecContext *context; /* NULL while closed */
     int threads;
     int64_t epoch; /* part of each tag: a frame from before the last flush is known for stale */
@@ -28,8 +29,14 @@ typedef enum VtReceived {
 /* Closes it first, if it is open. A strict one reports every fault as an error, harmless ones too. */
 VtStatus vt_codec_open(VtCodec *codec, int threads, bool strict, VtError *error);
 void vt_codec_close(VtCodec *codec);
+/* For a sound one on NVDEC: closes it, but keeps its context for another. */
+void vt_codec_put_aside(VtCodec *codec);
+/* Opens it with such a context, if one suits. */
+void vt_codec_take_up(VtCodec *codec);
 /* Readies it to start at another keyframe. */
 void vt_codec_flush(VtCodec *codec);
+/* The same for a keyframe that nothing after it reaches back across. */
+void vt_codec_cut(VtCodec *codec);
 
 /* Only after VT_RECEIVED_NOTHING. False if the decoder reports an error, which with several threads may be an
  * earlier packet's. */

@@ -58,9 +58,10 @@ static VtStatus write_frame(Worker *worker, size_t nth, const AVFrame *frame, Vt
     VtConverter *converter = &worker->lane->converter;
     VtImage image = vt_frame_shown(frame, shift->crew->stream);
     converter->frames_converted = 0;
-    VtStatus status = vt_converter_write_slots(
-        converter, &image, shift->order->batch, wanted->slots + wanted->first_slot[nth],
-        wanted->first_slot[nth + 1] - wanted->first_slot[nth], &worker->interrupt, error);
+    VtStatus status = vt_converter_write_slots(converter, shift->order->launcher, &image, shift->order->batch,
+                                               wanted->slots + wanted->first_slot[nth],
+                                               wanted->first_slot[nth + 1] - wanted->first_slot[nth],
+                                               &worker->interrupt, error);
     shift->crew->stream->frames_converted += converter->frames_converted;
     return status;
 }
@@ -96,7 +97,7 @@ static VtStatus deliver(void *opaque, size_t nth, const AVFrame *frame, VtError 
         vt_frame_describe(shift->order->info, frame, shift->crew->stream);
     if (shift->order->raw)
         return keep_frame(shift, nth, frame, error);
-    if (!shift->order->batch || (shift->lanes > 1 && hand_off(shift, nth, frame)))
+    if (!shift->order->batch || (shift->lanes > 1 && !shift->crew->gpu && hand_off(shift, nth, frame)))
         return VT_OK;
     return write_frame(worker, nth, frame, error);
 }
@@ -185,6 +186,8 @@ static void share_out_threads(Shift *shift) {
         dearest = VT_MAX(dearest, vt_run_cost(&shift->runs[i]));
     }
     shift->decoding_lanes = (int)VT_MAX(VT_MIN((total + dearest / 2) / dearest, threads), 1);
+    if (shift->crew->gpu)
+        threads = shift->decoding_lanes;
     /* One lane converts about as fast as three threads decode. */
     int spare = threads - shift->decoding_lanes;
     int converters =
@@ -206,7 +209,7 @@ static VtStatus add_lanes(VtCrew *crew, int count, VtError *error) {
         VtLane *lane = crew->lanes[crew->lane_count] = calloc(1, sizeof *lane);
         if (!lane)
             break;
-        vt_cursor_init(&lane->cursor, crew->stream, crew->index);
+        vt_cursor_init(&lane->cursor, crew->stream, crew->index, crew->gpu);
     }
     return crew->lane_count >= count ? VT_OK : vt_fail_memory(error);
 }
@@ -227,7 +230,7 @@ static void run_lanes(Shift *shift, Worker *workers) {
 
 static VtStatus retry_failed_runs(Shift *shift, Worker *caller, VtError *error) {
     shift->lanes = 1;
-    for (size_t r = 0; r < shift->run_count; r++) {
+    for (size_t r = 0; r < shift->run_count && !shift->order->skips_retries; r++) {
         const VtRun *run = &shift->runs[r];
         bool delivered = true;
         for (size_t i = 0; i < run->wanted_count; i++)
@@ -305,7 +308,7 @@ void vt_crew_clear(VtCrew *crew) {
 }
 
 void vt_crew_after_fork(VtCrew *crew, bool torn) {
-    if (torn) {
+    if (torn || crew->gpu) {
         crew->lanes = NULL;
         crew->lane_count = 0;
     }

@@ -18,12 +18,13 @@ typedef struct VtLane {
     VtConverter converter;
 } VtLane;
 
-/* Zero but for the first three fields to begin. */
+/* Zero but for the first four fields to begin. */
 typedef struct VtCrew {
     VtStream *stream;
     const VtIndex *index;
     int threads;
-    VtLane **lanes; /* the first holds the position */
+    const VtGpu *gpu; /* whose NVDEC decodes, with a hardware decoder for each lane; or NULL */
+    VtLane **lanes;   /* the first holds the position */
     int lane_count;
     VtPosition last_stop; /* where the last call ended, even if its cursor could not stay there */
 } VtCrew;
@@ -37,11 +38,13 @@ typedef struct VtOrder {
     VtRawFrame **raw; /* one for each slot, NULL to begin */
     VtSequel sequel;
     VtPictureInfo *info;
+    VtLauncher *launcher; /* for a batch on a GPU */
+    bool skips_retries;   /* another crew will see to what is not delivered */
 } VtOrder;
 
 VtStatus vt_crew_decode(VtCrew *crew, const VtOrder *order, const VtInterrupt *interrupt, VtError *error);
 void vt_crew_clear(VtCrew *crew);
-/* In a forked child. If the fork tore a call, all lanes are abandoned. */
+/* In a forked child. If the fork tore a call, or they are a GPU's, all lanes are abandoned. */
 void vt_crew_after_fork(VtCrew *crew, bool torn);
 
 #endif

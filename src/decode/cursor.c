@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "cuda/nvdec.h"
 #include "decode/frame.h"
 
 /* A frame that has not come out this many packets after its own never will. */
@@ -29,8 +30,8 @@ static void release_held(VtCursor *cursor) {
         av_frame_free(&cursor->held[--cursor->held_count].picture);
 }
 
-void vt_cursor_init(VtCursor *cursor, VtStream *stream, const VtIndex *index) {
-    *cursor = (VtCursor){.codec = {stream, index, index->header.method != VT_METHOD_COUNTED},
+void vt_cursor_init(VtCursor *cursor, VtStream *stream, const VtIndex *index, const VtGpu *gpu) {
+    *cursor = (VtCursor){.codec = {stream, index, index->header.method != VT_METHOD_COUNTED, gpu},
                          .fetcher = vt_fetcher(stream, index)};
     vt_syntax_init(&cursor->syntax, stream->parameters);
 }
@@ -38,6 +39,8 @@ void vt_cursor_init(VtCursor *cursor, VtStream *stream, const VtIndex *index) {
 void vt_cursor_clear(VtCursor *cursor) {
     release_held(cursor);
     av_frame_free(&cursor->picture);
+    if (cursor->codec.gpu && cursor->codec.context && !cursor->stale)
+        vt_codec_put_aside(&cursor->codec);
     vt_codec_close(&cursor->codec);
     vt_fetcher_clear(&cursor->fetcher);
     cursor->position.valid = false;
@@ -45,7 +48,7 @@ void vt_cursor_clear(VtCursor *cursor) {
 
 void vt_cursor_after_fork(VtCursor *cursor) {
     if (cursor->codec.context && cursor->codec.threads > 1)
-        vt_cursor_init(cursor, cursor->codec.stream, cursor->codec.index);
+        vt_cursor_init(cursor, cursor->codec.stream, cursor->codec.index, NULL);
 }
 
 /* ---- Damage ---- */
@@ -114,7 +117,7 @@ static void note_decoder_error(Pass *pass) {
 
 static VtStatus hold(Pass *pass, const AVFrame *picture, int32_t packet, int32_t frame) {
     VtCursor *cursor = pass->cursor;
-    if (cursor->held_count == VT_MAX_HELD) {
+    if (cursor->held_count == (cursor->codec.gpu ? VT_NVDEC_SPARE_SURFACES : VT_MAX_HELD)) {
         pass->last_dropped = INT32_MAX - 1;
         return VT_OK;
     }
@@ -252,7 +255,8 @@ static VtStatus fetch(Pass *pass, int32_t number, int32_t horizon, AVPacket **pa
 static VtStatus feed(Pass *pass) {
     VtCursor *cursor = pass->cursor;
     int32_t number = cursor->position.next_packet, count = pass->index->header.packet_count;
-    int32_t reach = pass->last_packet + (pass->task->more_follows || pass->counted ? MAX_DELAY : 0);
+    bool goes_on = pass->task->more_follows || pass->counted || cursor->codec.gpu;
+    int32_t reach = pass->last_packet + (goes_on ? MAX_DELAY : 0);
     if (number == count || (number > reach && !cursor->repeats_the_count)) {
         vt_codec_drain(&cursor->codec);
         return VT_OK;
@@ -311,6 +315,10 @@ static VtStatus start(Pass *pass, int32_t key, int threads, bool fresh) {
     VT_TRY(fetch_keyframe(pass, &key, &packet, &traits));
     /* H.264's frame threads can lose a frame's error flags. An open start always has harmless faults. */
     bool strict = threads > 1 && cursor->syntax.codec == AV_CODEC_ID_H264 && traits.closed && !pass->counted;
+    if (cursor->codec.gpu && !cursor->codec.context && !fresh) {
+        vt_codec_take_up(&cursor->codec);
+        cursor->primed = cursor->stale = false;
+    }
     if (!cursor->codec.context || fresh || cursor->stale || cursor->codec.threads != threads ||
         cursor->codec.strict != strict) {
         VT_TRY(vt_codec_open(&cursor->codec, threads, strict, pass->error));
@@ -321,8 +329,10 @@ static VtStatus start(Pass *pass, int32_t key, int threads, bool fresh) {
     bool needs_primer =
         primer >= 0 && primer < number && !cursor->primed && !self_contained && !cursor->repeats_the_count;
     /* A flush frees the codec's tables, and a closed start needs none. */
-    if (!idle || !traits.closed || needs_primer || index->header.side_count)
+    if (!traits.closed || needs_primer || index->header.side_count)
         vt_codec_flush(&cursor->codec);
+    else if (!idle || cursor->codec.gpu)
+        vt_codec_cut(&cursor->codec);
     if (needs_primer) {
         VT_TRY(prime(pass));
         VT_TRY(fetch(pass, number, pass->last_packet, &packet));
@@ -401,6 +411,8 @@ static VtStatus attempt(VtCursor *cursor, const VtTask *task, int32_t steps_back
     }
     VT_TRY(decode(&pass));
     av_frame_unref(cursor->picture);
+    if (cursor->codec.gpu) /* a refusal may have passed for damage */
+        VT_TRY(vt_nvdec_check(cursor->codec.context, NULL, error));
     /* What was delivered before an error of unknown origin is in doubt too. */
     for (size_t i = task->run->first_wanted; i < pass.end && !pass.counted; i++)
         if (task->outcomes[i] == VT_OUTCOME_PENDING || pass.given_up)

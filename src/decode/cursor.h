@@ -6,7 +6,7 @@
  * Unwanted packets that nothing depends on are never sent. After the last needed packet the decoder is
  * drained, which is cheapest but loses the position. If more requests are expected to follow, packets are
  * sent on instead, nothing past the last wanted frame is dropped, and frames that come out early are held for
- * the next run.
+ * the next run. NVDEC is never drained before the end either, since it could not go on without a flush.
  *
  * A frame is unsound if it fails to come out, if FFmpeg flags it, or if either befalls a packet that it may
  * depend on. A flag shows only when its own frame comes out, so a run ends only once all those have.
@@ -74,7 +74,8 @@ typedef struct VtCursor {
     int held_count;
 } VtCursor;
 
-void vt_cursor_init(VtCursor *cursor, VtStream *stream, const VtIndex *index);
+/* With a GPU, it decodes on that one's NVDEC. */
+void vt_cursor_init(VtCursor *cursor, VtStream *stream, const VtIndex *index, const VtGpu *gpu);
 void vt_cursor_clear(VtCursor *cursor);
 /* For a forked child: lets go of a codec whose threads are gone, without touching it. */
 void vt_cursor_after_fork(VtCursor *cursor);

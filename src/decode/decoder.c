@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/sync.h"
 #include "base/util.h"
-#include "decode/crew.h"
+#include "decode/backend.h"
 #include "index/build.h"
 
 enum { MAX_THREADS = 1024 };
@@ -18,6 +18,9 @@ struct VtDecoder {
     VtStream stream;
     VtIndex *index;
     VtCrew crew;
+    VtHardware hardware;
+    VtHwaccel hwaccel; /* these two are the current call's */
+    VtBackend backend;
     bool nearest_on_error;
     uint8_t *soundness; /* a VtOutcome per frame, from the first time that a stand-in is sought */
     VtPictureInfo picture;
@@ -29,6 +32,7 @@ static void notice_fork(VtDecoder *decoder) {
     if (decoder->fork_generation == vt_fork_generation())
         return;
     vt_crew_after_fork(&decoder->crew, decoder->turn.torn);
+    vt_crew_after_fork(&decoder->hardware.crew, decoder->turn.torn);
     if (decoder->source)
         vt_source_recover(decoder->source);
     decoder->turn.torn = false;
@@ -75,6 +79,7 @@ VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOp
 VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
     VT_TRY(take_turn(decoder, interrupt, error));
     vt_crew_clear(&decoder->crew);
+    vt_hardware_clear(&decoder->hardware);
     VtSource *source = decoder->source;
     vt_global_lock();
     decoder->bytes_read = source ? vt_source_bytes_read(source) : decoder->bytes_read;
@@ -176,9 +181,12 @@ static VtStatus decode_round(VtDecoder *decoder, VtOrder order, int64_t *frames,
     VtStatus status = vt_wanted_build(&wanted, pending, count, error);
     order.wanted = &wanted;
     order.outcomes = vt_array_new(wanted.count, 1);
+    if (status == VT_OK && !order.outcomes)
+        status = vt_fail_memory(error);
     if (status == VT_OK)
-        status =
-            order.outcomes ? vt_crew_decode(&decoder->crew, &order, interrupt, error) : vt_fail_memory(error);
+        status = order.launcher ? vt_hardware_decode(&decoder->hardware, &decoder->crew, order,
+                                                     decoder->hwaccel, &decoder->backend, interrupt, error)
+                                : vt_crew_decode(&decoder->crew, &order, interrupt, error);
     *finished = true;
     for (size_t i = 0; i < wanted.count && status == VT_OK; i++) {
         int64_t stand_in = -1;
@@ -236,30 +244,51 @@ VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const 
     return status;
 }
 
-static VtStatus read_frames(VtDecoder *decoder, VtOrder order, int64_t *frames, size_t count,
-                            const VtInterrupt *interrupt, VtError *error) {
+static VtStatus check_frames(const VtDecoder *decoder, const int64_t *frames, size_t count, VtError *error) {
     for (size_t i = 0; i < count; i++)
         if (frames[i] < 0 || frames[i] >= decoder->index->header.frame_count)
             return vt_fail(error, VT_ERROR_ARGUMENT, "there is no frame %" PRId64, frames[i]);
-    VT_TRY(take_turn(decoder, interrupt, error));
+    return VT_OK;
+}
+
+static VtStatus decode_for_gpu(VtDecoder *decoder, VtOrder order, int64_t *frames, size_t count,
+                               VtHwaccel hwaccel, const VtInterrupt *interrupt, VtError *error) {
+    bool expects_damage = hwaccel == VT_HWACCEL_AUTO && decoder->nearest_on_error;
+    decoder->hwaccel = expects_damage ? VT_HWACCEL_OFF : hwaccel;
+    VT_TRY(vt_launcher_begin(&decoder->hardware.launcher, order.batch->queue, count, error));
+    order.launcher = decoder->hardware.launcher;
     VtStatus status = decode_frames(decoder, order, frames, count, interrupt, error);
-    vt_turn_give(&decoder->turn);
-    return status;
+    if (expects_damage)
+        decoder->backend = (VtBackend){false, "on_error='nearest' was given, and NVDEC hides damage"};
+    return vt_launcher_end(order.launcher, status, error);
 }
 
 VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtSequel sequel,
-                         const VtInterrupt *interrupt, VtError *error) {
+                         VtHwaccel hwaccel, VtBackend *backend, const VtInterrupt *interrupt,
+                         VtError *error) {
+    size_t count = batch->clip_count * batch->frames_per_clip;
     VT_TRY(vt_batch_check(batch, decoder->stream.info.width, decoder->stream.info.height, error));
-    return read_frames(decoder, (VtOrder){.batch = batch, .sequel = sequel}, frames,
-                       batch->clip_count * batch->frames_per_clip, interrupt, error);
+    VT_TRY(check_frames(decoder, frames, count, error));
+    VT_TRY(take_turn(decoder, interrupt, error));
+    VtOrder order = {.batch = batch, .sequel = sequel};
+    VtStatus status = batch->queue.gpu
+                          ? decode_for_gpu(decoder, order, frames, count, hwaccel, interrupt, error)
+                          : decode_frames(decoder, order, frames, count, interrupt, error);
+    if (backend && batch->queue.gpu)
+        *backend = decoder->backend;
+    vt_turn_give(&decoder->turn);
+    return status;
 }
 
 VtStatus vt_decoder_read_raw(VtDecoder *decoder, int64_t *frames, size_t count, VtRawFrame **raw,
                              VtSequel sequel, const VtInterrupt *interrupt, VtError *error) {
     for (size_t i = 0; i < count; i++)
         raw[i] = NULL;
+    VT_TRY(check_frames(decoder, frames, count, error));
+    VT_TRY(take_turn(decoder, interrupt, error));
     VtStatus status =
-        read_frames(decoder, (VtOrder){.raw = raw, .sequel = sequel}, frames, count, interrupt, error);
+        decode_frames(decoder, (VtOrder){.raw = raw, .sequel = sequel}, frames, count, interrupt, error);
+    vt_turn_give(&decoder->turn);
     for (size_t i = 0; i < count && status != VT_OK; i++) {
         vt_raw_frame_free(raw[i]);
         raw[i] = NULL;

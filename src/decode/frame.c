@@ -3,6 +3,7 @@
 #include <libavutil/imgutils.h>
 
 #include "base/hash.h"
+#include "cuda/nvdec.h"
 
 uint32_t vt_frame_hash(const AVFrame *frame) {
     const AVPixFmtDescriptor *layout = av_pix_fmt_desc_get(frame->format);
@@ -52,6 +53,8 @@ VtImage vt_frame_shown(const AVFrame *frame, const VtStream *stream) {
     image.shown_width = stream->info.width;
     image.shown_height = stream->info.height;
     image.orientation = stream->orientation;
+    if (frame->format == AV_PIX_FMT_CUDA)
+        vt_nvdec_describe(&image, frame);
     return image;
 }
 

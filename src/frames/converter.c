@@ -80,11 +80,34 @@ VtStatus vt_batch_check(const VtBatch *batch, int shown_width, int shown_height,
     return VT_OK;
 }
 
-VtStatus vt_converter_write_slots(VtConverter *converter, const VtImage *image, const VtBatch *batch,
-                                  const size_t *slots, size_t slot_count, const VtInterrupt *interrupt,
-                                  VtError *error) {
+static VtTarget target_of(const VtBatch *batch, size_t slot) {
+    return vt_target_in_tensor(&batch->format, batch->views[0].x.output_size, first_byte_of(batch, slot),
+                               channel_stride(batch));
+}
+
+static VtStatus add_jobs(VtLauncher *launcher, const VtPicture *picture, VtResidence residence,
+                         const VtBatch *batch, const size_t *slots, size_t slot_count, VtError *error) {
+    VtPlacement *placements = vt_array_new(slot_count, sizeof *placements);
+    if (!placements)
+        return vt_fail_memory(error);
+    for (size_t i = 0; i < slot_count; i++)
+        placements[i] =
+            (VtPlacement){slots[i], &batch->views[view_of(batch, slots[i])], target_of(batch, slots[i])};
+    VtStatus status =
+        vt_launcher_add(launcher, picture, residence, &batch->format, placements, slot_count, error);
+    free(placements);
+    return status;
+}
+
+VtStatus vt_converter_write_slots(VtConverter *converter, VtLauncher *launcher, const VtImage *image,
+                                  const VtBatch *batch, const size_t *slots, size_t slot_count,
+                                  const VtInterrupt *interrupt, VtError *error) {
     VtPicture picture;
     VT_TRY(vt_image_to_picture(&picture, image, &converter->unpacker, error));
+    if (batch->queue.gpu) {
+        converter->frames_converted += (int64_t)slot_count;
+        return add_jobs(launcher, &picture, image->residence, batch, slots, slot_count, error);
+    }
     const uint8_t *converted = NULL;
     for (size_t i = 0; i < slot_count; i++) {
         uint8_t *data = first_byte_of(batch, slots[i]);
@@ -98,12 +121,21 @@ VtStatus vt_converter_write_slots(VtConverter *converter, const VtImage *image, 
         VtPlan **plan = &converter->plans[view % VT_CONVERTER_PLANS];
         VT_TRY(vt_plan_update(plan, &picture.format, &batch->views[view], &batch->format, vt_simd_level(),
                               error));
-        VtTarget target =
-            vt_target_in_tensor(&batch->format, batch->views[0].x.output_size, data, channel_stride(batch));
+        VtTarget target = target_of(batch, slots[i]);
         target.streams = streams(batch);
         vt_plan_run(*plan, &picture, &target);
         converter->frames_converted++;
         converted = data;
+    }
+    return VT_OK;
+}
+
+static VtStatus write_each(VtConverter *converter, const VtImage *images, const VtBatch *batch,
+                           const VtInterrupt *interrupt, VtError *error) {
+    for (size_t slot = 0; slot < batch->clip_count * batch->frames_per_clip; slot++) {
+        VT_TRY(vt_poll(interrupt, error));
+        VT_TRY(vt_converter_write_slots(converter, converter->launcher, &images[slot], batch, &slot, 1,
+                                        interrupt, error));
     }
     return VT_OK;
 }
@@ -118,11 +150,11 @@ VtStatus vt_converter_write(VtConverter *converter, const VtImage *images, const
         if (vt_image_overlaps(&images[slot], batch->data, batch_bytes(batch)))
             return vt_fail(error, VT_ERROR_ARGUMENT, "out shares its memory with frame %zu", slot);
     }
-    for (size_t slot = 0; slot < count; slot++) {
-        VT_TRY(vt_poll(interrupt, error));
-        VT_TRY(vt_converter_write_slots(converter, &images[slot], batch, &slot, 1, interrupt, error));
-    }
-    return VT_OK;
+    if (!batch->queue.gpu)
+        return write_each(converter, images, batch, interrupt, error);
+    VT_TRY(vt_launcher_begin(&converter->launcher, batch->queue, count, error));
+    return vt_launcher_end(converter->launcher, write_each(converter, images, batch, interrupt, error),
+                           error);
 }
 
 /* ---- From image to image ---- */
@@ -145,7 +177,7 @@ static VtStatus check_destination(const VtImage *from, const VtImage *to, VtErro
     return VT_OK;
 }
 
-VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const VtImage *to,
+VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const VtImage *to, VtQueue queue,
                               VtInterpolation interpolation, int rotate_degrees, VtError *error) {
     static const VtOrientation turns[4] = {{0, 0, 0}, {1, 0, 1}, {0, 1, 1}, {1, 1, 0}};
     if ((unsigned)interpolation >= VT_INTERPOLATION_COUNT)
@@ -160,7 +192,12 @@ VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const
     VT_TRY(vt_image_to_picture(&source, &turned, &converter->unpacker, error));
     if (destination.format.model == VT_MODEL_GRAY)
         destination.format.model = (int32_t)vt_model_of_space(to->description.space);
-    return vt_recode(converter->plans, &source, &destination, interpolation, vt_simd_level(), error);
+    if (!queue.gpu)
+        return vt_recode(converter->plans, &source, &destination, interpolation, vt_simd_level(), error);
+    VT_TRY(vt_launcher_begin(&converter->launcher, queue, VT_MAX_PASSES, error));
+    VtStatus status = vt_launcher_add_recoding(converter->launcher, &source, from->residence, &destination,
+                                               interpolation, error);
+    return vt_launcher_end(converter->launcher, status, error);
 }
 
 /* ---- Life ---- */
@@ -179,4 +216,6 @@ void vt_converter_clear(VtConverter *converter) {
         converter->plans[i] = NULL;
     }
     vt_unpacker_clear(&converter->unpacker);
+    vt_launcher_free(converter->launcher);
+    converter->launcher = NULL;
 }

@@ -4,6 +4,7 @@
 #define VT_FRAMES_CONVERTER_H
 
 #include "convert/recode.h"
+#include "cuda/launcher.h"
 #include "frames/image.h"
 
 /* Clips that overlap in time take turns, each with its own view. */
@@ -13,16 +14,18 @@ enum { VT_CONVERTER_PLANS = 16 };
 struct VtConverter {
     VtPlan *plans[VT_CONVERTER_PLANS];
     VtUnpacker unpacker;
+    VtLauncher *launcher;
     int64_t frames_converted;
 };
 
 /* Checks a batch that is to be filled from pictures of this shown size. */
 VtStatus vt_batch_check(const VtBatch *batch, int shown_width, int shown_height, VtError *error);
 
-/* `slots` count frames from the start of the batch, in increasing order. */
-VtStatus vt_converter_write_slots(VtConverter *converter, const VtImage *image, const VtBatch *batch,
-                                  const size_t *slots, size_t slot_count, const VtInterrupt *interrupt,
-                                  VtError *error);
+/* `slots` count frames from the start of the batch, in increasing order. For a batch on a GPU they only
+ * become jobs of `launcher`. */
+VtStatus vt_converter_write_slots(VtConverter *converter, VtLauncher *launcher, const VtImage *image,
+                                  const VtBatch *batch, const size_t *slots, size_t slot_count,
+                                  const VtInterrupt *interrupt, VtError *error);
 void vt_converter_clear(VtConverter *converter);
 
 #endif

@@ -169,6 +169,14 @@ VtStatus vt_image_to_picture(VtPicture *picture, const VtImage *image, VtUnpacke
                                                                   : VT_PRIMARIES_BT2020;
     if (vt_format_is_readable(layout)) {
         point_at_samples(picture, image);
+        if (image->depth_bits > 8) {
+            picture->format.depth_bits = image->depth_bits;
+            for (int c = 0; c < 3; c++)
+                picture->format.components[c].shift_bits = 16 - image->depth_bits;
+        }
+    } else if (image->residence != VT_ON_HOST) {
+        return vt_fail(error, VT_ERROR_ARGUMENT,
+                       "%s cannot be read on a GPU: move the frame to the CPU first", layout->name);
     } else {
         VT_TRY(unpack(unpacker, image, layout, error));
         VtImage unpacked = vt_image_of(unpacker->unpacked);

@@ -81,6 +81,19 @@ PyObject *vt_py_owns(PyObject *module, PyObject *array);
 
 PyObject *vt_py_to_dlpack(PyObject *module, PyObject *arguments);
 PyObject *vt_py_view_dlpack(PyObject *module, PyObject *capsule);
+PyObject *vt_py_gpu_to_dlpack(PyObject *module, PyObject *arguments);
+PyObject *vt_py_gpu_from_dlpack(PyObject *module, PyObject *capsule);
+
+/* ---- gpu.c ---- */
+
+extern PyMethodDef vt_py_gpu_functions[];
+/* Takes over the reference, even when it fails. */
+PyObject *vt_py_gpu_memory_wrap(VtGpuMemory *memory);
+/* Converters for PyArg_ParseTuple: to a borrowed VtGpuMemory *, to a pointer from an int, and to a VtQueue
+ * from None or (memory, stream). */
+int vt_py_parse_gpu_memory(PyObject *object, void *result);
+int vt_py_parse_address(PyObject *object, void *result);
+int vt_py_parse_queue(PyObject *object, void *result);
 
 /* ---- index.c ---- */
 
@@ -95,7 +108,8 @@ PyObject *vt_py_index_wrap(PyTypeObject *type, VtIndex *index);
 /* ---- converter.c ---- */
 
 /* Completes a batch whose counts are set, and returns its array. `views` is packed VtViews, which it borrows;
- * `target` is the shape of a new array, or an array to fill. */
+ * `target` is the shape of a new array, or an array to fill, or on a GPU a list of queue, address and bytes,
+ * which is returned as it is. */
 PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format, PyObject *target);
 /* Borrowed from `bytes`; NULL with an exception if it holds no whole number of views. */
 const VtView *vt_py_views(PyObject *bytes, size_t *count);
@@ -103,7 +117,8 @@ const VtView *vt_py_views(PyObject *bytes, size_t *count);
 /* ---- image.c ---- */
 
 extern PyMethodDef vt_py_image_functions[];
-/* From a raw frame, an HWC array of uint8, or (description, planes), which it borrows from. */
+/* From a raw frame, an HWC array of uint8, or (description, planes), which it borrows from. A plane on a GPU
+ * is its address and three strides. */
 bool vt_py_image(VtImage *image, PyObject *object, bool writable);
 /* Takes over `frame` if it succeeds. */
 PyObject *vt_py_raw_frame_wrap(VtRawFrame *frame);

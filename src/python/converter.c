@@ -31,7 +31,7 @@ static bool parse_format(VtOutputFormat *format, PyObject *tuple) {
     return true;
 }
 
-static bool has_room_for(PyArrayObject *out, const VtBatch *batch) {
+static bool has_size(const VtBatch *batch, size_t bytes) {
     size_t factors[] = {batch->clip_count, batch->frames_per_clip,
                         (size_t)vt_color_channels(batch->format.color),
                         (uint32_t)batch->views[0].x.output_size, (uint32_t)batch->views[0].y.output_size};
@@ -39,21 +39,36 @@ static bool has_room_for(PyArrayObject *out, const VtBatch *batch) {
     for (size_t i = 0; i < VT_COUNT_OF(factors); i++)
         if (__builtin_mul_overflow(size, factors[i], &size))
             return false;
-    return PyArray_IS_C_CONTIGUOUS(out) && PyArray_ISWRITEABLE(out) && size == (size_t)PyArray_NBYTES(out);
+    return size == bytes;
+}
+
+static PyObject *prepare_on_gpu(VtBatch *batch, PyObject *target) {
+    PyObject *tuple = PyList_AsTuple(target);
+    Py_ssize_t size;
+    bool parsed = tuple && PyArg_ParseTuple(tuple, "O&O&n", vt_py_parse_queue, &batch->queue,
+                                            vt_py_parse_address, &batch->data, &size);
+    Py_XDECREF(tuple);
+    if (parsed && !(batch->queue.gpu && has_size(batch, (size_t)size)))
+        return PyErr_Format(PyExc_ValueError, "the output does not fit the request");
+    return parsed ? Py_NewRef(target) : NULL;
 }
 
 PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format, PyObject *target) {
     batch->views = vt_py_views(views, &batch->view_count);
     if (!batch->views || !parse_format(&batch->format, format))
         return NULL;
+    if (PyList_Check(target))
+        return prepare_on_gpu(batch, target);
     VtBuffer *buffer = NULL;
     PyObject *out = PyArray_Check(target) ? Py_NewRef(target)
                                           : vt_py_array_new(target, (int)batch->format.dtype, &buffer);
     if (!out)
         return NULL;
-    batch->data = PyArray_DATA((PyArrayObject *)out);
+    PyArrayObject *array = (PyArrayObject *)out;
+    batch->data = PyArray_DATA(array);
     batch->data_is_fresh = buffer && vt_buffer_is_fresh(buffer);
-    if (has_room_for((PyArrayObject *)out, batch))
+    if (PyArray_IS_C_CONTIGUOUS(array) && PyArray_ISWRITEABLE(array) &&
+        has_size(batch, (size_t)PyArray_NBYTES(array)))
         return out;
     Py_DECREF(out);
     return PyErr_Format(PyExc_ValueError, "the output does not fit the request");
@@ -111,21 +126,23 @@ static PyObject *write_frames(PyObject *object, PyObject *arguments) {
     return out;
 }
 
-/* convert(frame, out, interpolation, rotate_degrees) */
+/* convert(frame, out, queue, interpolation, rotate_degrees) */
 static PyObject *convert(PyObject *object, PyObject *arguments) {
     Converter *self = (Converter *)object;
     PyObject *frame, *out;
     int interpolation, degrees;
     VtImage from, to;
-    if (!PyArg_ParseTuple(arguments, "OOii", &frame, &out, &interpolation, &degrees) ||
+    VtQueue queue;
+    if (!PyArg_ParseTuple(arguments, "OOO&ii", &frame, &out, vt_py_parse_queue, &queue, &interpolation,
+                          &degrees) ||
         !vt_py_image(&from, frame, false) || !vt_py_image(&to, out, true))
         return NULL;
     VtPyCall call;
     VtConverter *converter = begin_call(self, &call);
     if (!converter)
         return NULL;
-    VtStatus status =
-        vt_converter_convert(converter, &from, &to, (VtInterpolation)interpolation, degrees, &call.error);
+    VtStatus status = vt_converter_convert(converter, &from, &to, queue, (VtInterpolation)interpolation,
+                                           degrees, &call.error);
     return end_call(self, &call, converter, status) ? Py_NewRef(Py_None) : NULL;
 }
 

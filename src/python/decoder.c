@@ -7,6 +7,7 @@ typedef struct Decoder {
     PyObject_HEAD VtDecoder *decoder;
     PyObject *name;
     VtPySource source;
+    VtBackend backend; /* of the last read */
 } Decoder;
 
 /* ---- Calling the core ---- */
@@ -122,16 +123,23 @@ static PyObject *get_stats(PyObject *self, PyObject *Py_UNUSED(ignored)) {
                          (long long)stats.frames_converted, (long long)stats.bytes_read);
 }
 
+static PyObject *get_backend(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const VtBackend *backend = &((Decoder *)self)->backend;
+    return Py_BuildValue("ss", backend->is_nvdec ? "nvdec" : "cpu", backend->reason);
+}
+
 /* ---- Reading ---- */
 
-/* read(frames, views, format, target, sequel) -> array. `frames` is [clips, frames] and learns of stand-ins.
+/* read(frames, views, format, target, sequel, hwaccel) -> array. `frames` is [clips, frames] and learns of
+ * stand-ins.
  */
 static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
     PyArrayObject *frames;
     PyObject *views, *format, *target;
-    int sequel;
-    if (!PyArg_ParseTuple(arguments, "O!OOOi", &PyArray_Type, &frames, &views, &format, &target, &sequel))
+    int sequel, hwaccel;
+    if (!PyArg_ParseTuple(arguments, "O!OOOii", &PyArray_Type, &frames, &views, &format, &target, &sequel,
+                          &hwaccel))
         return NULL;
     int64_t *numbers = vt_py_frame_numbers(frames);
     if (!numbers)
@@ -142,11 +150,14 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     PyObject *out = vt_py_batch_prepare(&batch, views, format, target);
     if (!out)
         return NULL;
+    VtBackend backend = {false, "the result was for the CPU"};
     VtPyCall call;
     vt_py_begin_call(&call);
-    if (!end_call(
-            &call, self,
-            vt_decoder_read(self->decoder, numbers, &batch, (VtSequel)sequel, &call.interrupt, &call.error)))
+    if (end_call(&call, self,
+                 vt_decoder_read(self->decoder, numbers, &batch, (VtSequel)sequel, (VtHwaccel)hwaccel,
+                                 &backend, &call.interrupt, &call.error)))
+        self->backend = backend;
+    else
         Py_CLEAR(out);
     return out;
 }
@@ -190,6 +201,7 @@ static PyMethodDef methods[] = {
     {"info", get_info, METH_NOARGS, NULL},
     {"picture_info", get_picture_info, METH_NOARGS, NULL},
     {"stats", get_stats, METH_NOARGS, NULL},
+    {"backend", get_backend, METH_NOARGS, NULL},
     {"read", read_frames, METH_VARARGS, NULL},
     {"read_raw", read_raw, METH_VARARGS, NULL},
     {NULL},

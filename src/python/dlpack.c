@@ -27,11 +27,13 @@ typedef struct Export {
     DlLegacy legacy;
     DlVersioned versioned;
     VtBuffer *buffer;
+    VtGpuMemory *gpu_memory; /* or this */
     int64_t shape_and_strides[];
 } Export;
 
 static void free_export(Export *export) {
     vt_buffer_release(export->buffer);
+    vt_gpu_memory_release(export->gpu_memory);
     free(export);
 }
 
@@ -47,6 +49,32 @@ static void destroy_capsule(PyObject *capsule) {
         delete_versioned(PyCapsule_GetPointer(capsule, versioned_name));
 }
 
+/* Its shape and strides are left to the caller. NULL with an exception. */
+static Export *new_export(void *data, int ndim, int dtype, bool copied) {
+    Export *export = calloc(1, sizeof *export + 2 * (size_t)ndim * sizeof(int64_t));
+    if (!export)
+        return (Export *)PyErr_NoMemory();
+    VtDLTensor tensor = {data,
+                         {VT_DL_CPU, 0},
+                         ndim,
+                         {vt_dl_code((VtDtype)dtype), (uint8_t)(8 * vt_dtype_size((VtDtype)dtype)), 1},
+                         export->shape_and_strides,
+                         export->shape_and_strides + ndim};
+    export->legacy = (DlLegacy){tensor, export, delete_legacy};
+    export->versioned = (DlVersioned){1, 0, export, delete_versioned, copied ? FLAG_IS_COPIED : 0, tensor};
+    return export;
+}
+
+static PyObject *into_capsule(Export *export, bool versioned) {
+    export->versioned.tensor = export->legacy.tensor;
+    PyObject *capsule = PyErr_Occurred() ? NULL
+                        : versioned      ? PyCapsule_New(&export->versioned, versioned_name, destroy_capsule)
+                                         : PyCapsule_New(&export->legacy, legacy_name, destroy_capsule);
+    if (!capsule)
+        free_export(export);
+    return capsule;
+}
+
 PyObject *vt_py_to_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyArrayObject *array;
     int dtype, versioned, copied;
@@ -56,51 +84,79 @@ PyObject *vt_py_to_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!buffer || dtype < 0 || dtype >= VT_DTYPE_COUNT ||
         PyArray_TYPE(array) != vt_py_numpy_type((VtDtype)dtype))
         return PyErr_Format(PyExc_BufferError, "this array is not one of vidtensor's");
-    int ndim = PyArray_NDIM(array);
-    Export *export = malloc(sizeof *export + 2 * (size_t)ndim * sizeof(int64_t));
+    Export *export = new_export(PyArray_DATA(array), PyArray_NDIM(array), dtype, copied);
     if (!export)
-        return PyErr_NoMemory();
-    VtDLTensor tensor = {PyArray_DATA(array),
-                         {VT_DL_CPU, 0},
-                         ndim,
-                         {vt_dl_code((VtDtype)dtype), (uint8_t)(8 * vt_dtype_size((VtDtype)dtype)), 1},
-                         export->shape_and_strides,
-                         export->shape_and_strides + ndim};
-    for (int i = 0; i < ndim; i++) {
-        tensor.shape[i] = PyArray_DIM(array, i);
-        tensor.strides[i] = PyArray_STRIDE(array, i) / (int64_t)vt_dtype_size((VtDtype)dtype);
+        return NULL;
+    VtDLTensor *tensor = &export->legacy.tensor;
+    for (int i = 0; i < tensor->ndim; i++) {
+        tensor->shape[i] = PyArray_DIM(array, i);
+        tensor->strides[i] = PyArray_STRIDE(array, i) / (int64_t)vt_dtype_size((VtDtype)dtype);
     }
     export->buffer = vt_buffer_retain(buffer);
-    export->legacy = (DlLegacy){tensor, export, delete_legacy};
-    export->versioned = (DlVersioned){1, 0, export, delete_versioned, copied ? FLAG_IS_COPIED : 0, tensor};
-    PyObject *capsule = versioned ? PyCapsule_New(&export->versioned, versioned_name, destroy_capsule)
-                                  : PyCapsule_New(&export->legacy, legacy_name, destroy_capsule);
-    if (!capsule)
-        free_export(export);
-    return capsule;
+    return into_capsule(export, versioned);
+}
+
+/* gpu_to_dlpack(memory, address, shape, strides, dtype, versioned, copied). Strides count bytes. */
+PyObject *vt_py_gpu_to_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    VtGpuMemory *memory;
+    void *address;
+    PyObject *shape, *strides;
+    int dtype, versioned, copied;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O!ipp", vt_py_parse_gpu_memory, &memory, vt_py_parse_address,
+                          &address, &PyTuple_Type, &shape, &PyTuple_Type, &strides, &dtype, &versioned,
+                          &copied))
+        return NULL;
+    if (PyTuple_Size(shape) != PyTuple_Size(strides))
+        return PyErr_Format(PyExc_ValueError, "malformed tensor");
+    Export *export = new_export(address, (int)PyTuple_Size(shape), dtype, copied);
+    if (!export)
+        return NULL;
+    VtDLTensor *tensor = &export->legacy.tensor;
+    tensor->device.device_type = VT_DL_CUDA;
+    tensor->device.device_id = vt_gpu_number(vt_gpu_memory_gpu(memory));
+    for (int i = 0; i < tensor->ndim; i++) {
+        tensor->shape[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
+        tensor->strides[i] =
+            PyLong_AsLongLong(PyTuple_GetItem(strides, i)) / (int64_t)vt_dtype_size((VtDtype)dtype);
+    }
+    export->gpu_memory = vt_gpu_memory_retain(memory);
+    return into_capsule(export, versioned);
+}
+
+/* ---- From a producer ---- */
+
+/* NULL with an exception. */
+static const VtDLTensor *tensor_in(PyObject *capsule, bool *writable) {
+    const VtDLTensor *tensor;
+    *writable = true;
+    if (PyCapsule_IsValid(capsule, versioned_name)) {
+        const DlVersioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
+        if (versioned->major != 1)
+            return (void *)PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported",
+                                        versioned->major);
+        tensor = &versioned->tensor;
+        *writable = !(versioned->flags & FLAG_READ_ONLY);
+    } else if (PyCapsule_IsValid(capsule, legacy_name)) {
+        tensor = &((const DlLegacy *)PyCapsule_GetPointer(capsule, legacy_name))->tensor;
+    } else {
+        return (void *)PyErr_Format(PyExc_TypeError, "__dlpack__() gave %R, not an unused DLPack capsule",
+                                    capsule);
+    }
+    if (tensor->ndim < 0 || tensor->ndim > 32)
+        return (void *)PyErr_Format(PyExc_ValueError, "the tensor has %d dimensions", tensor->ndim);
+    return tensor;
 }
 
 /* Returns (array, dtype), or (None, -1) for a type that is none of ours. The capsule is not consumed: the
  * array keeps it, and its own destructor lets go of the tensor. */
 PyObject *vt_py_view_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    const VtDLTensor *tensor;
-    bool writable = true;
-    if (PyCapsule_IsValid(capsule, versioned_name)) {
-        const DlVersioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
-        if (versioned->major != 1)
-            return PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported", versioned->major);
-        tensor = &versioned->tensor;
-        writable = !(versioned->flags & FLAG_READ_ONLY);
-    } else if (PyCapsule_IsValid(capsule, legacy_name)) {
-        tensor = &((const DlLegacy *)PyCapsule_GetPointer(capsule, legacy_name))->tensor;
-    } else {
-        return PyErr_Format(PyExc_TypeError, "__dlpack__() gave %R, not an unused DLPack capsule", capsule);
-    }
+    bool writable;
+    const VtDLTensor *tensor = tensor_in(capsule, &writable);
+    if (!tensor)
+        return NULL;
     if (!vt_dl_is_on_host(tensor))
         return PyErr_Format(PyExc_ValueError, "the tensor is not in the CPU's memory (DLPack device type %d)",
                             tensor->device.device_type);
-    if (tensor->ndim < 0 || tensor->ndim > 32)
-        return PyErr_Format(PyExc_ValueError, "the tensor has %d dimensions", tensor->ndim);
     int dtype = vt_dl_dtype(tensor);
     if (dtype < 0)
         return Py_BuildValue("Oi", Py_None, -1);
@@ -117,4 +173,54 @@ PyObject *vt_py_view_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
     if (array && tensor->data && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(capsule)) < 0)
         Py_CLEAR(array);
     return array ? Py_BuildValue("Ni", array, dtype) : NULL;
+}
+
+static void give_back_legacy(void *owner) {
+    DlLegacy *managed = owner;
+    if (managed->deleter)
+        managed->deleter(managed);
+}
+
+static void give_back_versioned(void *owner) {
+    DlVersioned *managed = owner;
+    if (managed->deleter)
+        managed->deleter(managed);
+}
+
+static PyObject *tuple_of(const int64_t *values, int count, int64_t factor) {
+    PyObject *tuple = values ? PyTuple_New(count) : Py_NewRef(Py_None);
+    for (int i = 0; values && tuple && i < count; i++) {
+        PyObject *value = PyLong_FromLongLong(values[i] * factor);
+        if (!value || PyTuple_SetItem(tuple, i, value) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+/* Consumes the capsule, and returns (memory, address, shape, strides or None, dtype, writable); or None for a
+ * type that is none of ours. The GPU has been opened. */
+PyObject *vt_py_gpu_from_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    bool writable, versioned = PyCapsule_IsValid(capsule, versioned_name);
+    const VtDLTensor *tensor = tensor_in(capsule, &writable);
+    if (!tensor)
+        return NULL;
+    if (tensor->device.device_type != VT_DL_CUDA && tensor->device.device_type != VT_DL_CUDA_MANAGED)
+        return PyErr_Format(PyExc_ValueError, "the tensor is not on the CUDA device that it claims");
+    int dtype = vt_dl_dtype(tensor);
+    if (dtype < 0)
+        Py_RETURN_NONE;
+    const VtGpu *gpu;
+    VtError error;
+    if (vt_gpu_open(&gpu, tensor->device.device_id, &error) != VT_OK)
+        return vt_py_raise(&error, Py_None);
+    VtGpuMemory *memory =
+        vt_gpu_memory_borrow(gpu, tensor->data, versioned ? give_back_versioned : give_back_legacy,
+                             PyCapsule_GetPointer(capsule, versioned ? versioned_name : legacy_name));
+    if (!memory)
+        return PyErr_NoMemory();
+    PyCapsule_SetName(capsule, versioned ? "used_dltensor_versioned" : "used_dltensor");
+    unsigned long long address = (uintptr_t)tensor->data + tensor->byte_offset;
+    PyObject *shape = tuple_of(tensor->shape, tensor->ndim, 1),
+             *strides = tuple_of(tensor->strides, tensor->ndim, (int64_t)vt_dtype_size((VtDtype)dtype));
+    return Py_BuildValue("NKNNii", vt_py_gpu_memory_wrap(memory), address, shape, strides, dtype, writable);
 }

@@ -28,9 +28,23 @@ static PyObject *build_description(const VtDescription *it) {
                          it->transfer, it->primaries);
 }
 
+/* Python has fitted it to its shape. */
+static bool take_gpu_plane(VtImage *image, int plane, PyObject *tuple) {
+    Py_ssize_t strides[3];
+    if (!PyArg_ParseTuple(tuple, "O&nnn", vt_py_parse_address, &image->planes[plane], strides, strides + 1,
+                          strides + 2))
+        return false;
+    for (int side = 0; side < 3; side++)
+        image->strides[plane][side] = strides[side];
+    image->residence = VT_ON_GPU;
+    return true;
+}
+
 /* The last side may be left out if it is 1. */
 static bool take_plane(VtImage *image, int plane, const VtPlaneShape *shape, PyObject *object,
                        bool writable) {
+    if (PyTuple_Check(object))
+        return take_gpu_plane(image, plane, object);
     PyArrayObject *array = (PyArrayObject *)object;
     if (!PyArray_Check(object) || PyArray_NDIM(array) < 2 || PyArray_NDIM(array) > 3 ||
         PyArray_TYPE(array) != (shape->item_bytes == 1 ? NPY_UINT8 : NPY_UINT16) ||

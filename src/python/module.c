@@ -13,6 +13,7 @@ PyObject *vt_py_raise(const VtError *error, PyObject *name) {
         [VT_ERROR_LIMIT] = "limit",
         [VT_ERROR_INDEX] = "index",
         [VT_ERROR_CALLBACK] = "callback",
+        [VT_ERROR_DEVICE] = "device",
     };
     PyObject *errors = PyImport_ImportModule("vidtensor.errors");
     PyObject *message =
@@ -54,7 +55,8 @@ static PyMethodDef functions[] = {
 };
 
 static int execute(PyObject *module) {
-    if (_import_array() < 0 || PyModule_AddFunctions(module, vt_py_image_functions) < 0)
+    if (_import_array() < 0 || PyModule_AddFunctions(module, vt_py_image_functions) < 0 ||
+        PyModule_AddFunctions(module, vt_py_gpu_functions) < 0)
         return -1;
     VtModuleState *state = PyModule_GetState(module);
     state->index_type = (PyTypeObject *)PyType_FromModuleAndSpec(module, &vt_py_index_spec, NULL);

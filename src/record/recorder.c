@@ -126,7 +126,8 @@ VtStatus vt_recorder_add(VtRecorder *recorder, const VtImage *frame, bool *fits,
     if (av_frame_make_writable(recorder->stored) < 0)
         return vt_fail_memory(error);
     VtImage jpeg = vt_image_of(recorder->stored);
-    VT_TRY(vt_converter_convert(&recorder->to_jpeg, &recorder->rgb, &jpeg, VT_BILINEAR, 0, error));
+    VT_TRY(
+        vt_converter_convert(&recorder->to_jpeg, &recorder->rgb, &jpeg, (VtQueue){0}, VT_BILINEAR, 0, error));
     return vt_muxer_add(&recorder->muxer, recorder->stored, error);
 }
 

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 
 from vidtensor import _core
 from vidtensor._options import Options, Views
+from vidtensor._result import produce
 from vidtensor.decoder import VideoDecoder, _Sequel
-from vidtensor.tensor import _writable_view
 
 # Frames are decoded some at a time, as fewer can be dropped where one read ends and the next begins.
 _PIXELS_PER_READ, _LEAST_FRAMES_PER_READ = 1 << 23, 8
@@ -41,11 +42,12 @@ class Window:
             self._decoded = end
 
     def read(self, frames: NDArray[np.int64], options: Options, views: Views, out: Any = None) -> Any:
+        if options.is_for_gpu and options.hwaccel == "nvdec":  # which has too few surfaces to hold frames in
+            return self._decoder._read(frames, options, views, out)
         shape, numbers = options.shape(frames.shape, views.size), frames.tolist()
         self._decoder._check_bytes(options, shape)
         self._move_to(numbers)
-        target = shape if out is None else _writable_view(out, shape, options.dtype)
-        array = self._converter.write(
-            tuple(map(self._held.get, numbers)), views.packed, options.core_format(views), target
+        held = tuple(map(self._held.get, numbers))
+        return produce(
+            options, shape, out, partial(self._converter.write, held, views.packed, options.core_format(views))
         )
-        return options.wrap(array) if out is None else out

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from vidtensor import _core
+from vidtensor import _core, _gpu
+from vidtensor._options import Options
+from vidtensor._result import torch_empty
 from vidtensor.tensor import DTYPES, Tensor
 
 Allocator = Callable[[tuple[int, ...], str], torch.Tensor]
@@ -31,6 +34,10 @@ def allocate_shared(shape: tuple[int, ...], dtype: str) -> torch.Tensor:
     return tensor.set_(storage).view(shape)
 
 
+def allocator_for(options: Options, on_cpu: Allocator) -> Allocator:
+    return partial(torch_empty, _gpu.number_of(str(options.device))) if options.is_for_gpu else on_cpu
+
+
 class Batch:
     """One tensor for a batch's clips, of the shape of the first that asks. Threads may share it."""
 
@@ -45,7 +52,8 @@ class Batch:
             if self.tensor is None:
                 self.tensor = self._allocate((self._size, *shape), dtype)
                 self.slots = tuple(self.tensor[slot] for slot in range(self._size))
-        return self.slots[position] if self.slots[position].shape == shape else allocate_pooled(shape, dtype)
+        slot = self.slots[position]
+        return slot if slot.shape == shape else (self._allocate if slot.is_cuda else allocate_pooled)(shape, dtype)
 
 
 class Item(dict[str, Any]):

@@ -160,5 +160,6 @@ class Clips:
         return [items[position] for position in sorted(items)]
 
     def read_batch(self, indices: Sequence[int], allocate: _batch.Allocator) -> list[Any]:
+        allocate = _batch.allocator_for(self.options, allocate)
         epoch, batch, tasks = self.shared.epoch, Batch(len(indices), allocate), self.share_out(indices)
         return self.complete(tasks, [self.read(task, epoch, batch) for task in tasks], epoch, batch)

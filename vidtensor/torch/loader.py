@@ -1,5 +1,6 @@
 """Batches from threads in this process."""
 
+import copy
 import itertools
 import warnings
 from collections import deque
@@ -13,10 +14,14 @@ import numpy as np
 import torch
 
 from vidtensor import _checks
+from vidtensor._options import Options
+from vidtensor._result import torch_empty
 from vidtensor.data._jobs import thread_count
 from vidtensor.data._order import permutation, shard_size
 from vidtensor.torch import _batch
 from vidtensor.torch._batch import Batch, Item
+from vidtensor.torch._clips import Task
+from vidtensor.torch._gpu_side import GpuSide
 from vidtensor.torch._shared import rank_and_world_size
 from vidtensor.torch.dataset import ClipDataset
 from vidtensor.torch.stream import PlannedStream
@@ -35,6 +40,9 @@ class ClipLoader:
     `threads=0` means every core allowed, and the batches do not depend on it. `prefetch` batches are read ahead, or as
     many as keep the threads busy. Ranks get equally many batches, for which fewer than `world_size` clips come twice,
     unless `pad=False`. A `PlannedStream` brings its own order and ranks.
+
+    With `device`, which overrides the data set's, each batch's "video" is made on that GPU, and is ready for the
+    stream that is current when it is taken.
     """
 
     def __init__(
@@ -50,6 +58,7 @@ class ClipLoader:
         world_size: int | None = None,
         pad: bool = True,
         prefetch: int = 2,
+        device: Any = None,
     ) -> None:
         if not isinstance(dataset, ClipDataset | PlannedStream):
             raise TypeError(f"dataset must be a ClipDataset or a PlannedStream, not {type(dataset).__name__}")
@@ -63,10 +72,21 @@ class ClipLoader:
         self._shuffle, self._drop_last, self._pad = bool(shuffle), bool(drop_last), bool(pad)
         self._given_ranks = rank, world_size
         self._ranks()
+        self._overrides = {} if device is None else {"device": _checks.device(device)}
+        if device is not None and isinstance(dataset, ClipDataset) and dataset._has_own_items():
+            raise ValueError("this data set's own __getitem__ decides the device: give device to the data set")
+        pin_memory = pin_memory and not self._options.is_for_gpu
         self._pins = bool(pin_memory) and torch.cuda.is_available()
         if pin_memory and not self._pins:
             warnings.warn("pin_memory is set, but there is no GPU: batches are not pinned", stacklevel=2)
         self._done, self._resumes = 0, False
+
+    @property
+    def _options(self) -> Options:
+        dataset = self.dataset
+        if isinstance(dataset, ClipDataset):
+            return dataset._clips.options.overridden(self._overrides)
+        return Options({"device": dataset._reading.get("device")} | self._overrides)
 
     def _ranks(self) -> tuple[int, int]:
         dataset = self.dataset
@@ -98,12 +118,12 @@ class ClipLoader:
         return self.dataset.bad_videos
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickles hold the attributes under their names, so a change to those is a new version."""
+        """Pickles hold the attributes under their names, so one that is renamed makes a new version."""
         return {"version": 1, "attributes": vars(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         _checks.version("this loader", state)
-        vars(self).update(state["attributes"])
+        vars(self).update({"_overrides": {}} | state["attributes"])
         self._pins = self._pins and torch.cuda.is_available()
 
     # ---- Resuming ----
@@ -136,17 +156,21 @@ class ClipLoader:
     def _batches(self, epoch: int, first: int) -> Generator[dict[str, Any], None, None]:
         """No thread refers to this generator, so dropping it runs its clean-up."""
         dataset, threads, least = self.dataset, thread_count(self._threads), 1
+        side = GpuSide(str(self._options.device)) if self._options.is_for_gpu else None
+        allocate = _batch.allocate_pinned if self._pins else _batch.allocate_pooled
+        allocate = partial(torch_empty, side.number) if side else allocate
         with ExitStack() as stack:
             if isinstance(dataset, PlannedStream):
-                items = dataset._items(epoch, *self._ranks(), 0, 1, first * self.batch_size, threads=threads)
+                reading: dict[str, Any] = {"threads": threads, "device": f"cuda:{side.number}" if side else "cpu"}
+                items = dataset._items(epoch, *self._ranks(), 0, 1, first * self.batch_size, **reading)
                 stack.enter_context(closing(items))
-                pool = self._pool(threads := 1)
-                starting = self._start_gathering(items, pool, first)
+                pool = self._pool(threads := 1, side)
+                starting = self._start_gathering(items, pool, first, allocate)
                 least = self.batch_size if self._drop_last else 1  # skipped samples make a stream end early
             else:
                 stack.enter_context(closing(dataset._clips.reader))
-                pool = self._pool(threads)
-                starting = self._start_reading(dataset, pool, epoch, first)
+                pool = self._pool(threads, side)
+                starting = self._start_reading(dataset, pool, epoch, first, allocate)
             stack.callback(pool.shutdown, cancel_futures=True)
             pending: deque[_Pending] = deque()
             for done in range(first + 1, len(self) + 1):
@@ -156,35 +180,41 @@ class ClipLoader:
                     pending.append(following)
                 ready = [pending.popleft().wait()]  # popped again, so that only the caller holds the batch
                 self._done = done
+                if side:
+                    side.hand_over(ready[0])
                 if len(ready[0]) >= least:
                     yield self._collate(ready.pop())
 
-    def _pool(self, threads: int) -> ThreadPoolExecutor:
+    def _pool(self, threads: int, side: GpuSide | None) -> ThreadPoolExecutor:
         """A new thread that pins memory would otherwise start CUDA on the first device."""
         choose_device = partial(torch.cuda.set_device, torch.cuda.current_device()) if self._pins else None
-        return ThreadPoolExecutor(threads, "vidtensor", choose_device)
+        return ThreadPoolExecutor(threads, "vidtensor", side.start_thread if side else choose_device)
 
-    @property
-    def _allocator(self) -> _batch.Allocator:
-        return _batch.allocate_pinned if self._pins else _batch.allocate_pooled
-
-    def _start_gathering(self, items: Iterator[Any], pool: ThreadPoolExecutor, first: int) -> Iterator[_Pending]:
+    def _start_gathering(
+        self, items: Iterator[Any], pool: ThreadPoolExecutor, first: int, allocate: _batch.Allocator
+    ) -> Iterator[_Pending]:
         for _ in range(first, len(self)):
-            yield _Pending(1, pool.submit(_gather, items, self.batch_size, self._allocator).result)
+            yield _Pending(1, pool.submit(_gather, items, self.batch_size, allocate).result)
 
     def _start_reading(
-        self, dataset: ClipDataset, pool: ThreadPoolExecutor, epoch: int, first: int
+        self, dataset: ClipDataset, pool: ThreadPoolExecutor, epoch: int, first: int, allocate: _batch.Allocator
     ) -> Iterator[_Pending]:
-        clips, (rank, world_size) = dataset._clips, self._ranks()
+        clips, (rank, world_size) = copy.copy(dataset._clips), self._ranks()
+        clips.options = self._options
         order = permutation(len(dataset), clips.seed, epoch) if self._shuffle else np.arange(len(dataset))
         order = order.take(np.arange(self._sample_count()) * world_size + rank, mode="wrap")
+
+        def complete(tasks: list[Task], results: list[dict[int, Item]], batch: Batch) -> list[Any]:
+            """An empty batch has more to read, which belongs on the threads' stream."""
+            finish = partial(clips.complete, tasks, results, epoch, batch)
+            return finish() if any(results) else pool.submit(finish).result()
 
         def start(indices: list[int]) -> _Pending:
             if dataset._has_own_items():
                 return _Pending(len(indices), partial(list, pool.map(dataset.__getitem__, indices)))
-            batch, tasks = Batch(len(indices), self._allocator), clips.share_out(indices)
+            batch, tasks = Batch(len(indices), allocate), clips.share_out(indices)
             results = pool.map(partial(clips.read, epoch=epoch, batch=batch), tasks)
-            return _Pending(len(tasks), lambda: clips.complete(tasks, list(results), epoch, batch))
+            return _Pending(len(tasks), lambda: complete(tasks, list(results), batch))
 
         for number in range(first, len(self)):
             yield start(order[number * self.batch_size :][: self.batch_size].tolist())
@@ -207,7 +237,9 @@ def _gather(items: Iterator[dict[str, Any]], size: int, allocate: _batch.Allocat
     for position, item in enumerate(taken):
         video = item["video"]
         slot = batch.slot(position, tuple(video.shape), str(video.dtype).removeprefix("torch."))
-        # NumPy copies on this thread, where torch would wake its pool.
-        np.copyto(slot.view(torch.uint8).numpy(), video.view(torch.uint8).numpy())
+        if slot.is_cuda:
+            slot.copy_(video)
+        else:  # NumPy copies on this thread, where torch would wake its pool
+            np.copyto(slot.view(torch.uint8).numpy(), video.view(torch.uint8).numpy())
         item["video"] = slot
     return [Item(item, batch) for item in taken]

@@ -94,7 +94,7 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
     ) -> Generator[dict[str, Any], None, None]:
         # Numbered so, the shards of one worker on all ranks are neighbours, and only one worker's differ in size.
         first, num_shards = worker * world_size, workers * world_size
-        samples = self._plan.iterate(epoch=epoch, shard=first + rank, num_shards=num_shards, **reading | self._reading)
+        samples = self._plan.iterate(epoch=epoch, shard=first + rank, num_shards=num_shards, **self._reading | reading)
         samples._position, samples._epoch.note_bad = done, self._shared.note_bad
         evens_out = self._pad and world_size > 1
         if evens_out and samples._epoch.on_bad_video == "skip":

@@ -1,0 +1,50 @@
+"""Videos large enough for NVDEC, made with the ffmpeg program. `python footage.py FOLDER` makes them for the bundle."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+X264 = "-c:v libx264 -preset veryfast -g 12 -sc_threshold 0"
+X265 = "-c:v libx265 -preset ultrafast -x265-params log-level=none:pools=none:frame-threads=1:keyint=12"
+VP9 = "-c:v libvpx-vp9 -deadline realtime -cpu-used 8 -lag-in-frames 0 -g 12"
+BT709 = "-colorspace bt709 -color_range pc"
+
+# The noise makes every frame, and every slice, unlike the others. 150 rows are not whole blocks in any codec.
+TAKEN = {
+    "h264.mp4": X264,
+    "h264_open_gop.mkv": f"{X264} -x264-params open-gop=1:b-adapt=0 {BT709}",
+    "h264.ts": f"{X264} -slices 3",
+    "hevc.mp4": X265,
+    "hevc_10bit.mp4": f"{X265} -pix_fmt yuv420p10le {BT709}",
+    "hevc_444_12bit.mp4": f"{X265} -pix_fmt yuv444p12le {BT709}",
+    "vp9.webm": VP9,
+    "av1.mkv": "-c:v libaom-av1 -usage realtime -cpu-used 8 -lag-in-frames 0 -g 12",
+}
+REFUSED = {
+    "h264_444.mp4": (f"{X264} -pix_fmt yuv444p", "does not take h264 yuv444p"),
+    "hevc_small.mp4": (f"{X265} -s 96x64", "does not take hevc yuv420p of 96x64"),
+    "vp9_odd.webm": (f"{VP9} -s 191x149", "odd size"),
+    "h264_cropped.mp4": (f"{X264} -x264-params crop-rect=0,4,0,0", "cropped at the left or top"),
+    "mpeg4.avi": ("-c:v mpeg4", "this is mpeg4"),
+}
+OTHERS = {"h264_twin.mp4": f"{X264} -vf hflip"}
+
+
+def make(name, folder):
+    options = {**TAKEN, **OTHERS}.get(name) or REFUSED[name][0]
+    source = "-f lavfi -i testsrc2=s=192x150:r=30:d=1.6,noise=alls=12:allf=t"
+    environment = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
+    command = ["ffmpeg", "-v", "error", "-y", *source.split(), "-threads", "1", *options.split(), folder / name]
+    subprocess.run(command, check=True, stdin=subprocess.DEVNULL, env=environment)
+    return folder / name
+
+
+def footage(name):
+    bundled = Path(__file__).parents[2] / "footage" / name
+    return bundled if bundled.exists() else make(name, Path.cwd())
+
+
+if __name__ == "__main__":
+    for name in [*TAKEN, *REFUSED, *OTHERS]:
+        make(name, Path(sys.argv[1]))

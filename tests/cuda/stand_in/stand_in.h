@@ -1,0 +1,37 @@
+/* A strict stand-in for NVIDIA's driver, built against the toolkit's own cuda.h.
+ *
+ * Work on a stream is only listed. It runs when the host waits for it, or for something that waits for it,
+ * and no sooner: so a missing wait gives stale or poisoned bytes. Device addresses cannot be followed by the
+ * host. Whatever the real driver would refuse, or leaves undefined, is noted as a fault. */
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+#define LOCKED std::lock_guard<std::recursive_mutex> locked(stand_in::mutex())
+#define NEEDS_CONTEXT                                                                                        \
+    LOCKED;                                                                                                  \
+    if (stand_in::current_device() < 0)                                                                      \
+    return stand_in::fault(std::string(__func__) + " without a context")
+
+namespace stand_in {
+
+std::recursive_mutex &mutex();
+/* Counts and settings, which the tests read and write by name. */
+int64_t &number(const std::string &name);
+CUresult fault(const std::string &what);
+int current_device();
+
+CUdeviceptr allocate(size_t size);
+bool release(CUdeviceptr address);
+/* Where the bytes really are; null, and a fault, unless they all lie in one live block of the device. */
+uint8_t *translate(CUdeviceptr address, size_t size, int device);
+
+CUresult enqueue(CUstream stream, std::function<void()> work);
+
+} // namespace stand_in
