@@ -30,7 +30,7 @@ NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc
 endif
 export NVCC
 
-.PHONY: gpu-bundle demo build lib install-lib test lint format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
+.PHONY: demo build wheel gpu-bundle check-wheel lib install-lib test lint format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
 .SECONDARY:
 JOBS := -j$(shell getconf _NPROCESSORS_ONLN)
 
@@ -129,7 +129,10 @@ check-ffmpeg: build $(VENV)/has-test
 	@tools/install-system cuda
 	for version in $(FFMPEG_VERSIONS); do tools/test-variant ffmpeg-$$version $(PYTEST_FLAGS) -m 'not slow and not plain_build' || exit; done
 
-check-all: test lint check-sanitize check-slow check-arm check-ffmpeg
+check-wheel: wheel lib $(VENV)/has-test
+	tools/test-variant wheel $(PYTEST_FLAGS) -m 'not slow'
+
+check-all: test lint check-sanitize check-slow check-arm check-ffmpeg check-wheel
 
 build/fuzz_%: tests/fuzz/%.c $(CORE) $(HEADERS) | build
 	@tools/install-system clang
@@ -141,6 +144,11 @@ fuzz: fuzz-read fuzz-index
 fuzz-%: build/fuzz_%
 	$(BIN)/python tests/fuzz/seed.py $* build/corpus-$*
 	$< build/corpus-$* -max_total_time=$(FUZZ_SECONDS) -max_len=24000 -timeout=30 -rss_limit_mb=4096 -artifact_prefix=build/
+
+# ---- For other machines ----
+
+wheel: $(VENV)/has-build $(VENV)/has-wheel $(filter $(FETCHED_NVCC),$(NVCC))
+	tools/build-wheel
 
 gpu-bundle: | $(BIN)/pip
 	tools/gpu-bundle

@@ -68,7 +68,8 @@ def compile_kernel(nvcc: str, fatbin: Path) -> None:
         known = subprocess.check_output([nvcc, "--list-gpu-code"], text=True).split()
         codes = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in GPUS if f"sm_{number}" in known]
         codes += [f"-gencode=arch=compute_{GPUS[0]},code=compute_{GPUS[0]}"]
-        subprocess.check_call([nvcc, "--fatbin", "--threads=0", "-I.", "-Isrc", *codes, "cuda/kernel.cu", "-o", fatbin])
+        options = ["--fatbin", "--no-compress", "--threads=0", "-I.", "-Isrc"]  # older drivers lack newer compression
+        subprocess.check_call([nvcc, *options, *codes, "cuda/kernel.cu", "-o", fatbin])
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"The CUDA kernel did not compile: {error}\nTo build without CUDA, set NVCC to an empty string.")
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import conversion
+import language_models
 import scaling
 import shuffling
 import training
@@ -57,7 +58,7 @@ VARIANTS = {
 }
 
 
-PARTS = ["floor", "peers", "variants", "scaling", "training", "shuffling", "conversion"]
+PARTS = ["floor", "peers", "variants", "scaling", "training", "shuffling", "conversion", "qwen"]
 
 
 def floor_table(results: Results) -> str:
@@ -124,9 +125,13 @@ def main() -> None:
             flush=True,
         )
 
-    for part, measure in {"scaling": scaling.measure, "training": training.measure}.items():
+    for part, measure in {
+        "scaling": scaling.measure,
+        "training": training.measure,
+        "qwen": language_models.measure,
+    }.items():
         if part in arguments.parts:
-            findings = measure(clips, math.ceil(arguments.rounds / 2))
+            findings = list(measure(clips, math.ceil(arguments.rounds / 2)))
             (output / f"{part}.json").write_text(json.dumps([finding._asdict() for finding in findings], indent=1))
             print(
                 markdown_table([["what", "medians", "ratio", "target"], *(finding.row() for finding in findings)]),

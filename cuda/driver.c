@@ -58,7 +58,7 @@ VtStatus vt_gpu_check(const VtGpu *gpu, int result, const char *function, VtErro
     if (result == VT_CU_OUT_OF_MEMORY)
         return vt_fail(error, VT_ERROR_DEVICE,
                        "CUDA is out of memory on cuda:%d (in %s): read fewer or smaller frames at a time, or "
-                       "make room, as with torch.cuda.empty_cache()",
+                       "make room, as with the empty_cache() of torch.cuda and vidtensor.cuda",
                        gpu->number, function);
     return vt_fail(error, VT_ERROR_DEVICE,
                    "CUDA failed on cuda:%d with %s in %s. The fault may be an earlier kernel's: run with "

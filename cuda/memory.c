@@ -144,6 +144,7 @@ static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, bo
             .gpu = gpu, .size = size_class(size), .is_pinned = is_pinned, .mutex = PTHREAD_MUTEX_INITIALIZER};
         int result = ask_driver(block);
         if (result == VT_CU_OUT_OF_MEMORY) {
+            vt_nvdec_empty_pool();
             pool_trim(pool, 0);
             result = ask_driver(block);
         }

@@ -11,7 +11,7 @@
 #include <libavutil/hwcontext.h>
 #include <libavutil/hwcontext_cuda.h>
 
-#define refuse(error, ...) vt_fail(error, VT_ERROR_DEVICE, __VA_ARGS__)
+#define refuse(error, ...) vt_fail(error, VT_ERROR_OPEN, __VA_ARGS__)
 
 /* ---- Choosing ---- */
 
@@ -50,14 +50,31 @@ VtStatus vt_nvdec_find(const AVCodec **codec, const VtStream *stream, const VtIn
 
 /* ---- Opening ---- */
 
-/* If the hardware turns the stream down, FFmpeg asks again without it. The context's `opaque` notes that. */
+/* A context's `opaque` is its stream's size as one number, until it becomes one of these refusals. */
+static char not_taken, resized;
+
+static bool is_refused(const AVCodecContext *context) {
+    return context->opaque == &not_taken || context->opaque == &resized;
+}
+
+static uintptr_t size_code(int width, int height) { return (uintptr_t)width << 16 | (uintptr_t)height; }
+
+/* If the hardware turns the stream down, FFmpeg asks again without it. */
 static enum AVPixelFormat choose_format(AVCodecContext *context, const enum AVPixelFormat *formats) {
     enum { HIGH_444_PROFILE = 244 }; /* which may be lossless, as not every NVDEC can be */
     bool is_risky = context->codec_id == AV_CODEC_ID_H264 && context->profile == HIGH_444_PROFILE;
+    if (is_refused(context))
+        return AV_PIX_FMT_NONE;
+    /* VP9 may change size between keyframes, and a new hardware decoder would lack the references. */
+    if (context->codec_id == AV_CODEC_ID_VP9 &&
+        size_code(context->width, context->height) != (uintptr_t)context->opaque) {
+        context->opaque = &resized;
+        return AV_PIX_FMT_NONE;
+    }
     for (; *formats != AV_PIX_FMT_NONE && !is_risky; formats++)
         if (*formats == AV_PIX_FMT_CUDA)
             return *formats;
-    context->opaque = context;
+    context->opaque = &not_taken;
     return AV_PIX_FMT_NONE;
 }
 
@@ -74,7 +91,7 @@ static AVBufferRef *new_device(const VtGpu *gpu) {
     return reference;
 }
 
-VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, VtError *error) {
+VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, const VtIndex *index, VtError *error) {
     static AVBufferRef *_Atomic devices[VT_MOST_GPUS];
     if (!devices[gpu->number]) {
         AVBufferRef *made = new_device(gpu), *none = NULL;
@@ -84,6 +101,7 @@ VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, VtError *err
             av_buffer_unref(&made);
     }
     context->hw_device_ctx = av_buffer_ref(devices[gpu->number]);
+    context->opaque = (void *)size_code(index->header.width, index->header.height); // NOLINT(*-int-to-ptr)
     context->get_format = choose_format;
     context->extra_hw_frames = VT_NVDEC_SPARE_SURFACES;
     return context->hw_device_ctx ? VT_OK : vt_fail_memory(error);
@@ -97,8 +115,10 @@ static enum AVPixelFormat surface_format(const AVFrame *frame) {
 
 VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *error) {
     const AVPixFmtDescriptor *coded = av_pix_fmt_desc_get(context->sw_pix_fmt);
-    if (context->opaque || (frame && (frame->format != AV_PIX_FMT_CUDA || !coded)))
-        return refuse(error, "NVDEC does not take %s %s of %dx%d on this GPU, or has no memory left for it",
+    if (context->opaque == &resized)
+        return refuse(error, "NVDEC is not used for VP9 that changes size");
+    if (is_refused(context) || (frame && (frame->format != AV_PIX_FMT_CUDA || !coded)))
+        return refuse(error, "NVDEC does not take %s %s of %dx%d here, or has no memory for it",
                       context->codec->name, coded ? coded->name : "video", context->width, context->height);
     if (!frame)
         return VT_OK;
@@ -108,6 +128,11 @@ VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *
         return refuse(error, "NVDEC would give %s as %s", coded->name, surface->name);
     if (frame->crop_left || frame->crop_top || (frame->width | frame->height) & 1)
         return refuse(error, "NVDEC is not used for pictures of odd size, or cropped at the left or top");
+    /* FFmpeg makes surfaces for the largest frame, but looks for chroma by each one's own height. */
+    const AVHWFramesContext *pool = (const AVHWFramesContext *)frame->hw_frames_ctx->data;
+    if (context->codec_id == AV_CODEC_ID_AV1 &&
+        (frame->width != pool->width || frame->height != pool->height))
+        return refuse(error, "NVDEC is not used for AV1 frames that are smaller than their stream declares");
     frame->opaque = (void *)coded;
     return VT_OK;
 }
@@ -120,7 +145,7 @@ void vt_nvdec_describe(VtImage *image, const AVFrame *frame) {
 
 /* ---- The pool ---- */
 
-enum { POOL_SLOTS = 16 };
+enum { POOL_SLOTS = 256 };
 
 typedef struct Idle {
     AVCodecContext *context;
@@ -131,6 +156,7 @@ typedef struct Idle {
 /* Guarded by the global lock. Oldest first. */
 static Idle pool[POOL_SLOTS];
 static size_t pool_count;
+static atomic_int pool_size = 20;
 
 /* Of all that a context is opened with, or learns from a stream that it was not stale for. */
 static uint64_t key_of(const VtGpu *gpu, const VtStream *stream, const VtIndex *index) {
@@ -163,17 +189,28 @@ static Idle pool_remove(size_t slot) {
     return idle;
 }
 
+static void pool_trim(size_t most) {
+    while (!vt_gpu_is_lost()) {
+        vt_global_lock();
+        Idle idle = pool_count > most ? pool_remove(0) : (Idle){0};
+        vt_global_unlock();
+        if (!idle.context)
+            return;
+        avcodec_free_context(&idle.context);
+    }
+}
+
 void vt_nvdec_put_aside(AVCodecContext *context, int64_t epoch, const VtGpu *gpu, const VtStream *stream,
                         const VtIndex *index) {
-    Idle leaving = {context, epoch, key_of(gpu, stream, index)};
-    if (!context->opaque && index->header.side_count == 0) {
-        vt_global_lock();
-        Idle oldest = pool_count == POOL_SLOTS ? pool_remove(0) : (Idle){0};
-        pool[pool_count++] = leaving;
-        vt_global_unlock();
-        leaving = oldest;
-    }
-    avcodec_free_context(&leaving.context);
+    Idle idle = {context, epoch, key_of(gpu, stream, index)};
+    vt_global_lock();
+    bool is_kept = !is_refused(context) && index->header.side_count == 0 && pool_count < POOL_SLOTS;
+    if (is_kept)
+        pool[pool_count++] = idle;
+    vt_global_unlock();
+    if (!is_kept)
+        avcodec_free_context(&context);
+    pool_trim((size_t)pool_size);
 }
 
 AVCodecContext *vt_nvdec_take_up(int64_t *epoch, const VtGpu *gpu, const VtStream *stream,
@@ -189,13 +226,10 @@ AVCodecContext *vt_nvdec_take_up(int64_t *epoch, const VtGpu *gpu, const VtStrea
     return found.context;
 }
 
-void vt_nvdec_empty_pool(void) {
-    while (!vt_gpu_is_lost()) {
-        vt_global_lock();
-        Idle idle = pool_count ? pool_remove(0) : (Idle){0};
-        vt_global_unlock();
-        if (!idle.context)
-            return;
-        avcodec_free_context(&idle.context);
-    }
+void vt_nvdec_empty_pool(void) { pool_trim(0); }
+
+int vt_nvdec_pool_size(int size) {
+    if (size >= 0)
+        pool_trim((size_t)(pool_size = size));
+    return pool_size;
 }

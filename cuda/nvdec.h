@@ -15,11 +15,11 @@
 /* Surfaces beyond those that the codec needs for itself. */
 enum { VT_NVDEC_SPARE_SURFACES = 4 };
 
-/* FFmpeg's decoder for the stream on NVDEC. A refusal is a VT_ERROR_DEVICE that gives just the reason, here
+/* FFmpeg's decoder for the stream on NVDEC. A refusal is a VT_ERROR_OPEN that gives just the reason, here
  * and below. */
 VtStatus vt_nvdec_find(const AVCodec **codec, const VtStream *stream, const VtIndex *index, VtError *error);
 /* Before the context is opened. */
-VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, VtError *error);
+VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, const VtIndex *index, VtError *error);
 /* After each attempt to receive from it. `frame` is NULL if none came. */
 VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *error);
 /* Completes the image of a frame that has passed that check. */

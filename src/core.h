@@ -64,6 +64,8 @@ VtStatus vt_gpu_memory_end_use(VtGpuMemory *memory, void *stream, VtError *error
 /* Give the driver back the memory, and the NVDEC decoders, that wait to be reused. */
 void vt_gpu_empty_pools(void);
 void vt_nvdec_empty_pool(void);
+/* Sets how many decoders may wait, unless `size` is negative, and returns how many may. */
+int vt_nvdec_pool_size(int size);
 
 /* The host's side of a copy is done with when it returns. */
 typedef enum VtDirection { VT_TO_GPU, VT_WITHIN_GPU, VT_FROM_GPU } VtDirection;
@@ -294,7 +296,8 @@ typedef struct VtStreamInfo {
 typedef struct VtPictureInfo {
     const char *pixel_format, *color_space, *color_range, *color_primaries, *color_transfer, *field_order;
     int bit_depth;
-    int aspect_num, aspect_den;
+    int aspect_num, aspect_den; /* 1 and 1 unless it has one */
+    bool has_aspect;
 } VtPictureInfo;
 
 typedef struct VtStats {

@@ -4,27 +4,30 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 import vidtensor as vt
-from vidtensor import _preview, bench, samplers
+from vidtensor import _info, _preview, bench, samplers
 from vidtensor._options import LAYOUTS
 from vidtensor.data import FrameCache, IndexStore
 
 _VIDEO_SUFFIXES = "3gp avi flv h264 hevc ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
 
 
+def _print_facts(facts: Mapping[str, object], as_json: bool) -> None:
+    width = max(map(len, facts)) + 1
+    lines = (f"{name:{width}} {value}" for name, value in facts.items())
+    print(json.dumps(facts, indent=2, default=str) if as_json else "\n".join(lines))
+
+
 def _probe(arguments: argparse.Namespace) -> None:
     with vt.VideoDecoder(arguments.file, stream_index=arguments.stream) as decoder:
         facts = decoder.metadata.to_dict()
         facts |= {"num_keyframes": len(decoder.index.keyframe_indices), "index_method": decoder.index.method}
-    if arguments.json:
-        print(json.dumps(facts, indent=2, default=str))
-    else:
-        print("\n".join(f"{name:34} {value}" for name, value in facts.items()))
+    _print_facts(facts, arguments.json)
 
 
 def _size(text: str) -> vt.Resize:
@@ -120,6 +123,10 @@ def _parser() -> argparse.ArgumentParser:
     video = argparse.ArgumentParser(add_help=False)
     video.add_argument("file", metavar="FILE", help="a path or a URL")
     video.add_argument("--stream", type=int, help="the stream's index (default: the best video stream)")
+
+    info = commands.add_parser("info", help="print what a bug report needs: versions, FFmpeg, SIMD level, CUDA")
+    info.add_argument("--json", action="store_true", help="as JSON")
+    info.set_defaults(run=lambda arguments: _print_facts(_info.facts(), arguments.json))
 
     probe = commands.add_parser("probe", parents=[video], help="print a video's properties")
     probe.add_argument("--json", action="store_true", help="as JSON")

@@ -108,8 +108,8 @@ class GpuArray:
             address += stride * (chosen if isinstance(chosen, int) else chosen.start * bool(chosen))
             axes += [] if isinstance(chosen, int) else [(len(chosen), stride * chosen.step)]
         view = replace(self, address=address, shape=tuple(a[0] for a in axes), strides=tuple(a[1] for a in axes))
-        if len(listed) > 1:
-            raise IndexError("a tensor on a GPU takes one list of indices: for more, use torch.from_dlpack")
+        if listed and sum(part is not None and not isinstance(part, slice) for part in keys) > 1:
+            raise IndexError("a tensor on a GPU takes a list only beside slices: for more, use torch.from_dlpack")
         return view._taken(*listed[0]) if listed else view
 
     def reshape(self, shape: tuple[int, ...]) -> Self:

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vidtensor import _checks
+
 POLICIES = ("repeat_last", "wrap", "error")
 
 
@@ -27,3 +29,45 @@ def regular_starts(first: int, stop: int, count: int) -> NDArray[np.int64]:
     """torch.linspace works inwards from both ends, and truncation makes the difference show."""
     steps, step = np.arange(count), (stop - 1 - first) / max(count - 1, 1)
     return np.where(steps < max(count // 2, 1), first + step * steps, stop - 1 - step * steps[::-1]).astype(np.int64)
+
+
+def index_range(frame_count: int, offsets: NDArray[np.int64], start: int, end: int | None) -> tuple[int, int]:
+    first = _checks.integer("sampling_range_start", start)
+    if not -frame_count <= first < frame_count:
+        raise ValueError(
+            f"sampling_range_start ({first}) must be smaller than {frame_count} and at least {-frame_count}"
+        )
+    first %= frame_count
+    if end is None:
+        stop = max(frame_count - int(offsets[-1]), 1)
+        if first >= stop:
+            raise ValueError(
+                f"a whole clip must begin before frame {stop}, but sampling_range_start is {first}; "
+                "give a sampling_range_end to allow clips that overrun"
+            )
+        return first, stop
+    stop = _checks.integer("sampling_range_end", end)
+    stop = min(stop + frame_count if stop < 0 else stop, frame_count)
+    if first >= stop:
+        raise ValueError(f"sampling_range_start ({first}) must be smaller than sampling_range_end ({stop})")
+    return first, stop
+
+
+def time_range(
+    begin: float, stream_end: float, offsets: NDArray[np.float64], start: float | None, end: float | None
+) -> tuple[float, float]:
+    first = begin if start is None else _checks.number("sampling_range_start", start)
+    if not begin <= first < stream_end:
+        raise ValueError(f"sampling_range_start ({first}) must be at least {begin} and smaller than {stream_end}")
+    if end is None:
+        stop = stream_end - float(offsets[-1])
+        if first >= stop:
+            raise ValueError(
+                f"a clip of {offsets[-1]:g} s does not fit between {first} s and the end at {stream_end} s; "
+                "give a sampling_range_end to allow clips that overrun"
+            )
+        return first, stop
+    stop = min(_checks.number("sampling_range_end", end, finite=False), stream_end)
+    if first >= stop:
+        raise ValueError(f"sampling_range_start ({first}) must be smaller than sampling_range_end ({stop})")
+    return first, stop

@@ -9,7 +9,7 @@ def is_torchvision(transform: object) -> bool:
     return type(transform).__module__.startswith("torchvision.transforms")
 
 
-def _interpolation(transform: Any) -> str:
+def interpolation_of(transform: Any) -> str:
     name = str(getattr(transform.interpolation, "value", transform.interpolation))
     if name == "nearest":
         raise ValueError(f"{transform!r}: torchvision's NEAREST is shifted by half a pixel; use NEAREST_EXACT")
@@ -24,7 +24,7 @@ def translate(transform: Any) -> list[Any]:
         case "Compose":
             return list(transform.transforms)
         case "Resize":
-            return [transforms.Resize(transform.size, _interpolation(transform), transform.max_size)]
+            return [transforms.Resize(transform.size, interpolation_of(transform), transform.max_size)]
         case "CenterCrop":
             return [transforms.CenterCrop(transform.size)]
         case "RandomCrop":
@@ -33,7 +33,7 @@ def translate(transform: Any) -> list[Any]:
             return [transforms.RandomCrop(transform.size)]
         case "RandomResizedCrop":
             size, scale, ratio = transform.size, transform.scale, transform.ratio
-            return [transforms.RandomResizedCrop(size, scale, ratio, _interpolation(transform))]
+            return [transforms.RandomResizedCrop(size, scale, ratio, interpolation_of(transform))]
         case "RandomHorizontalFlip":
             return [transforms.RandomHorizontalFlip(transform.p)]
         case "Normalize":

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from vidtensor import _checks, _core, _gpu, _source
+from vidtensor import _checks, _core, _gpu, _preview, _source
 from vidtensor._options import DEFAULTS, HWACCELS, CallOptions, DefaultOptions, Options, Views
 from vidtensor._random import Seed, check_seed
 from vidtensor._result import produce
@@ -18,6 +18,7 @@ from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex
 from vidtensor.metadata import VideoMetadata
 from vidtensor.raw import RawFrame
+from vidtensor.transforms import Resize
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +146,17 @@ class VideoDecoder:
         height, width = self._size
         return f"VideoDecoder({self._name!r}, {len(self)} frames of {width}x{height} {self.metadata.codec})"
 
+    def _repr_png_(self) -> bytes | None:
+        """Keyframes where it can, so that showing a long video is quick."""
+        indices = np.linspace(0, len(self) - 1, min(len(self), 8)).round().astype(np.int64)
+        self._index._core.cheapen(indices, 0, len(self) - 1, self.metadata.duration_seconds / 16)
+        options = DEFAULTS.overridden({"transforms": [Resize(None, max_size=160)], "tone_map": True})
+        try:
+            frames = self._read(indices, options, options.views(self._size, 1, len(indices), None))
+        except (ValueError, RuntimeError, OSError):  # closed, or damaged: the text is shown instead
+            return None
+        return _preview.contact_sheet(frames, options.layout, options.color)
+
     # ---- Life ----
 
     def close(self) -> None:
@@ -263,17 +275,10 @@ class VideoDecoder:
         self, seconds: Any, tolerance_seconds: float | None = None, **options: Unpack[CallOptions]
     ) -> FrameBatch:
         """The frames whose times are nearest, rather than those on screen. Beyond the tolerance is a ValueError."""
-        times = _checks.vector("seconds", seconds, "iuf").astype(np.float64)
-        if not np.isfinite(times).all():
-            raise ValueError("seconds must be finite numbers")
-        indices = self._index._nearest(times)
-        if tolerance_seconds is not None:
-            distances = np.abs(self._index._pts[indices] - times)
-            for i in np.flatnonzero(distances > _checks.tolerance(tolerance_seconds))[:1]:
-                raise ValueError(
-                    f"{self._name}: the frame nearest to {times[i]} s is {indices[i]}, {distances[i]:.6g} s away, "
-                    f"beyond the tolerance of {tolerance_seconds} s"
-                )
+        try:
+            indices = self._index.nearest(seconds, tolerance_seconds)
+        except ValueError as error:
+            raise ValueError(f"{self._name}: {error}") from None
         return self._batch(indices, options)
 
     # ---- Behind the getters and the samplers ----

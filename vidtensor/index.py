@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vidtensor import _core
+from vidtensor import _checks, _core
 
 
 class VideoIndex:
@@ -51,6 +51,29 @@ class VideoIndex:
         """How it was built: "table" (from an MP4's header), "scanned" (by reading) or "counted" (by decoding)."""
         return self._core.method()
 
+    def nearest(self, seconds: Any, tolerance_seconds: float | None = None) -> NDArray[np.int64]:
+        """The frames whose times are nearest. Beyond the tolerance is a ValueError.
+
+        Times in float32 cannot be nearer than their own rounding, so for them that is allowed for.
+        """
+        times = _checks.vector("seconds", seconds, "iuf").astype(np.float64)
+        if not np.isfinite(times).all():
+            raise ValueError("seconds must be finite numbers")
+        before = np.maximum(self._played_at(times), 0)
+        after = np.minimum(before + 1, len(self) - 1)
+        indices = np.where(self._pts[after] - times < times - self._pts[before], after, before)
+        if tolerance_seconds is not None:
+            found = self._pts[indices]
+            distances = np.abs(found - times)
+            if str(getattr(seconds, "dtype", "")).endswith("float32"):
+                distances = np.minimum(distances, np.abs(found.astype(np.float32) - times))
+            for i in np.flatnonzero(distances > _checks.tolerance(tolerance_seconds))[:1]:
+                raise ValueError(
+                    f"the frame nearest to {times[i]} s is {indices[i]}, {distances[i]:.6g} s away, "
+                    f"beyond the tolerance of {tolerance_seconds} s"
+                )
+        return indices
+
     def __len__(self) -> int:
         return len(self._pts)
 
@@ -79,8 +102,3 @@ class VideoIndex:
 
     def _count_before(self, seconds: float) -> int:
         return int(np.searchsorted(self._pts, seconds, side="left"))
-
-    def _nearest(self, seconds: NDArray[np.float64]) -> NDArray[np.int64]:
-        before = np.maximum(self._played_at(seconds), 0)
-        after = np.minimum(before + 1, len(self) - 1)
-        return np.where(self._pts[after] - seconds < seconds - self._pts[before], after, before)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vidtensor import _checks
 from vidtensor._options import CallOptions
-from vidtensor._positions import POLICIES, apply_policy, regular_starts
+from vidtensor._positions import POLICIES, apply_policy, index_range, regular_starts, time_range
 from vidtensor._random import Draw, draw_from, stream_from
 from vidtensor.decoder import VideoDecoder
 from vidtensor.frames import FrameBatch
@@ -52,28 +52,6 @@ def _draw(decoder: VideoDecoder, options: CallOptions) -> Draw:
     return draw_from(options["seed"])
 
 
-def _index_range(frame_count: int, offsets: NDArray[np.int64], start: int, end: int | None) -> tuple[int, int]:
-    first = _checks.integer("sampling_range_start", start)
-    if not -frame_count <= first < frame_count:
-        raise ValueError(
-            f"sampling_range_start ({first}) must be smaller than {frame_count} and at least {-frame_count}"
-        )
-    first %= frame_count
-    if end is None:
-        stop = max(frame_count - int(offsets[-1]), 1)
-        if first >= stop:
-            raise ValueError(
-                f"a whole clip must begin before frame {stop}, but sampling_range_start is {first}; "
-                "give a sampling_range_end to allow clips that overrun"
-            )
-        return first, stop
-    stop = _checks.integer("sampling_range_end", end)
-    stop = min(stop + frame_count if stop < 0 else stop, frame_count)
-    if first >= stop:
-        raise ValueError(f"sampling_range_start ({first}) must be smaller than sampling_range_end ({stop})")
-    return first, stop
-
-
 def _index_offsets(decoder: VideoDecoder, length: int, step: int) -> NDArray[np.int64]:
     return np.arange(length) * min(_checks.integer("num_indices_between_frames", step, 1), len(decoder))
 
@@ -93,7 +71,7 @@ def clips_at_random_indices(
     length = _check_clip(decoder, num_frames_per_clip, policy)
     count = _check_num_clips(decoder, num_clips, length)
     offsets = _index_offsets(decoder, length, num_indices_between_frames)
-    first, stop = _index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
+    first, stop = index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
     draw = _draw(decoder, options)
     starts = first + (draw(count) * (stop - first)).astype(np.int64)
     return decoder._batch(apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
@@ -114,7 +92,7 @@ def clips_at_regular_indices(
     length = _check_clip(decoder, num_frames_per_clip, policy)
     count = _check_num_clips(decoder, num_clips, length)
     offsets = _index_offsets(decoder, length, num_indices_between_frames)
-    first, stop = _index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
+    first, stop = index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
     starts = regular_starts(first, stop, count)
     return decoder._batch(apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
 
@@ -122,27 +100,6 @@ def clips_at_regular_indices(
 def _time_offsets(decoder: VideoDecoder, length: int, spacing: float | None) -> NDArray[np.float64]:
     step = 1 / decoder.metadata.average_fps if spacing is None else _checks.positive("seconds_between_frames", spacing)
     return np.arange(length, dtype=np.float64) * step
-
-
-def _time_range(
-    decoder: VideoDecoder, offsets: NDArray[np.float64], start: float | None, end: float | None
-) -> tuple[float, float]:
-    begin, stream_end = decoder.index._begin, decoder.index._end
-    first = begin if start is None else _checks.number("sampling_range_start", start)
-    if not begin <= first < stream_end:
-        raise ValueError(f"sampling_range_start ({first}) must be at least {begin} and smaller than {stream_end}")
-    if end is None:
-        stop = stream_end - float(offsets[-1])
-        if first >= stop:
-            raise ValueError(
-                f"a clip of {offsets[-1]:g} s does not fit between {first} s and the end at {stream_end} s; "
-                "give a sampling_range_end to allow clips that overrun"
-            )
-        return first, stop
-    stop = min(_checks.number("sampling_range_end", end, finite=False), stream_end)
-    if first >= stop:
-        raise ValueError(f"sampling_range_start ({first}) must be smaller than sampling_range_end ({stop})")
-    return first, stop
 
 
 def _played(decoder: VideoDecoder, times: NDArray[np.float64], policy: str) -> NDArray[np.int64]:
@@ -164,7 +121,9 @@ def clips_at_random_timestamps(
     length = _check_clip(decoder, num_frames_per_clip, policy)
     count = _check_num_clips(decoder, num_clips, length)
     offsets = _time_offsets(decoder, length, seconds_between_frames)
-    first, stop = _time_range(decoder, offsets, sampling_range_start, sampling_range_end)
+    first, stop = time_range(
+        decoder.index._begin, decoder.index._end, offsets, sampling_range_start, sampling_range_end
+    )
     draw = _draw(decoder, options)
     starts = np.minimum(draw(count) * (stop - first) + first, math.nextafter(stop, first))
     return decoder._batch(_played(decoder, starts[:, None] + offsets, policy), options)
@@ -185,7 +144,9 @@ def clips_at_regular_timestamps(
     length = _check_clip(decoder, num_frames_per_clip, policy)
     interval = _checks.positive("seconds_between_clip_starts", seconds_between_clip_starts)
     offsets = _time_offsets(decoder, length, seconds_between_frames)
-    first, stop = _time_range(decoder, offsets, sampling_range_start, sampling_range_end)
+    first, stop = time_range(
+        decoder.index._begin, decoder.index._end, offsets, sampling_range_start, sampling_range_end
+    )
     decoder._check_count((stop - first) / interval * length)
     # Rounded once, as torch.arange's multiply-add is: a start often lies right on a frame's time.
     starts = (first + np.arange(math.ceil((stop - first) / interval), dtype=np.longdouble) * interval).astype(

@@ -138,13 +138,24 @@ def _capsule_of(holder: Any, **arguments: Any) -> object:
         return holder.__dlpack__(**arguments)
 
 
+def _is_torch(holder: Any) -> bool:
+    return isinstance(holder, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _gpu_of(holder: Any) -> int | None:
+    """torch is not asked through DLPack: it would ask CUDA if the tensor is pinned, which fails in a forked worker."""
+    if _is_torch(holder):
+        return holder.device.index if holder.is_cuda else None
+    kind, device = holder.__dlpack_device__() if hasattr(holder, "__dlpack_device__") else _CPU
+    return device if kind in (_CUDA, _CUDA_MANAGED) else None
+
+
 def _gpu_view(holder: Any, device: int) -> tuple[GpuArray | None, str]:
     """torch works on the current stream as we do. Where another library's later work goes is not known."""
     _core.gpu_open(device)
-    torch, stream = sys.modules.get("torch"), _gpu.current_stream(device)
-    is_torch = torch is not None and isinstance(holder, torch.Tensor)
-    if torch is not None and is_torch:
-        with torch.cuda.device(device):
+    stream, is_torch = _gpu.current_stream(device), _is_torch(holder)
+    if is_torch:
+        with sys.modules["torch"].cuda.device(device):
             capsule = _capsule_of(holder, stream=-1)
     else:
         capsule = _capsule_of(holder, stream=stream)
@@ -164,8 +175,7 @@ def _view(holder: Any) -> tuple[Any, str]:
         return (holder, name) if name else (None, str(holder.dtype))
     if isinstance(holder, Tensor):
         return holder._array, holder._dtype
-    kind, device = holder.__dlpack_device__() if hasattr(holder, "__dlpack_device__") else _CPU
-    if kind in (_CUDA, _CUDA_MANAGED):
+    if (device := _gpu_of(holder)) is not None:
         return _gpu_view(holder, device)
     array, code = _core.view_dlpack(_capsule_of(holder))
     return array, str(getattr(holder, "dtype", "unknown")) if array is None else DTYPES[code]

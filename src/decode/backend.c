@@ -20,7 +20,7 @@ static VtStatus try_nvdec(VtHardware *hardware, const VtCrew *cpu, const VtOrder
         hardware->crew = (VtCrew){cpu->stream, cpu->index, cpu->threads, gpu};
     }
     VtStatus status = vt_crew_decode(&hardware->crew, order, interrupt, error);
-    if (status == VT_ERROR_DEVICE) {
+    if (status == VT_ERROR_OPEN) {
         for (int i = 0; i < hardware->crew.lane_count; i++)
             hardware->crew.lanes[i]->cursor.stale = true;
         vt_crew_clear(&hardware->crew);
@@ -40,10 +40,11 @@ VtStatus vt_hardware_decode(VtHardware *hardware, VtCrew *cpu, VtOrder order, Vt
     if (hwaccel == VT_HWACCEL_NVDEC) {
         note(backend, true, "hwaccel='nvdec' was given");
         VtStatus status = try_nvdec(hardware, cpu, &order, interrupt, error);
-        if (status != VT_ERROR_DEVICE)
+        if (status != VT_ERROR_OPEN)
             return status;
         VtError cause = *error;
-        return vt_fail(error, status, "%.180s. With hwaccel='auto' the CPU would decode", cause.message);
+        return vt_fail(error, VT_ERROR_DEVICE, "%.180s. With hwaccel='auto' the CPU would decode",
+                       cause.message);
     }
     if (hwaccel == VT_HWACCEL_OFF) {
         note(backend, false, "hwaccel='off' was given");
@@ -53,7 +54,7 @@ VtStatus vt_hardware_decode(VtHardware *hardware, VtCrew *cpu, VtOrder order, Vt
         order.skips_retries = true;
         VtStatus status = try_nvdec(hardware, cpu, &order, interrupt, error);
         note(backend, true, "NVDEC takes this video");
-        if (status == VT_ERROR_DEVICE)
+        if (status == VT_ERROR_OPEN)
             hardware->refusal = *error;
         else if (status != VT_OK || is_all_delivered(&order))
             return status;

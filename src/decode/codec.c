@@ -37,13 +37,13 @@ VtStatus vt_codec_open(VtCodec *codec, int threads, bool strict, VtError *error)
         if (header->x264_build >= 0)
             av_opt_set_int(context, "x264_build", header->x264_build, AV_OPT_SEARCH_CHILDREN);
     }
-    VtStatus status = codec->gpu ? vt_nvdec_attach(context, codec->gpu, error) : VT_OK;
+    VtStatus status = codec->gpu ? vt_nvdec_attach(context, codec->gpu, codec->index, error) : VT_OK;
     if (!codec->gpu)
         vt_use_pooled_frames(context);
     int result = status == VT_OK ? avcodec_open2(context, decoder, NULL) : 0;
     if (result < 0)
-        status = vt_fail(error, codec->gpu ? VT_ERROR_DEVICE : VT_ERROR_OPEN,
-                         "its %s decoder cannot start: %s", stream->info.codec, av_err2str(result));
+        status = vt_fail(error, VT_ERROR_OPEN, "its %s decoder cannot start: %s", stream->info.codec,
+                         av_err2str(result));
     if (status != VT_OK)
         vt_codec_close(codec);
     return status;

@@ -26,7 +26,8 @@ void vt_frame_describe(VtPictureInfo *info, const AVFrame *frame, const VtStream
     const AVPixFmtDescriptor *layout = av_pix_fmt_desc_get(frame->format);
     AVRational aspect =
         stream->aspect.num > 0 && stream->aspect.den > 0 ? stream->aspect : frame->sample_aspect_ratio;
-    if (aspect.num <= 0 || aspect.den <= 0)
+    bool has_aspect = aspect.num > 0 && aspect.den > 0;
+    if (!has_aspect)
         aspect = (AVRational){1, 1};
     *info = (VtPictureInfo){
         .pixel_format = layout->name,
@@ -45,6 +46,7 @@ void vt_frame_describe(VtPictureInfo *info, const AVFrame *frame, const VtStream
         .bit_depth = layout->comp[0].depth,
         .aspect_num = stream->orientation.transposed ? aspect.den : aspect.num,
         .aspect_den = stream->orientation.transposed ? aspect.num : aspect.den,
+        .has_aspect = has_aspect,
     };
 }
 

@@ -110,11 +110,11 @@ static PyObject *get_picture_info(PyObject *object, PyObject *Py_UNUSED(ignored)
     vt_py_begin_call(&call);
     if (!end_call(&call, self, vt_decoder_picture_info(self->decoder, &info, &call.interrupt, &call.error)))
         return NULL;
-    return Py_BuildValue("{sz sz sz sz sz sz si s(ii)}", "pixel_format", info.pixel_format, "color_space",
+    return Py_BuildValue("{sz sz sz sz sz sz si s(ii) si}", "pixel_format", info.pixel_format, "color_space",
                          info.color_space, "color_range", info.color_range, "color_primaries",
                          info.color_primaries, "color_transfer", info.color_transfer, "field_order",
                          info.field_order, "bit_depth", info.bit_depth, "aspect", info.aspect_num,
-                         info.aspect_den);
+                         info.aspect_den, "has_aspect", info.has_aspect);
 }
 
 static PyObject *get_stats(PyObject *self, PyObject *Py_UNUSED(ignored)) {

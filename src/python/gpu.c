@@ -125,6 +125,11 @@ static PyObject *empty_pools(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ig
     return end_call(&call, VT_OK);
 }
 
+static PyObject *decoder_pool_size(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    int size;
+    return PyArg_ParseTuple(arguments, "i", &size) ? PyLong_FromLong(vt_nvdec_pool_size(size)) : NULL;
+}
+
 PyMethodDef vt_py_gpu_functions[] = {
     {"gpu_is_built", is_built, METH_NOARGS, NULL},
     {"gpu_open", open_gpu, METH_VARARGS, NULL},
@@ -133,6 +138,7 @@ PyMethodDef vt_py_gpu_functions[] = {
     {"gpu_end_use", end_use, METH_VARARGS, NULL},
     {"gpu_copy", copy, METH_VARARGS, NULL},
     {"gpu_empty_pools", empty_pools, METH_NOARGS, NULL},
+    {"gpu_decoder_pool_size", decoder_pool_size, METH_VARARGS, NULL},
     {"gpu_to_dlpack", vt_py_gpu_to_dlpack, METH_VARARGS, NULL},
     {"gpu_from_dlpack", vt_py_gpu_from_dlpack, METH_O, NULL},
     {NULL},

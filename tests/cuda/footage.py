@@ -1,6 +1,7 @@
 """Videos large enough for NVDEC, made with the ffmpeg program. `python footage.py FOLDER` makes them for the bundle."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,8 @@ REFUSED = {
     "hevc_small.mp4": (f"{X265} -s 96x64", "does not take hevc yuv420p of 96x64"),
     "vp9_odd.webm": (f"{VP9} -s 191x149", "odd size"),
     "h264_cropped.mp4": (f"{X264} -x264-params crop-rect=0,4,0,0", "cropped at the left or top"),
+    "av1_resized.mkv": ("-s 384x320 -c:v libsvtav1 -preset 12 -svtav1-params resize-mode=1:resize-denom=16", "smaller"),
+    "vp9_resized.webm": (None, "VP9 that changes size"),
     "mpeg4.avi": ("-c:v mpeg4", "this is mpeg4"),
 }
 OTHERS = {"h264_twin.mp4": f"{X264} -vf hflip"}
@@ -33,6 +36,8 @@ OTHERS = {"h264_twin.mp4": f"{X264} -vf hflip"}
 
 def make(name, folder):
     options = {**TAKEN, **OTHERS}.get(name) or REFUSED[name][0]
+    if options is None:  # the ffmpeg program cannot make libvpx change size between keyframes, so this one is kept
+        return Path(shutil.copy(Path(__file__).with_name(name), folder))
     source = "-f lavfi -i testsrc2=s=192x150:r=30:d=1.6,noise=alls=12:allf=t"
     environment = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
     command = ["ffmpeg", "-v", "error", "-y", *source.split(), "-threads", "1", *options.split(), folder / name]

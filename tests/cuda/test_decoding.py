@@ -39,7 +39,9 @@ def hardware_refusal(name):
     try:
         vt.VideoDecoder(footage(name), device="cuda", hwaccel="nvdec")[0]
     except RuntimeError as error:
-        return str(error)
+        if "libnvcuvid" in str(error) or ("does not take" in str(error) and name != "h264.mp4"):
+            return str(error)
+        raise
 
 
 def for_nvdec(*names):
@@ -57,7 +59,12 @@ def models(path):
     facts = decoder.metadata
     coding = facts.bit_depth, False, facts.color_range == "pc", 1 if facts.color_space == "bt709" else 2
     pictures = [oracle.Picture(decoder.get_raw_frame_at(i).planes, *coding) for i in range(len(decoder))]
-    return np.stack([oracle.model(picture, lambda image: oracle.resize(image, (15, 16))) for picture in pictures])
+    return np.stack(
+        [
+            oracle.model(picture, lambda image: oracle.resize(image, (15, 16)), first_size=(facts.height, facts.width))
+            for picture in pictures
+        ]
+    )
 
 
 def check_histories(path, backend, requests=25, **options):
@@ -95,10 +102,12 @@ def test_uploading_can_be_forced(threads):
 @pytest.mark.parametrize("name", REFUSED)
 def test_the_fallback_says_why_and_can_be_forbidden(name):
     for_nvdec("h264.mp4")
-    decoder = check_histories(footage(name), "cpu", requests=4)
+    path = footage(name)
+    decoder = vt.VideoDecoder(path, device="cuda", transforms=SMALL, dtype="float32")
+    assert oracle.levels_apart(read(decoder.get_all_frames()), models(path)) <= 0.01 and decoder.backend.name == "cpu"
     assert REFUSED[name][1] in decoder.backend.reason
     with pytest.raises(RuntimeError, match=f"{name}.*{REFUSED[name][1]}.*hwaccel='auto'") as raised:
-        decoder.get_frame_at(0, hwaccel="nvdec")
+        decoder.get_all_frames(hwaccel="nvdec")
     assert not isinstance(raised.value, vt.VidtensorError)
 
 

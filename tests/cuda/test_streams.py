@@ -186,7 +186,7 @@ def test_a_tensor_is_indexed_copied_and_pickled(pictures):
     ):
         for one in key:
             assert np.array_equal(tensor[one].cpu(), expected[one]), one
-    for key in (8, (0, 0, 0, 0, 0), slice(None, None, -1), ([0], [0]), 0.5):
+    for key in (8, (0, 0, 0, 0, 0), slice(None, None, -1), ([0], [0]), (0, slice(None), [1]), 0.5):
         with pytest.raises(IndexError):
             tensor[key]
     copy, same = Reading(tensor[1], copy=True), Reading(tensor[1])

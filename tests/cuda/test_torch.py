@@ -109,3 +109,18 @@ def test_the_benchmark_checks_its_sides_and_runs():
     video = encode("long.mp4", "-preset ultrafast", "-f lavfi -i testsrc=s=320x240:r=30:d=5,format=yuv420p")
     options = ["--device", "cuda" if gpu.HAS_HARDWARE else "cpu", "--frames", "2", "--rounds", "1"]
     assert gpu.run(sys.executable, "benchmarks/gpu.py", video, *options).count("at least") >= 6
+
+
+def test_cpu_tensors_never_make_torch_ask_cuda(monkeypatch):
+    """`is_pinned` does, and so fails in a worker that was forked after the model went to the GPU."""
+    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda *arguments: pytest.fail("is_pinned was called"))
+    assert vt.to_tensor(torch.ones(2, 2, 3, dtype=torch.uint8), out=torch.zeros(1, 3, 2, 2, dtype=torch.uint8)).all()
+    assert ClipDataset([BASE], **CLIP)[0]["video"].any()
+
+
+@pytest.mark.hardware
+def test_forked_workers_read_for_the_cpu_after_cuda_has_started():
+    assert vt.VideoDecoder(BASE, device="cuda", output="torch")[0].is_cuda
+    dataset = ClipDataset([BASE] * 2, **CLIP)
+    [batch] = torch.utils.data.DataLoader(dataset, 2, num_workers=1, multiprocessing_context="fork")
+    assert torch.equal(batch["video"][1], dataset[1]["video"])

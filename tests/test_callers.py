@@ -1,0 +1,141 @@
+"""The adapters, against the real packages on their own default routes."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from videos import damaged, encode
+
+import vidtensor as vt
+
+pytestmark = pytest.mark.plain_build
+
+
+@pytest.fixture
+def video():
+    """Smooth, as natural footage mostly is, and different in every frame."""
+    picture = "color=s=320x180:r=30:d=3,geq=lum='120+90*sin(X/23+N/5)*cos(Y/17)':cb='100+X/8':cr='150-Y/4'"
+    return str(encode("video.mp4", "-preset ultrafast -g 30", f'-f lavfi -i "{picture}"'))
+
+
+def levels_apart(got, expected, level=1):
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    return float((got.float() - expected.float()).abs().mean()) / level
+
+
+def without_backend(metadata):
+    return {**metadata, "frames_indices": np.asarray(metadata["frames_indices"]).tolist(), "video_backend": None}
+
+
+@pytest.fixture
+def install_in_transformers(monkeypatch):
+    from vidtensor.compat import transformers as adapter
+
+    monkeypatch.setattr(adapter.BaseVideoProcessor, "fetch_videos", adapter.BaseVideoProcessor.fetch_videos)
+    return adapter.install
+
+
+def test_load_video(video, install_in_transformers):
+    from transformers.video_utils import load_video
+
+    install_in_transformers()
+    for sampling in ({"num_frames": 7}, {"fps": 4}, {}, {"sample_indices_fn": lambda metadata: np.array([80, 2, 2])}):
+        (got, facts), (expected, their_facts) = (
+            load_video(video, backend=backend, **sampling) for backend in ("vidtensor", "torchcodec")
+        )
+        assert levels_apart(got, expected) < 2 and got.is_contiguous() and facts.video_backend == "vidtensor"
+        assert without_backend(facts) == without_backend(their_facts)
+
+
+@pytest.mark.parametrize(
+    ("name", "sampling"),
+    [("Qwen3VL", {}), ("Qwen3VL", {"fps": 5}), ("Qwen2VL", {"num_frames": 6}), ("VideoMAE", {"num_frames": 4})],
+)
+def test_video_processors(name, sampling, video, install_in_transformers):
+    import transformers
+
+    from vidtensor.compat.transformers import video_inputs
+
+    processor = getattr(transformers, f"{name}VideoProcessor")()
+    videos, common = [video, shutil.copy(video, "twin.mp4")], {"return_tensors": "pt", "return_metadata": True}
+    expected = processor(videos, do_sample_frames=True, **sampling, **common)
+    fused = processor(**video_inputs(processor, videos, **sampling), **common)
+    install_in_transformers()
+    key = next(key for key in expected if key.startswith("pixel_values"))
+    for got in (processor(videos, do_sample_frames=True, **sampling, **common), fused):
+        assert (
+            got.keys() == expected.keys()
+            and levels_apart(got[key], expected[key], 1 / 255 / min(processor.image_std)) < 2
+        )
+        assert "video_grid_thw" not in got or torch.equal(got["video_grid_thw"], expected["video_grid_thw"])
+        assert [facts.video_backend for facts in got["video_metadata"]] == ["vidtensor"] * 2
+        assert without_backend(got["video_metadata"][1]) == without_backend(expected["video_metadata"][1])
+    with pytest.raises(TypeError, match="video processor"):
+        video_inputs(transformers.CLIPImageProcessor(), video)
+
+
+@pytest.fixture
+def qwen(monkeypatch):
+    import qwen_vl_utils
+    from qwen_vl_utils import vision_process
+
+    for module, name in [
+        (vision_process, "FORCE_QWENVL_VIDEO_READER"),
+        (vision_process, "fetch_video"),
+        (qwen_vl_utils, "fetch_video"),
+    ]:
+        monkeypatch.setattr(module, name, getattr(module, name))
+    yield qwen_vl_utils
+    vision_process.get_video_reader_backend.cache_clear()
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {},
+        {"nframes": 6, "max_pixels": 100 * 100, "min_pixels": 32 * 32},
+        {"fps": 8, "video_start": 0.5, "video_end": 2.2, "resized_height": 100, "resized_width": 130},
+    ],
+)
+@pytest.mark.parametrize("patch", [14, 16])
+def test_qwen_vl_utils(request_, patch, video, qwen):
+    from vidtensor.compat.qwen_vl_utils import install
+
+    element, imported_early = {"type": "video", "video": f"file://{video}", **request_}, qwen.fetch_video
+    messages, how = [{"role": "user", "content": [element]}], {"return_video_metadata": True, "image_patch_size": patch}
+    _, [(expected, their_facts)], _ = qwen.process_vision_info(messages, return_video_kwargs=True, **how)
+    rates = qwen.process_vision_info(messages, return_video_kwargs=True)[2]
+    install()
+    _, [fused] = qwen.process_vision_info(messages, **how)
+    for got, facts in (fused, imported_early(element, **how)):
+        assert levels_apart(got, expected) < 2 and facts["video_backend"] == "vidtensor"
+        assert without_backend(facts) == without_backend(their_facts) and their_facts["video_backend"] == "torchcodec"
+    assert qwen.process_vision_info(messages, return_video_kwargs=True)[2] == rates and len(element) == 2 + len(
+        request_
+    )
+
+
+def test_qwen_vl_utils_keeps_lists_of_pictures_and_names_a_bad_video(qwen):
+    from PIL import Image
+
+    from vidtensor.compat.qwen_vl_utils import install
+
+    element = {"video": [Image.new("RGB", (64, 64), (9, 80, 200))] * 2}
+    expected = qwen.fetch_video(element)
+    install()
+    assert torch.equal(qwen.fetch_video(element), expected)
+    with pytest.raises(vt.OpenError, match="no_moov"):
+        qwen.fetch_video({"video": str(damaged("no_moov.mp4"))})
+
+
+def test_float32_times_far_into_a_long_file_meet_a_tolerance_finer_than_their_rounding():
+    path = encode("late.mp4", "-output_ts_offset 9000 -movflags frag_keyframe+delay_moov+frag_discont")
+    decoder = vt.VideoDecoder(path)
+    times = decoder.index.pts_seconds
+    assert np.abs(np.float32(times) - times).max() > 1e-4
+    for given in (np.float32(times), torch.tensor(times).float()):
+        assert (decoder.get_frames_nearest(given, 1e-4).indices == np.arange(len(times))).all()
+    for given in (np.float32(times).tolist(), np.float32(times + 0.005)):
+        with pytest.raises(ValueError, match="beyond the tolerance"):
+            decoder.index.nearest(given, 1e-4)

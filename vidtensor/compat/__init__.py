@@ -1,0 +1,1 @@
+"""vidtensor behind other libraries' interfaces. Each module imports the library that it serves."""

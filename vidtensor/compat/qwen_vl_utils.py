@@ -1,0 +1,66 @@
+"""qwen-vl-utils, reading its videos through vidtensor."""
+
+from typing import Any
+
+import qwen_vl_utils
+import torch
+from qwen_vl_utils import vision_process
+
+import vidtensor as vt
+
+__all__ = ["install"]
+
+_their_fetch_video = vision_process.fetch_video
+_PLAN = "_vidtensor_plan"
+
+
+def _open(element: dict[str, Any]) -> vt.VideoDecoder:
+    return vt.VideoDecoder(element["video"].removeprefix("file://"), threads=0, output="torch")
+
+
+def _choose_frames(element: dict[str, Any], decoder: vt.VideoDecoder) -> tuple[dict[str, Any], float]:
+    """The video's metadata, and the rate of the frames that it lists."""
+    fps = decoder.metadata.average_fps
+    first, last, total = vision_process.calculate_video_frame_range(element, len(decoder), fps)
+    count = vision_process.smart_nframes(element, total_frames=total, video_fps=fps)
+    indices = torch.linspace(first, last, count).round().long().tolist()
+    metadata = {"fps": fps, "frames_indices": indices, "total_num_frames": total, "video_backend": "vidtensor"}
+    return metadata, count / total * fps
+
+
+def _backend(element: dict[str, Any]) -> Any:
+    if _PLAN in element:
+        return element[_PLAN]
+    with _open(element) as decoder:
+        metadata, rate = _choose_frames(element, decoder)
+        return decoder.get_frames_at(metadata["frames_indices"]).data, metadata, rate
+
+
+def _fetch_video(
+    ele: dict[str, Any],
+    image_patch_size: int = 14,
+    return_video_sample_fps: bool = False,
+    return_video_metadata: bool = False,
+) -> Any:
+    """Their function is given a tensor with no pixels, to learn the size that it resizes to."""
+    if not isinstance(ele["video"], str):
+        return _their_fetch_video(ele, image_patch_size, return_video_sample_fps, return_video_metadata)
+    with _open(ele) as decoder:
+        metadata, rate = _choose_frames(ele, decoder)
+        indices = metadata["frames_indices"]
+        hollow = torch.empty((len(indices), 3, decoder.metadata.height, decoder.metadata.width), device="meta")
+        size = _their_fetch_video(ele | {_PLAN: (hollow, metadata, rate)}, image_patch_size).shape[-2:]
+        video = decoder.get_frames_at(indices, transforms=[vt.Resize(tuple(size), "bicubic")]).data.float()
+    result = (video, metadata) if return_video_metadata else video
+    return (result, rate) if return_video_sample_fps else result
+
+
+def install() -> None:
+    """From now on `process_vision_info` and `fetch_video` read through vidtensor, and resize as they decode.
+
+    A video that cannot be read raises vidtensor's error, rather than falling back on torchvision.
+    """
+    vision_process.VIDEO_READER_BACKENDS["vidtensor"] = _backend
+    vision_process.FORCE_QWENVL_VIDEO_READER = "vidtensor"
+    vision_process.get_video_reader_backend.cache_clear()
+    vision_process.fetch_video = qwen_vl_utils.fetch_video = _fetch_video
