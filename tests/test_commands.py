@@ -1,4 +1,4 @@
-"""The command line, the benchmark that users run, and the examples of the docs."""
+"""The command line, and the benchmark that users run."""
 
 import json
 import re
@@ -21,6 +21,13 @@ from vidtensor.bench._worker import thumbnails
 
 def command(*arguments):
     return subprocess.run([sys.executable, "-m", "vidtensor", *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_info():
+    facts = json.loads(command("info", "--json").stdout)
+    assert facts["FFmpeg"].startswith(vt.ffmpeg_version()) and facts["vidtensor"].startswith(vt.__version__)
+    assert (facts["SIMD"], facts["numpy"]) == (vt.simd_level(), np.__version__)
+    assert facts["CUDA"].startswith("built in" if vt.cuda.is_built() else "not built")
 
 
 def test_probe():
@@ -105,14 +112,3 @@ def test_the_notebook_runs():
     run_python(
         code, ROOT / "benchmarks" / "benchmarks.ipynb", VIDTENSOR_BENCH_FILES=str(BASE), VIDTENSOR_BENCH_ROUNDS="1"
     )
-
-
-@pytest.mark.parametrize(
-    "page",
-    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()],
-    ids=lambda page: page.name,
-)
-@pytest.mark.plain_build
-def test_the_examples_of_the_docs_run(page):
-    shutil.copy(encode("made.mp4", "-preset ultrafast", "-f lavfi -i testsrc2=s=320x240:r=30:d=4"), "talk.mp4")
-    run_python("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), preamble="")

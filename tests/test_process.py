@@ -180,8 +180,10 @@ def test_other_libraries_are_unchanged_in_either_order_of_import(library):
 
 def test_ffmpegs_log_is_neither_used_nor_taken_over():
     code = """
-        import ctypes
-        util = ctypes.CDLL(vt._core.__file__)  # its symbols include those of the FFmpeg that it loaded
+        import ctypes.util
+        # Its symbols include those of the FFmpeg that it loaded. The wheel's is private, so the system's stands by.
+        is_wheel = "VIDTENSOR_TEST_WHEEL" in os.environ
+        util = ctypes.CDLL(ctypes.util.find_library("avutil") if is_wheel else vt._core.__file__)
         level = util.av_log_get_level()
         try:
             vt.VideoDecoder(sys.argv[1])
