@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from videos import BASE, CLIPS, ROOT, encode, odd, run_python
+from videos import BASE, CLIPS, ROOT, odd, run_python
 
 import vidtensor as vt
 from vidtensor import bench

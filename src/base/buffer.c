@@ -16,7 +16,7 @@ enum {
     ALIGNMENT = 64,
     SMALLEST_MAPPED = 64 << 10,
     HUGE_PAGE = 2 << 20,
-    POOL_SLOTS = 64,
+    POOL_SLOTS = 1024,
     DEFAULT_POOL_MB = 256
 };
 
