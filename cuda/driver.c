@@ -50,20 +50,19 @@ int vt_gpu_leave(int result) {
     return result;
 }
 
-VtStatus vt_gpu_check(const VtGpu *gpu, int result, const char *function, VtError *error) {
-    if (result == 0)
-        return VT_OK;
+void vt_gpu_explain(const VtGpu *gpu, int result, const char *function, VtError *error) {
     if (vt_gpu_is_lost())
-        return fail_forked(error);
-    if (result == VT_CU_OUT_OF_MEMORY)
-        return vt_fail(error, VT_ERROR_DEVICE,
-                       "CUDA is out of memory on cuda:%d (in %s): read fewer or smaller frames at a time, or "
-                       "make room, as with the empty_cache() of torch.cuda and vidtensor.cuda",
-                       gpu->number, function);
-    return vt_fail(error, VT_ERROR_DEVICE,
-                   "CUDA failed on cuda:%d with %s in %s. The fault may be an earlier kernel's: run with "
-                   "CUDA_LAUNCH_BLOCKING=1 to find it",
-                   gpu->number, name_of(result), function);
+        fail_forked(error);
+    else if (result == VT_CU_OUT_OF_MEMORY)
+        vt_error_set(error, VT_ERROR_DEVICE,
+                     "CUDA is out of memory on cuda:%d (in %s): read fewer or smaller frames at a time, or "
+                     "make room, as with the empty_cache() of torch.cuda and vidtensor.cuda",
+                     gpu->number, function);
+    else
+        vt_error_set(error, VT_ERROR_DEVICE,
+                     "CUDA failed on cuda:%d with %s in %s. The fault may be an earlier kernel's: run with "
+                     "CUDA_LAUNCH_BLOCKING=1 to find it",
+                     gpu->number, name_of(result), function);
 }
 
 VtStatus vt_gpu_order(const VtGpu *gpu, CUstream earlier, CUstream later, VtError *error) {
@@ -92,7 +91,8 @@ static VtStatus load_driver(VtError *error) {
     if (!library)
         return fail_without_driver(dlerror(), error);
 #define LOAD(name, version, ...)                                                                             \
-    if (!(*(void **)&vt_driver.name = dlsym(library, #name #version)))                                       \
+    *(void **)&vt_driver.name = dlsym(library, #name #version);                                              \
+    if (!vt_driver.name)                                                                                     \
         return fail_without_driver("libcuda.so.1 is too old, and lacks " #name #version, error);
     VT_DRIVER_FUNCTIONS(LOAD)
 #undef LOAD

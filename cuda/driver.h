@@ -70,7 +70,14 @@ bool vt_gpu_is_lost(void);
 
 int vt_gpu_enter(const VtGpu *gpu);
 int vt_gpu_leave(int result);
-VtStatus vt_gpu_check(const VtGpu *gpu, int result, const char *function, VtError *error);
+void vt_gpu_explain(const VtGpu *gpu, int result, const char *function, VtError *error);
+
+static inline VtStatus vt_gpu_check(const VtGpu *gpu, int result, const char *function, VtError *error) {
+    if (result == 0)
+        return VT_OK;
+    vt_gpu_explain(gpu, result, function, error);
+    return VT_ERROR_DEVICE;
+}
 
 /* Calls the driver in the GPU's context, and leaves the thread's as it was. It gives the driver's result. */
 #define VT_CU_RESULT(gpu, function, ...)                                                                     \

@@ -243,10 +243,15 @@ VtStatus vt_launcher_add_recoding(VtLauncher *launcher, const VtPicture *from, V
 /* ---- Life ---- */
 
 VtStatus vt_launcher_begin(VtLauncher **result, VtQueue queue, size_t slot_count, VtError *error) {
-    if (!*result && (*result = calloc(1, sizeof **result)))
+    if (!*result) {
+        *result = calloc(1, sizeof **result);
+        if (!*result)
+            return vt_fail_memory(error);
         pthread_mutex_init(&(*result)->mutex, NULL);
+    }
     VtLauncher *launcher = *result;
-    if (!launcher || !(launcher->entry_of = vt_array_new(slot_count, sizeof *launcher->entry_of)))
+    launcher->entry_of = vt_array_new(slot_count, sizeof *launcher->entry_of);
+    if (!launcher->entry_of)
         return vt_fail_memory(error);
     launcher->queue = queue;
     return VT_OK;

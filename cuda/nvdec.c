@@ -16,11 +16,12 @@
 /* ---- Choosing ---- */
 
 static bool has_cuda_hwaccel(const AVCodec *codec) {
-    const AVCodecHWConfig *config;
-    for (int i = 0; !codec->wrapper_name && (config = avcodec_get_hw_config(codec, i)); i++)
+    for (int i = 0; !codec->wrapper_name && avcodec_get_hw_config(codec, i); i++) {
+        const AVCodecHWConfig *config = avcodec_get_hw_config(codec, i);
         if (config->device_type == AV_HWDEVICE_TYPE_CUDA &&
             config->methods & AV_CODEC_HW_CONFIG_METHOD_HW_DEVICE_CTX)
             return true;
+    }
     return false;
 }
 

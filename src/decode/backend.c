@@ -7,7 +7,7 @@
 
 static void note(VtBackend *backend, bool is_nvdec, const char *reason) {
     backend->is_nvdec = is_nvdec;
-    snprintf(backend->reason, sizeof backend->reason, "%.*s", (int)sizeof backend->reason - 1, reason);
+    (void)snprintf(backend->reason, sizeof backend->reason, "%.*s", (int)sizeof backend->reason - 1, reason);
 }
 
 static VtStatus try_nvdec(VtHardware *hardware, const VtCrew *cpu, const VtOrder *order,

@@ -34,7 +34,8 @@ static inline void read_some(const uint8_t *data, size_t size, VtIndex *index, u
             vt_index_cheapen(vt_decoder_index(decoder), frames, FRAMES, 0, count - 1, 0.2, &error);
         VtBatch batch = {1, turn ? 1 : FRAMES, &view, 1, {VT_UINT8}, out};
         vt_decoder_read(decoder, frames + (turn ? 3 : 0), &batch,
-                        choice & 16 ? VT_SEQUEL_FOLLOWS : VT_SEQUEL_UNKNOWN, NULL, &error);
+                        choice & 16 ? VT_SEQUEL_FOLLOWS : VT_SEQUEL_UNKNOWN, VT_HWACCEL_OFF, NULL, NULL,
+                        &error);
     }
     VtPictureInfo picture;
     if (choice & 32)
