@@ -50,7 +50,21 @@ def test_load_video(video, install_in_transformers):
 
 @pytest.mark.parametrize(
     ("name", "sampling"),
-    [("Qwen3VL", {}), ("Qwen3VL", {"fps": 5}), ("Qwen2VL", {"num_frames": 6}), ("VideoMAE", {"num_frames": 4})],
+    [
+        ("Qwen3VL", {}),
+        ("Qwen3VL", {"fps": 5, "size": {"shortest_edge": 1024, "longest_edge": 200000}}),
+        (
+            "Qwen3VL",
+            {
+                "cap_pixels_per_frame": True,
+                "max_video_tokens": 12,
+                "size": {"shortest_edge": 1024, "longest_edge": 10**7},
+            },
+        ),
+        ("Qwen2VL", {"fps": 2, "max_pixels": 20000, "min_pixels": 1000}),
+        ("Qwen2VL", {"num_frames": 6}),
+        ("VideoMAE", {"num_frames": 4}),
+    ],
 )
 def test_video_processors(name, sampling, video, install_in_transformers):
     import transformers
@@ -73,6 +87,42 @@ def test_video_processors(name, sampling, video, install_in_transformers):
         assert without_backend(got["video_metadata"][1]) == without_backend(expected["video_metadata"][1])
     with pytest.raises(TypeError, match="video processor"):
         video_inputs(transformers.CLIPImageProcessor(), video)
+
+
+@pytest.mark.parametrize("family", ["Qwen3VL", "Qwen2_5_VL"])
+def test_a_whole_processor_with_text_and_an_image(family, video, install_in_transformers):
+    import tokenizers
+    import transformers
+    from PIL import Image
+
+    from vidtensor.compat.transformers import video_inputs
+
+    start, end, pads = "<|vision_start|>", "<|vision_end|>", ["<|image_pad|>", "<|video_pad|>"]
+    letters = tokenizers.Tokenizer(tokenizers.models.BPE({chr(32 + i): i for i in range(95)}, [], unk_token="?"))
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=letters, additional_special_tokens=[start, end, *pads]
+    )
+    patch, videos = (16, "Qwen3VL") if family == "Qwen3VL" else (14, "Qwen2VL")
+    parts = (
+        transformers.Qwen2VLImageProcessor(patch_size=patch),
+        tokenizer,
+        getattr(transformers, f"{videos}VideoProcessor")(),
+    )
+    processor = getattr(transformers, f"{family}Processor")(*parts, chat_template=start + pads[1] + end)
+    call = {"text": ["".join(start + pad + end for pad in pads)], "images": [Image.new("RGB", (100, 75), "teal")]}
+    expected = processor(**call, videos=[[video]], fps=2, do_sample_frames=True, return_tensors="pt")
+    got = processor(**call, **video_inputs(processor, [[video]], fps=2), return_tensors="pt")
+    assert levels_apart(got.pop("pixel_values_videos"), expected.pop("pixel_values_videos"), 4 / 255) < 2
+    torch.testing.assert_close(dict(got), dict(expected))
+    with pytest.raises(TypeError, match="no setting 'layout'"):
+        video_inputs(processor, video, layout="NHWC")
+
+    install_in_transformers()
+    messages = [{"role": "user", "content": [{"type": "video", "video": video}]}]
+    chat = processor.apply_chat_template(
+        messages, tokenize=True, return_dict=True, processor_kwargs={"return_metadata": True}
+    )
+    assert chat["video_metadata"][0].video_backend == "vidtensor"
 
 
 @pytest.fixture

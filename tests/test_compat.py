@@ -1,5 +1,6 @@
 """The drop-in against the installed torchcodec, which is the authority."""
 
+import copy
 import dataclasses
 import importlib
 import inspect
@@ -7,6 +8,7 @@ import io
 import json
 import pickle
 import random
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -291,7 +293,6 @@ def test_frames_unpack_and_batches_stay_batches():
 def test_callers_may_set_attributes():
     decoder = ours.decoders.VideoDecoder(BASE)
     decoder._hf_encoded, decoder.metadata.path, decoder.metadata.color_space = {}, "a.mp4", "bt709"
-    assert decoder._native.stats.frames_decoded == 0
     twin = pickle.loads(pickle.dumps(decoder.metadata))
     assert (twin, twin.path, twin.color_space, twin.pixel_format) == (decoder.metadata, "a.mp4", "bt709", "yuv420p")
     stored = pickle.loads((Path(__file__).parent / "fixtures" / "compat.pickle-1").read_bytes())
@@ -306,3 +307,38 @@ def test_it_needs_no_torchcodec():
         assert not {"torchcodec", "torchvision"} & set(sys.modules)
     """
     run_python(code, BASE)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "D(B).get_all_frames(Fraction(30000, 1001))",
+        "D(B).get_all_frames(np.float32(3))",
+        "D(B, transforms=[library.transforms.CenterCrop((60.0, 80.0))])[3]",
+        "D(B, transforms=[real.transforms.RandomCrop((60, 80))])[3]",
+        "D(f'file:{B}')[3]",
+        "copy.copy(D(B))[3]",
+        "type('Short', (D,), {'__len__': lambda self: 10, '_batch': None})(B).get_frames_at([-1, 20])",
+        "s.clips_at_random_indices(D(B), num_clips=9, num_frames_per_clip=3, sampling_range_start=-100)",
+        "s.clips_at_regular_indices(D(B), num_clips=3, sampling_range_start=4.0, sampling_range_end=30.0)",
+        "s.clips_at_regular_indices(D(B), num_frames_per_clip=3, num_indices_between_frames=torch.tensor(2))",
+        "D('nosuchscheme://x')",
+        "D(B, num_ffmpeg_threads=2.0)",
+    ],
+)
+def test_loosely_typed_calls(call, theirs):
+    def run(library):
+        names = {"D": library.decoders.VideoDecoder, "s": library.samplers, "t": library.transforms, "B": BASE}
+        return outcome(
+            eval, call, globals() | names | {"library": library, "real": theirs, "copy": copy, "Fraction": Fraction}
+        )
+
+    expected = run(theirs)
+    assert isinstance(expected[0], Exception) == ("nosuch" in call or "threads" in call), expected
+    check_same(run(ours), expected, call)
+
+
+def test_metadata_outlives_the_source():
+    with BASE.open("rb") as file:
+        metadata = ours.decoders.VideoDecoder(file).metadata
+    assert vars(metadata) == dataclasses.asdict(metadata) and metadata.pixel_format == "yuv420p"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torchcodec.decoders import VideoDecoder as Torchcodec
-from videos import BASE, odd
+from videos import BASE, odd, open_files
 
 import vidtensor as vt
 
@@ -152,3 +152,8 @@ def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(decoder)
     assert decoder[0].any()
+
+
+def test_filled_metadata_keeps_no_file_open():
+    before, metadata = len(open_files()), vt.VideoDecoder(f"file://{BASE}").metadata
+    assert metadata.pixel_format == "yuv420p" and len(open_files()) <= before

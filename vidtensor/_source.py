@@ -86,6 +86,8 @@ def is_url(source: Any) -> bool:
 def resolve(source: Any) -> Source:
     if isinstance(source, Source):
         return source
+    if isinstance(source, str) and source.startswith("file://"):
+        source = source.removeprefix("file://")
     if is_url(source):
         reader = _UrlReader(source)
         return Source(without_secrets(source), reader, reader.size, source)

@@ -15,7 +15,8 @@ def _known(value: float) -> float | None:
 class VideoMetadata:
     """Sizes are as shown, after rotation. What the header merely claims is named so, and is None when absent.
 
-    The fields from `pixel_format` on need a decoded frame, and are filled on first use. Colour fields have
+    The fields from `pixel_format` on need a decoded frame, and are filled on first use; until then it keeps the
+    source open. Colour fields have
     FFmpeg's names, and are None when the stream leaves them unspecified.
     """
 
@@ -51,10 +52,14 @@ class VideoMetadata:
         self.duration_seconds_from_header = _known(info["duration"])
 
     def _fill_from_picture(self) -> None:
-        info = self._core.picture_info()
+        if (core := vars(self).get("_core")) is None:  # another thread has done it
+            return
+        info = core.picture_info()
+        self._has_aspect = bool(info["has_aspect"])
         info["color_transfer_characteristic"] = info.pop("color_transfer")
         info["pixel_aspect_ratio"] = Fraction(*info.pop("aspect"))
         vars(self).update({name: info[name] for name in VideoMetadata.__annotations__})
+        vars(self).pop("_core", None)
 
     def __getattr__(self, name: str) -> Any:
         if name not in VideoMetadata.__annotations__:

@@ -54,12 +54,16 @@ class ProcessorVideoResize(ResizeToArea):
     """Qwen's budgets for a clip: Qwen2-VL's with `total_pixels`, and otherwise Qwen3-VL's, which share both bounds."""
 
     frames_per_patch: int = 2
+    most_per_frame: int | None = None
 
     def _apply(self, view: View, draw: Draw) -> None:
         count = max(view.frame_count, 1)
         if self.total_pixels is None:
+            budget = self.max_pixels
+            if self.most_per_frame is not None:
+                budget = count * max(min(self.most_per_frame, budget // count), int(self.min_pixels * 1.05))
             count = math.ceil(count / self.frames_per_patch) * self.frames_per_patch
-            most, least = self.max_pixels / count, self.min_pixels / count
+            most, least = budget / count, self.min_pixels / count
         else:
             share = self.total_pixels * self.frames_per_patch // count
             most, least = max(min(self.max_pixels, share), int(self.min_pixels * 1.05)), self.min_pixels
@@ -145,11 +149,13 @@ def _qwen_resize(config: _Config, interpolation: str) -> ResizeToArea:
     if least is None or most is None:
         raise config.refusal("it lacks 'min_pixels' or 'max_pixels'")
     multiple = config.need("patch_size", 14) * config.need("merge_size", 2)
-    frames, tokens = config.take("temporal_patch_size", 2), config.take("max_video_tokens", 128000)
-    if config.is_video and config.family == "Qwen3VL":
-        return ProcessorVideoResize(most, least, multiple, None, interpolation, frames)
-    if config.take("cap_pixels_per_frame"):
-        return ProcessorVideoResize(most, least, multiple, int(tokens * multiple**2 * 0.9), interpolation, frames)
+    frames, is_capped = config.take("temporal_patch_size", 2), config.take("cap_pixels_per_frame")
+    is_third = config.is_video and config.family == "Qwen3VL"
+    cap = config.take("max_video_tokens", 768 if is_third else 128000) * multiple**2
+    if is_third:
+        return ProcessorVideoResize(most, least, multiple, None, interpolation, frames, cap if is_capped else None)
+    if is_capped:
+        return ProcessorVideoResize(most, least, multiple, int(cap * 0.9), interpolation, frames)
     return ResizeToArea(most, least, multiple, interpolation=interpolation)
 
 

@@ -29,7 +29,8 @@ __all__ = [
 
 def _check_decoder(decoder: Any) -> None:
     if not isinstance(decoder, VideoDecoder):
-        raise TypeError(f"decoder must be a vidtensor.VideoDecoder, not {type(decoder).__name__}")
+        kind = type(decoder)
+        raise TypeError(f"decoder must be a vidtensor.VideoDecoder, not {kind.__module__}.{kind.__name__}")
 
 
 def _check_clip(decoder: VideoDecoder, num_frames_per_clip: int, policy: str) -> int:

@@ -15,7 +15,7 @@ _PLAN = "_vidtensor_plan"
 
 
 def _open(element: dict[str, Any]) -> vt.VideoDecoder:
-    return vt.VideoDecoder(element["video"].removeprefix("file://"), threads=0, output="torch")
+    return vt.VideoDecoder(element["video"], threads=0, output="torch")
 
 
 def _choose_frames(element: dict[str, Any], decoder: vt.VideoDecoder) -> tuple[dict[str, Any], float]:

@@ -1,6 +1,8 @@
 """Hugging Face transformers, reading its videos through vidtensor."""
 
+import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,29 +52,31 @@ def install() -> None:
     BaseVideoProcessor.fetch_videos = _fetch_videos  # type: ignore[method-assign,assignment]
 
 
+def _sources(videos: Any) -> list[Any]:
+    return [source for part in videos for source in _sources(part)] if isinstance(videos, list | tuple) else [videos]
+
+
 def video_inputs(
-    processor: Any, videos: Any, *, num_frames: int | None = None, fps: float | None = None, **decoder_arguments: Any
+    processor: Any, videos: Any, *, threads: int = 0, device: Any = None, tone_map: bool = False, **settings: Any
 ) -> dict[str, Any]:
     """Keywords for a call of `processor`, with the videos resized, cropped and normalised as they are decoded.
 
-    `videos` is a source or a list of them. The processor chooses the frames, by `num_frames` or `fps` if one is given,
-    and by its own settings otherwise. One that `options_from_processor` cannot reproduce is a `ValueError`.
+    `videos` is a source, or lists of them. `settings` override the video processor's own, such as `fps`, `num_frames`
+    or `size`, and must be given here rather than to the call. What cannot be reproduced is a `ValueError`.
     """
-    own = getattr(processor, "video_processor", processor)
-    if not isinstance(own, BaseVideoProcessor):
+    given = getattr(processor, "video_processor", processor)
+    if not isinstance(given, BaseVideoProcessor):
         raise TypeError(f"processor must be a video processor, or hold one; not {type(processor).__name__}")
-    options = vt.options_from_processor(own) | decoder_arguments
-
-    def choose(metadata: video_utils.VideoMetadata) -> Any:
-        return own.sample_frames(metadata=metadata, num_frames=num_frames, fps=fps)
-
-    samples = getattr(own, "do_sample_frames", False) or (num_frames, fps) != (None, None)
-    sources = videos if isinstance(videos, list | tuple) else [videos]
-    read = [_read(source, choose if samples else None, **options) for source in sources]
+    for name in settings.keys() - given.valid_kwargs.__annotations__.keys():
+        raise TypeError(f"{type(given).__name__} has no setting {name!r}")
+    sampling = {name: settings.pop(name) for name in ("num_frames", "fps") if settings.get(name) is not None}
+    own: Any = copy.copy(given)
+    vars(own).update({"do_sample_frames": True} if sampling else {}, **settings)
+    options = vt.options_from_processor(own) | {"threads": threads, "device": device, "tone_map": tone_map}
+    choose = partial(own.sample_frames, **sampling) if own.do_sample_frames else None
+    read = [_read(source, choose, **options) for source in _sources(videos)]
     done = ("do_sample_frames", "do_resize", "do_center_crop", "do_rescale", "do_normalize", "do_convert_rgb")
-    return {
-        "videos": [frames for frames, _ in read],
-        "video_metadata": [metadata for _, metadata in read],
-        "input_data_format": "channels_first",
-        **dict.fromkeys(done, False),
-    }
+    rest = settings | dict.fromkeys(done, False)
+    rest |= {"video_metadata": [metadata for _, metadata in read], "input_data_format": "channels_first"}
+    # A processor would give plain keywords to its image processor too.
+    return {"videos": [frames for frames, _ in read], **(rest if given is processor else {"videos_kwargs": rest})}

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+import vidtensor as vt
 from vidtensor._positions import POLICIES, apply_policy, index_range, time_range
 from vidtensor.compat.torchcodec._frames import FrameBatch
 from vidtensor.compat.torchcodec.decoders import VideoDecoder, _check_choice
@@ -18,7 +19,9 @@ __all__ = [
 ]
 
 
-def _check(policy: str, **values: float | None) -> None:
+def _check(decoder: Any, policy: str, **values: float | None) -> None:
+    if isinstance(decoder, vt.VideoDecoder):
+        raise TypeError("these samplers take the drop-in's decoder; for vidtensor's own, use vidtensor.samplers")
     _check_choice("policy", policy, POLICIES)
     for name, value in values.items():
         if value is not None and value <= 0:
@@ -34,9 +37,10 @@ def _as_clips(frames: FrameBatch, shape: tuple[int, ...]) -> FrameBatch:
 def _by_index(
     decoder: VideoDecoder, is_random: bool, count: int, length: int, step: int, start: int, end: int | None, policy: str
 ) -> FrameBatch:
-    _check(policy, num_frames_per_clip=length, num_clips=count, num_indices_between_frames=step)
-    offsets = np.arange(length) * step
-    first, stop = index_range(len(decoder), offsets, start, end)
+    _check(decoder, policy, num_frames_per_clip=length, num_clips=count, num_indices_between_frames=step)
+    offsets = np.arange(length) * int(step)
+    first, stop = index_range(len(decoder), offsets, max(int(start), -len(decoder)), None if end is None else int(end))
+    first += min(int(start) + len(decoder), 0)  # a start from before the video counts from its end once more
     starts = (
         torch.randint(first, stop, (count,)) if is_random else torch.linspace(first, stop - 1, count, dtype=torch.int)
     )
@@ -77,7 +81,10 @@ def _times(
 ) -> tuple[NDArray[np.float64], float, float]:
     """The frames' offsets within a clip, and where clips may begin."""
     facts = decoder.metadata
-    offsets = np.arange(length, dtype=np.float64) * (1 / facts.average_fps if spacing is None else spacing)
+    for what, value in {"average fps": facts.average_fps, "stream end": facts.end_stream_seconds}.items():
+        if value is None:
+            raise ValueError(f"Could not infer {what} from the metadata: use an index-based sampler")
+    offsets = np.arange(length, dtype=np.float64) * float(1 / facts.average_fps if spacing is None else spacing)
     return offsets, *time_range(facts.begin_stream_seconds, facts.end_stream_seconds, offsets, start, end)
 
 
@@ -97,7 +104,7 @@ def clips_at_random_timestamps(
     policy: str = "repeat_last",
 ) -> FrameBatch:
     length, spacing = num_frames_per_clip, seconds_between_frames
-    _check(policy, num_frames_per_clip=length, num_clips=num_clips, seconds_between_frames=spacing)
+    _check(decoder, policy, num_frames_per_clip=length, num_clips=num_clips, seconds_between_frames=spacing)
     offsets, first, stop = _times(decoder, length, spacing, sampling_range_start, sampling_range_end)
     return _by_time(decoder, torch.rand(num_clips, dtype=torch.float64) * (stop - first) + first, offsets, policy)
 
@@ -113,7 +120,13 @@ def clips_at_regular_timestamps(
     policy: str = "repeat_last",
 ) -> FrameBatch:
     length, spacing, interval = num_frames_per_clip, seconds_between_frames, seconds_between_clip_starts
-    _check(policy, num_frames_per_clip=length, seconds_between_clip_starts=interval, seconds_between_frames=spacing)
+    _check(
+        decoder,
+        policy,
+        num_frames_per_clip=length,
+        seconds_between_clip_starts=interval,
+        seconds_between_frames=spacing,
+    )
     offsets, first, stop = _times(decoder, length, spacing, sampling_range_start, sampling_range_end)
     starts = torch.arange(first, stop, interval, dtype=torch.float64)
     return _by_time(decoder, starts[starts < stop], offsets, policy)

@@ -1,4 +1,4 @@
-"""torchcodec's transforms. torchvision's v2 classes of the same names serve too."""
+"""torchcodec's transforms. Its own classes serve too, as do torchvision's v2 namesakes."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,6 +19,10 @@ class DecoderTransform:
             raise ValueError(f"{type(self).__name__} must have a (height, width) pair for the size, not {size}")
         self.size = size
 
+    @property
+    def _sides(self) -> tuple[int, int]:
+        return int(self.size[0]), int(self.size[1])
+
     def _native(self, height: int, width: int) -> Any:
         """For pictures of that size."""
         raise ValueError(f"Unsupported transform: {self!r}")
@@ -28,14 +32,14 @@ class Resize(DecoderTransform):
     """Bilinear and antialiased."""
 
     def _native(self, height: int, width: int) -> Any:
-        return vt.Resize(self.size)
+        return vt.Resize(self._sides)
 
 
 class CenterCrop(DecoderTransform):
     def _native(self, height: int, width: int) -> Any:
         if self.size[0] > height or self.size[1] > width:
             raise RuntimeError(f"the crop of {tuple(self.size)} is greater than the input, {(height, width)}")
-        return vt.CenterCrop(self.size)
+        return vt.CenterCrop(self._sides)
 
 
 class RandomCrop(DecoderTransform):
@@ -44,14 +48,18 @@ class RandomCrop(DecoderTransform):
     def _native(self, height: int, width: int) -> Any:
         if self.size[0] > height or self.size[1] > width:
             raise ValueError(f"Input dimensions {(height, width)} are smaller than the crop size {self.size}")
-        top, left = (int(torch.randint(0, spare + 1, ())) for spare in (height - self.size[0], width - self.size[1]))
-        return vt.Crop(top, left, *self.size)
+        top, left = (
+            int(torch.randint(0, spare + 1, ())) for spare in (height - self._sides[0], width - self._sides[1])
+        )
+        return vt.Crop(top, left, *self._sides)
 
 
 def _as_ours(transform: Any) -> DecoderTransform:
     if isinstance(transform, DecoderTransform):
         return transform
     kinds = {kind.__name__: kind for kind in (Resize, CenterCrop, RandomCrop)}
+    if type(transform).__module__.startswith("torchcodec.") and type(transform).__name__ in kinds:
+        return kinds[type(transform).__name__](transform.size)
     bases = [base for base in type(transform).__mro__ if base.__module__.startswith("torchvision.transforms.v2")]
     if not bases or (kind := kinds.get(bases[0].__name__)) is None:
         raise ValueError(f"Unsupported transform: {transform!r}; it must be a Resize, a CenterCrop or a RandomCrop")
@@ -73,5 +81,5 @@ def _passes(transforms: Iterable[Any], size: Sequence[int]) -> list[list[Any]]:
         if isinstance(transform, Resize) and any(isinstance(earlier, vt.Resize) for earlier in passes[-1]):
             passes.append([])
         passes[-1].append(transform._native(*size))
-        size = transform.size
+        size = transform._sides
     return passes

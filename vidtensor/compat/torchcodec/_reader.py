@@ -1,0 +1,97 @@
+"""The native decoder, giving what torchcodec's would for frames that are known to exist."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+import vidtensor as vt
+from vidtensor.compat.torchcodec._frames import Frame, FrameBatch
+from vidtensor.compat.torchcodec.transforms import _passes
+
+
+def open_native(source: Any, stream_index: int | None, threads: int) -> vt.VideoDecoder:
+    """With torchcodec's exceptions."""
+    if isinstance(source, Tensor):
+        if source.dtype != torch.uint8:
+            raise RuntimeError(f"a video in a tensor must be uint8, not {source.dtype}")
+        source = source.cpu().numpy()
+    if isinstance(source, bytes) and not source:
+        raise ValueError("the source is empty")
+    if isinstance(source, str):
+        source = source.removeprefix("file:")
+    try:
+        return vt.VideoDecoder(source, stream_index=None if stream_index == -1 else stream_index, threads=threads)
+    except TypeError as error:
+        raise TypeError(str(error).replace("unknown source type", "Unknown source type")) from None
+    except ImportError:
+        raise
+    except Exception as error:
+        if "it has no video stream" in str(error):
+            raise ValueError(f"The best video stream is unknown: {error}") from error
+        if isinstance(error, RuntimeError) or "stream_index" in str(error):
+            raise
+        raise RuntimeError(f"Could not open input file: {error}") from error
+
+
+class Reader:
+    def __init__(
+        self, native: vt.VideoDecoder, transforms: Sequence[Any], is_float: bool, is_channels_first: bool, device: str
+    ) -> None:
+        facts = native.metadata
+        self.native, self.device, self._is_channels_first = native, device, is_channels_first
+        self.count, self.begin, self.end = len(native), facts.begin_stream_seconds, facts.end_stream_seconds
+        self.times = native.index.pts_seconds
+        common = {"dtype": "uint16" if is_float else "uint8", "layout": "NHWC", "output": "torch", "device": device}
+        self._passes: list[dict[str, Any]] = [
+            {"transforms": own, **common} for own in _passes(transforms, (facts.height, facts.width))
+        ]
+        self._passes[-1]["dtype"] = "float32" if is_float else "uint8"
+
+    # ---- Times. torchcodec gives each packet's own duration. Only MP4 stores those; elsewhere they are all alike. ----
+
+    @cached_property
+    def _durations(self) -> NDArray[np.float64]:
+        durations = self.native.index.duration_seconds
+        return durations if self._is_mp4 else np.broadcast_to(durations[-1], self.count)
+
+    @property
+    def _is_mp4(self) -> bool:
+        return self.native.metadata.container.startswith("mov")
+
+    @cached_property
+    def _ends(self) -> NDArray[np.float64]:
+        if self._is_mp4:
+            return self.times[1:]
+        base = self.native.metadata.time_base
+        ticks = np.rint((self.times + self._durations)[:-1] * base.denominator / base.numerator)
+        return np.asarray(ticks * base.numerator / base.denominator)
+
+    def on_screen_at(self, seconds: Any) -> Any:
+        return self.times.searchsorted(seconds, "right") - 1
+
+    def first_ending_after(self, seconds: float) -> int:
+        return int(self._ends.searchsorted(seconds, "right"))
+
+    # ---- Frames ----
+
+    def pixels(self, indices: Any) -> Tensor:
+        """Channels-first is a view of channels-last memory."""
+        try:
+            data: Tensor = self.native.get_frames_at(indices, **self._passes[0]).data
+        except (OSError, ValueError) as error:  # a file object's
+            raise RuntimeError(f"Could not read the video: {error}") from error
+        for options in self._passes[1:]:
+            frames = data if len(data) else data.new_zeros((1, *data.shape[1:]))
+            data = vt.to_tensor([*map(vt.RawFrame.from_array, frames)], **options)[: len(data)]
+        return data.permute(0, 3, 1, 2) if self._is_channels_first else data
+
+    def batch(self, indices: NDArray[np.int64]) -> FrameBatch:
+        return FrameBatch(self.pixels(indices), *map(torch.from_numpy, (self.times[indices], self._durations[indices])))
+
+    def frame(self, index: int) -> Frame:
+        return Frame(self.pixels([index])[0], self.times[index], self._durations[index])
