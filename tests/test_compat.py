@@ -8,6 +8,7 @@ import io
 import json
 import pickle
 import random
+import shutil
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import numpy as np
 import pytest
 import torch
 from torchvision.transforms import v2
-from videos import BASE, X264, encode, ffmpeg, odd, run_python
+from videos import BASE, X264, encode, ffmpeg, odd, open_files, run_python
 
 import vidtensor.compat.torchcodec as ours
 
@@ -342,3 +343,14 @@ def test_metadata_outlives_the_source():
     with BASE.open("rb") as file:
         metadata = ours.decoders.VideoDecoder(file).metadata
     assert vars(metadata) == dataclasses.asdict(metadata) and metadata.pixel_format == "yuv420p"
+    before = len(open_files())
+    kept = [
+        ours.decoders.VideoDecoder(source).metadata
+        for source in (BASE, BASE.read_bytes(), shutil.copy(BASE, "gone.mp4"))
+    ]
+    Path("gone.mp4").unlink()
+    assert (
+        len(open_files()) <= before
+        and kept[:2] == [metadata] * 2
+        and (kept[2].width, kept[2].pixel_format) == (160, None)
+    )

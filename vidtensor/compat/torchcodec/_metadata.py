@@ -2,13 +2,25 @@
 
 from dataclasses import dataclass, fields
 from fractions import Fraction
+from functools import partial
+from typing import Any
 
 import vidtensor as vt
 from vidtensor.compat.torchcodec._frames import describe
 
+_OF_A_PICTURE = (
+    "pixel_aspect_ratio",
+    "color_primaries",
+    "color_space",
+    "color_transfer_characteristic",
+    "pixel_format",
+)
+
 
 @dataclass
 class VideoStreamMetadata:
+    """Aspect, colour and pixel format need a decoded frame, so of a path or bytes they are read on first use."""
+
     duration_seconds_from_header: float | None
     begin_stream_seconds_from_header: float | None
     bit_rate: float | None
@@ -35,16 +47,46 @@ class VideoStreamMetadata:
     num_frames: int
     average_fps: float
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in _OF_A_PICTURE:
+            raise AttributeError(f"'VideoStreamMetadata' object has no attribute {name!r}")
+        if (reopen := vars(self).get("_reopen")) is not None:
+            try:
+                found = _picture_facts(reopen().metadata)
+            except (OSError, vt.VidtensorError):  # the file is gone
+                found = dict.fromkeys(_OF_A_PICTURE)
+            vars(self).update(found | vars(self))
+            vars(self).pop("_reopen", None)
+        return vars(self)[name]
+
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._fields() | {name: value for name, value in vars(self).items() if name != "_reopen"}
+
     def __repr__(self) -> str:
-        return describe(type(self).__name__, {field.name: getattr(self, field.name) for field in fields(self)})
+        return describe(type(self).__name__, self._fields())
 
 
-def metadata_of(native: vt.VideoMetadata, is_approximate: bool) -> VideoStreamMetadata:
-    """What the header leaves out, torchcodec finds by probing. Here the index and the first frame know it."""
-    known = native.to_dict() | {"media_type": "video", "bit_rate": native.bit_rate or 0}
-    facts = VideoStreamMetadata(**{field.name: known[field.name] for field in fields(VideoStreamMetadata)})
-    if not native._has_aspect:
-        facts.pixel_aspect_ratio = Fraction(0)
+def _picture_facts(native: vt.VideoMetadata) -> dict[str, Any]:
+    facts = {name: getattr(native, name) for name in _OF_A_PICTURE}
+    return facts if native._has_aspect else facts | {"pixel_aspect_ratio": Fraction(0)}
+
+
+def metadata_of(decoder: vt.VideoDecoder, is_approximate: bool) -> VideoStreamMetadata:
+    """It keeps no file open. What the header leaves out, torchcodec finds by probing, and here the index knows."""
+    native, facts = decoder.metadata, VideoStreamMetadata.__new__(VideoStreamMetadata)
+    names = [field.name for field in fields(facts) if field.name not in (*_OF_A_PICTURE, "media_type")]
+    vars(facts).update(
+        {name: getattr(native, name) for name in names}, media_type="video", bit_rate=native.bit_rate or 0
+    )
+    if isinstance(decoder._origin, str | memoryview):
+        vars(facts)["_reopen"] = partial(
+            vt.VideoDecoder, decoder._origin, stream_index=native.stream_index, index=decoder.index
+        )
+    else:
+        vars(facts).update(_picture_facts(native))
     if native.begin_stream_seconds_from_header is None:
         facts.begin_stream_seconds_from_header = native.begin_stream_seconds
     if native.duration_seconds_from_header is None and native.container.startswith("mpeg"):

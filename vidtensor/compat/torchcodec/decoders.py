@@ -141,7 +141,7 @@ class VideoDecoder:
         if device != "cpu":  # callers catch this to try the CPU instead
             vt.cuda.device_name(device)
         self.stream_index = native.stream_index
-        self.metadata: VideoStreamMetadata = metadata_of(native.metadata, seek_mode == "approximate")
+        self.metadata: VideoStreamMetadata = metadata_of(native, seek_mode == "approximate")
         is_float = native.metadata.bit_depth > 8 if output_dtype == "auto" else output_dtype == torch.float32
         # The one private name, and one that torchcodec has too, so that callers' own attributes cannot clash.
         self._decoder: Reader = Reader(native, transforms or (), is_float, dimension_order == "NCHW", device)
