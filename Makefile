@@ -25,12 +25,12 @@ PYTEST_FLAGS ?= -q -n auto --maxprocesses 8
 # The checks need an nvcc. Where there is none, NVIDIA's is fetched from PyPI.
 FETCHED_NVCC := $(abspath $(VENV))/nvcc/nvidia/cu13/bin/nvcc
 ifeq ($(origin NVCC),undefined)
-NEEDS_NVCC := $(filter test lint check-% wheel,$(MAKECMDGOALS))
+NEEDS_NVCC := $(filter test check-% wheel,$(MAKECMDGOALS))
 NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc $(FETCHED_NVCC)) $(if $(NEEDS_NVCC),$(FETCHED_NVCC)))
 endif
 export NVCC
 
-.PHONY: demo build wheel gpu-bundle check-wheel lib install-lib test lint format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
+.PHONY: demo build wheel gpu-bundle check-wheel lib install-lib test lint lint-python lint-c format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
 .SECONDARY:
 JOBS := -j$(shell getconf _NPROCESSORS_ONLN)
 
@@ -94,10 +94,14 @@ test: build lib $(VENV)/has-test
 	build/test_schedule
 	$(BIN)/pytest $(PYTEST_FLAGS) -m 'not slow'
 
-lint: build $(VENV)/has-test $(VENV)/has-lint
+lint: lint-python lint-c
+
+lint-python: build $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+lint-c: $(VENV)/has-build $(VENV)/has-lint
 	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES) $(HEADERS) $(KERNEL_SOURCES)
 	@$(CC) $(C_FLAGS) -Werror $(FFMPEG_CFLAGS) $(BINDING_FLAGS) -fsyntax-only $(C_SOURCES)
 	@echo $(C_SOURCES) | xargs -n 4 -P "$$(nproc)" sh -c \
