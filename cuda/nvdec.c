@@ -103,6 +103,7 @@ VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, const VtInde
     }
     context->hw_device_ctx = av_buffer_ref(devices[gpu->number]);
     context->opaque = (void *)size_code(index->header.width, index->header.height); // NOLINT(*-int-to-ptr)
+    vt_lend_surfaces(context);
     context->get_format = choose_format;
     context->extra_hw_frames = VT_NVDEC_SPARE_SURFACES;
     return context->hw_device_ctx ? VT_OK : vt_fail_memory(error);

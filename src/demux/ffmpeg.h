@@ -61,6 +61,15 @@ static inline void vt_set_frame_allocator(AVCodecContext *context,
 #endif
 }
 
+/* From FFmpeg 6 on, every frame would be copied off its hardware surface, wanted or not. */
+static inline void vt_lend_surfaces(AVCodecContext *context) {
+#ifdef AV_HWACCEL_FLAG_UNSAFE_OUTPUT
+    context->hwaccel_flags |= AV_HWACCEL_FLAG_UNSAFE_OUTPUT;
+#else
+    (void)context;
+#endif
+}
+
 #if LIBAVFORMAT_VERSION_MAJOR >= 61
 typedef const uint8_t VtWrittenByte;
 #else
