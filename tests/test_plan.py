@@ -4,6 +4,7 @@ import itertools
 import json
 import pickle
 import shutil
+import time
 import weakref
 
 import numpy as np
@@ -14,6 +15,8 @@ from videos import BASE, X264, damaged, encode, frames_decoded, listed_clips, od
 
 import vidtensor as vt
 from vidtensor.data import IndexStore, ReadPlan
+from vidtensor.data._jobs import for_each_video
+from vidtensor.data._videos import Videos
 
 VIDEOS = [BASE, odd("opengop_hevc.mp4"), odd("av1_g2.mp4"), odd("plain.ts"), odd("rot90.mp4"), odd("one_gop.mp4")]
 TINY = {"transforms": [vt.Resize((6, 8))]}
@@ -302,6 +305,19 @@ def test_stored_indexes_save_the_scan_even_after_a_move(decoders):
     assert [at_open for _, at_open in decoders[:2]] == [0, 0] and decoders[2][1] >= 60
     shutil.copy(odd("rot90.mp4"), "new/plain.ts")
     assert next(ReadPlan(["new/plain.ts"], [0], [0], indexes=store).iterate()).data.shape == (1, 3, 160, 120)
+
+
+def test_an_error_loses_no_result_that_came_before_it():
+    def job(video_id, report):
+        if video_id == 2:
+            raise vt.OpenError("bad")
+
+    for _ in range(50):
+        results = for_each_video(Videos([BASE] * 3), range(3), job, threads=1, bad=None)
+        assert next(results)[0] == 0
+        time.sleep(0.002)  # for the other two to finish together
+        assert next(results)[0] == 1
+        results.close()
 
 
 def test_an_index_store_never_overwrites_another_file():

@@ -51,7 +51,8 @@ def for_each_video(
     try:
         running = {pool.submit(run, video_id): video_id for video_id in itertools.islice(waiting, 2 * threads)}
         while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            done = wait(running, return_when=FIRST_COMPLETED).done
+            for future in [future for future in running if future in done]:  # so an error loses no earlier result
                 video_id, error = running.pop(future), future.exception()
                 running |= {pool.submit(run, following): following for following in itertools.islice(waiting, 1)}
                 if error is not None and bad is not None and is_fault_of_video(error):
