@@ -75,7 +75,10 @@ class Reader:
         return self.times.searchsorted(seconds, "right") - 1
 
     def first_ending_after(self, seconds: float) -> int:
-        return int(self._ends.searchsorted(seconds, "right"))
+        """Of those from the last keyframe on, where torchcodec begins to look."""
+        keyframes = self.native.index.keyframe_indices
+        keyframe = keyframes[keyframes.searchsorted(self.on_screen_at(seconds), "right") - 1]
+        return max(int(self._ends.searchsorted(seconds, "right")), int(keyframe))
 
     # ---- Frames ----
 
