@@ -1,5 +1,6 @@
 """Life in a training job: forks, threads, signals, memory, and other libraries with an FFmpeg of their own."""
 
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,8 +11,13 @@ from videos import BASE, CLIPS, PLAIN_ENVIRONMENT, encode, odd, run_python
 
 import vidtensor as vt
 
+forks_while_busy = pytest.mark.skipif(
+    "libasan" in os.environ.get("LD_PRELOAD", ""),
+    reason="AddressSanitizer's allocator stays locked in a child that was forked while another thread was in it",
+)
 
-@pytest.mark.parametrize("threads", [1, 3])
+
+@pytest.mark.parametrize("threads", [1, pytest.param(3, marks=forks_while_busy)])
 @pytest.mark.parametrize("name", ["base.mp4", "plain.ts", "av1_g2.mp4"])
 @pytest.mark.parametrize("source", ["path", "bytes"])
 def test_parent_and_children_read_at_once_after_a_fork(source, name, threads):
@@ -35,6 +41,7 @@ def test_parent_and_children_read_at_once_after_a_fork(source, name, threads):
     run_python(code, odd(name), source, threads)
 
 
+@forks_while_busy
 def test_a_fork_while_another_thread_is_decoding():
     code = """
         import threading
