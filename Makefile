@@ -136,7 +136,7 @@ check-ffmpeg: build $(VENV)/has-test
 check-wheel: wheel lib $(VENV)/has-test
 	tools/test-variant wheel $(PYTEST_FLAGS) -m 'not slow'
 
-check-all: test lint check-sanitize check-slow check-arm check-ffmpeg check-wheel
+check-all: test lint check-sanitize check-slow check-arm check-ffmpeg check-wheel build/fuzz_read build/fuzz_index
 
 build/fuzz_%: tests/fuzz/%.c $(CORE) $(HEADERS) | build
 	@tools/install-system clang

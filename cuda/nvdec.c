@@ -231,7 +231,9 @@ AVCodecContext *vt_nvdec_take_up(int64_t *epoch, const VtGpu *gpu, const VtStrea
 void vt_nvdec_empty_pool(void) { pool_trim(0); }
 
 int vt_nvdec_pool_size(int size) {
-    if (size >= 0)
-        pool_trim((size_t)(pool_size = size));
+    if (size >= 0) {
+        pool_size = size;
+        pool_trim((size_t)size);
+    }
     return pool_size;
 }
