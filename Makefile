@@ -119,7 +119,7 @@ check-sanitize: build $(VENV)/has-test
 	build/test_kernels_sanitized
 	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not plain_build'
 
-check-slow: build $(VENV)/has-test
+check-slow: build $(VENV)/has-test $(VENV)/has-trainers
 	@tools/install-system cuda
 	$(BIN)/pytest $(PYTEST_FLAGS) -m slow
 

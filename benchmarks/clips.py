@@ -22,6 +22,7 @@ STAND_INS = {
 VARIATIONS = {
     "444.mp4": ("cups_720p.mp4", "", "-c:v libx264 -pix_fmt yuv444p"),
     "10bit.mp4": ("cups_720p.mp4", "", "-c:v libx264 -pix_fmt yuv420p10le"),
+    "pq.mp4": ("cups_720p.mp4", "", "-c:v libx264 -pix_fmt yuv420p10le -color_trc smpte2084 -color_primaries bt2020"),
     "20mbps.mp4": ("bunny_1080p.mp4", "", f"-frames:v 240 -vf noise=alls=6:allf=t {X264} -preset faster -b:v 20M"),
     "rotated.mp4": ("cups_720p.mp4", "", "-c copy"),
     "2min.mp4": ("cups_256.mp4", "-stream_loop 11", "-c copy"),

@@ -1,8 +1,9 @@
-"""How vidtensor scales with threads, with the length of a file, and with the way that frames are asked for."""
+"""How vidtensor scales with threads, the length of a file, the way that frames are asked for, and HDR."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from clips import Clips
 from turns import Finding, in_turns
@@ -81,5 +82,19 @@ def _long_files(clips: Clips, rounds: int) -> Iterator[Finding]:
         yield in_turns(what, partial(uniform, decoder, 0), partial(uniform, decoder, 5), "at least 10", rounds)
 
 
+def _hdr(clips: Clips, rounds: int) -> Iterator[Finding]:
+    def read(frames: range, options: dict[str, Any], tone_map: bool) -> object:
+        return vt.VideoDecoder(clips["pq.mp4"], tone_map=tone_map, **options).get_frames_at(frames)
+
+    requests = {
+        "train 720p": (range(100, 164, 4), TRAIN),
+        "dense": (range(128), TRAIN),
+        "full size, uint8": (range(30), {}),
+    }
+    for name, request in requests.items():
+        sides = (partial(read, *request, tone_map) for tone_map in (True, False))
+        yield in_turns(f"HDR, mapped to SDR / encoded values: {name}", *sides, "-", rounds)
+
+
 def measure(clips: Clips, rounds: int) -> list[Finding]:
-    return [finding for part in (_threads, _one_by_one, _long_files) for finding in part(clips, rounds)]
+    return [finding for part in (_threads, _one_by_one, _long_files, _hdr) for finding in part(clips, rounds)]

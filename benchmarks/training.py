@@ -110,9 +110,7 @@ def _epoch(clips: Clips, rounds: int) -> Iterator[Finding]:
     def stock(dataset: Any) -> DataLoader[Any]:
         return DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=CORES, persistent_workers=True)
 
-    def run(loader: Any, epochs: Iterator[int]) -> None:
-        if isinstance(loader.dataset, ClipDataset):
-            loader.dataset.set_epoch(next(epochs))
+    def run(loader: Any) -> None:
         shapes = [(batch["video"] if isinstance(batch, dict) else batch).shape for batch in loader]
         assert shapes == [(BATCH_SIZE, 16, 3, 224, 224)] * (EPOCH_CLIPS // BATCH_SIZE)
 
@@ -131,7 +129,7 @@ def _epoch(clips: Clips, rounds: int) -> Iterator[Finding]:
             ),
         }
         loaders: Iterable[Any] = [stock(TorchcodecClips(path)), *(loader for loader, _ in sides.values())]
-        theirs, *times = medians_ms([partial(run, loader, iter(range(99))) for loader in loaders], rounds)
+        theirs, *times = medians_ms([partial(run, loader) for loader in loaders], rounds)
     for (name, (_, target)), time in zip(sides.items(), times, strict=True):
         yield Finding(f"an epoch of {EPOCH_CLIPS} clips: torchcodec DataLoader / {name}", theirs, time, "ms", target)
 
@@ -144,24 +142,27 @@ rng = np.random.default_rng(0)
 video_ids, frames = rng.integers(100, size=10**6), rng.integers(frame_count, size=10**6)
 before, start = peak(), time.perf_counter()
 plan = vidtensor.data.ReadPlan([path] * 100, video_ids, frames, num_frames_per_clip=length)
-next(plan.iterate(shard=7, num_shards=8) if sys.argv[4:] else plan.iterate())
+next(plan.iterate(**json.loads(sys.argv[4])))
 print(json.dumps([time.perf_counter() - start, (peak() - before) / 1e6]))
 """
 
 
 def _first_sample(clips: Clips, rounds: int) -> Iterator[Finding]:
     """Each in a new process, from the caller's arrays to the first sample."""
+    unmixed = {"shuffle_buffer": 0}
     cases = {
-        "frames": ("cups_384_1100.mp4", 1100, 1),
-        "16-frame clips, one shard of 8": ("cups_384_1100.mp4", 1100, 16, "sharded"),
-        "frames of 20-minute videos": ("20min.mp4", 36000, 1),
+        "frames": ("cups_384_1100.mp4", 1100, 1, unmixed),
+        "16-frame clips, one shard of 8": ("cups_384_1100.mp4", 1100, 16, unmixed | {"shard": 7, "num_shards": 8}),
+        "frames of 20-minute videos": ("20min.mp4", 36000, 1, unmixed),
+        "frames, through the default shuffle buffer": ("cups_384_1100.mp4", 1100, 1, {}),
     }
     for name, (file, *arguments) in cases.items():
-        command = [sys.executable, "-P", "-c", FIRST_SAMPLE, clips[file], *map(str, arguments)]
+        command = [sys.executable, "-P", "-c", FIRST_SAMPLE, clips[file], *map(json.dumps, arguments)]
         runs = [json.loads(subprocess.run(command, capture_output=True, check=True).stdout) for _ in range(rounds)]
         seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
-        yield Finding(f"a million {name}: first sample / limit", seconds, 1, "s", "under 1")
-        yield Finding(f"a million {name}: added peak memory / limit", megabytes, 100, "MB", "under 1")
+        target = "under 1" if arguments[-1] else "-"
+        yield Finding(f"a million {name}: first sample / limit", seconds, 1, "s", target)
+        yield Finding(f"a million {name}: added peak memory / limit", megabytes, 100, "MB", target)
 
 
 def measure(clips: Clips, rounds: int) -> list[Finding]:

@@ -192,14 +192,15 @@ VT_PIXEL_FUNCTION float3 map_colour(const VtColourMap *map, float3 in) {
 }
 
 VT_PIXEL_FUNCTION float3 map_tone(const VtToneMap *map, float3 in) {
-    float gain = 1;
     if (map->transfer == VT_TRANSFER_PQ) {
-        in = float3{vt_pq_to_light(in.x), vt_pq_to_light(in.y), vt_pq_to_light(in.z)};
+        in = float3{vt_pq_to_light(map, in.x), vt_pq_to_light(map, in.y), vt_pq_to_light(map, in.z)};
     } else {
         in = float3{vt_hlg_to_scene(in.x), vt_hlg_to_scene(in.y), vt_hlg_to_scene(in.z)};
-        gain = vt_hlg_display_gain(map, in.x, in.y, in.z);
+        float display_gain = vt_hlg_display_gain(map, in.x, in.y, in.z);
+        in = float3{in.x * display_gain, in.y * display_gain, in.z * display_gain};
     }
-    gain *= vt_tone_gain(map, in.x * gain, in.y * gain, in.z * gain);
+    float largest = vt_largest_light(in.x, in.y, in.z);
+    float gain = vt_srgb_to_light(vt_tone_signal(vt_tone_perceptual(map, largest))) / largest;
     float out[3];
     UNROLL
     for (int c = 0; c < 3; c++)

@@ -33,6 +33,8 @@ VtStatus vt_nvdec_find(const AVCodec **codec, const VtStream *stream, const VtIn
                       stream->info.codec);
     if (index->header.method == VT_METHOD_COUNTED)
         return refuse(error, "this file's frames can be told apart only by their pixels, on the CPU");
+    if (vt_crop_is_set(stream->crop))
+        return refuse(error, "NVDEC is not used for pictures that the container crops");
     /* FFmpeg's versions disagree with the driver on where the chroma of such a surface begins. */
     if ((index->header.width | index->header.height) & 1)
         return refuse(error, "NVDEC is not used for pictures of odd size");
@@ -139,9 +141,11 @@ VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *
     return VT_OK;
 }
 
+const AVPixFmtDescriptor *vt_nvdec_coded_format(const AVFrame *frame) { return frame->opaque; }
+
 void vt_nvdec_describe(VtImage *image, const AVFrame *frame) {
     image->description.pixel_format = surface_format(frame);
-    image->depth_bits = ((const AVPixFmtDescriptor *)frame->opaque)->comp[0].depth;
+    image->depth_bits = vt_nvdec_coded_format(frame)->comp[0].depth;
     image->residence = VT_ON_SURFACE;
 }
 

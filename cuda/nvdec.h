@@ -24,6 +24,8 @@ VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, const VtInde
 VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *error);
 /* Completes the image of a frame that has passed that check. */
 void vt_nvdec_describe(VtImage *image, const AVFrame *frame);
+/* The format that the CPU would have decoded it to. */
+const AVPixFmtDescriptor *vt_nvdec_coded_format(const AVFrame *frame);
 
 /* Takes over a sound context. `epoch` is that of its tags. */
 void vt_nvdec_put_aside(AVCodecContext *context, int64_t epoch, const VtGpu *gpu, const VtStream *stream,

@@ -99,7 +99,7 @@ typedef struct VtView {
 } VtView;
 
 /* A channel's value v, 0 to 1, is stored as v * scale + bias. Integer types ignore both and span their range.
- * `fill` is such a v. All three are in the output's channel order. */
+ * `fill` is such a v, but may lie outside that range. All three are in the output's channel order. */
 typedef struct VtOutputFormat {
     VtDtype dtype;
     VtLayout layout;
@@ -126,6 +126,17 @@ typedef struct VtBatch {
 typedef struct VtOrientation {
     int32_t transposed, mirror_x, mirror_y;
 } VtOrientation;
+
+static inline bool vt_orientation_is_set(VtOrientation orientation) {
+    return orientation.transposed || orientation.mirror_x || orientation.mirror_y;
+}
+
+/* A display matrix of nine values takes (x, y) to (m0 x + m3 y, m1 x + m4 y). It is rounded to right angles.
+ */
+static inline VtOrientation vt_orientation_of_matrix(const int32_t *m) {
+    bool transposed = (int64_t)m[1] * m[1] > (int64_t)m[0] * m[0];
+    return (VtOrientation){transposed, m[transposed ? 3 : 0] < 0, m[transposed ? 1 : 4] < 0};
+}
 
 /* FFmpeg's numbers for a pixel format and for colour tags, where 2 is unspecified, or 0 for the range. */
 typedef struct VtDescription {
@@ -156,6 +167,7 @@ typedef struct VtImage {
     bool is_strided;         /* or else only rows have a stride, and within them all lies as FFmpeg has it */
     int shown_width, shown_height; /* what views refer to */
     VtOrientation orientation;
+    float peak_nits; /* of HDR, or 0 if unknown */
     VtResidence residence;
     int depth_bits; /* unless 0, only so many top bits of each sample count */
 } VtImage;
@@ -172,6 +184,8 @@ int vt_plane_shapes(const VtDescription *description, VtPlaneShape shapes[4]);
 /* For an image whose description, planes and strides are set: has it shown as it is stored, and sets
  * `is_strided` if need be. */
 VtStatus vt_image_complete(VtImage *image, VtError *error);
+/* Has an image that is shown as it is stored shown in this orientation instead. */
+void vt_image_orient(VtImage *image, VtOrientation orientation);
 /* Whether any of its planes lies in or around these bytes. */
 bool vt_image_overlaps(const VtImage *image, const uint8_t *data, size_t size);
 
@@ -201,7 +215,7 @@ VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const
 typedef struct VtRecorder VtRecorder;
 
 typedef enum VtRecording {
-    VT_RECORD_JPEG,
+    VT_RECORD_JPEG,   /* HDR is mapped to SDR first, as it would not survive 8 lossy bits */
     VT_RECORD_PLANES, /* lossless: the decoded planes if the view leaves them as they are, or else RGB */
     VT_RECORD_RGB,    /* lossless */
 } VtRecording;
@@ -229,6 +243,9 @@ VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t s
 VtStatus vt_source_from_callback(VtSource **source, VtReadCallback read, void *opaque, int64_t size,
                                  VtError *error);
 void vt_source_free(VtSource *source);
+/* Fails if a file has been written to since it was opened, other than by appending. For one thread at a time.
+ */
+VtStatus vt_source_check_unchanged(VtSource *source, VtError *error);
 /* A hash of the size, both ends and the middle. Saved indexes and the names of cached videos hold it. */
 VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error);
 
@@ -239,10 +256,20 @@ typedef struct VtIndex VtIndex;
 VtIndex *vt_index_retain(VtIndex *index);
 void vt_index_release(VtIndex *index);
 int32_t vt_index_frame_count(const VtIndex *index);
-/* Strictly increasing. Like the durations, one per frame and valid for the index's life. */
-const double *vt_index_pts_seconds(const VtIndex *index);
+
+/* When the frames are shown: see the note "Time". */
+typedef struct VtTimes {
+    const double *pts_seconds; /* strictly increasing; one per frame, and valid for the index's life */
+    double end_seconds;
+} VtTimes;
+
+VtTimes vt_index_times(const VtIndex *index); /* from the start of the file */
+VtTimes vt_index_container_times(const VtIndex *index);
+double vt_index_container_start_seconds(const VtIndex *index);
+/* The unit of the container's times, or 0 if it is not known. */
+double vt_index_tick_seconds(const VtIndex *index);
 const double *vt_index_duration_seconds(const VtIndex *index);
-double vt_index_end_seconds(const VtIndex *index);
+
 int32_t vt_index_keyframe_count(const VtIndex *index);
 int32_t vt_index_keyframe(const VtIndex *index, int32_t nth);
 /* "table", "scanned" or "counted": see the note "Building an index". */
@@ -277,7 +304,9 @@ typedef struct VtDecoderOptions {
     int threads;      /* 0: vt_cpu_count() */
     bool nearest_on_error;
     int64_t max_pixels, max_frames;
-    VtIndex *index; /* optional; retained */
+    int color_space, color_range; /* FFmpeg's numbers, to override the frames' tags; or negative */
+    float peak_nits;              /* unless 0, it overrides the stream's */
+    VtIndex *index;               /* optional; retained */
 } VtDecoderOptions;
 
 /* What is known without decoding. Unknown counts and rates are 0, unknown times NaN. */
@@ -287,15 +316,18 @@ typedef struct VtStreamInfo {
     const char *codec, *container;
     bool has_rotation, mirrored;
     int rotation_degrees; /* counter-clockwise */
+    bool is_oriented_by_bitstream, is_transposed;
+    bool is_tagged_hdr; /* by the container */
+    float peak_nits;    /* of HDR, or 0 if unknown */
     int time_base_num, time_base_den;
     int64_t bit_rate, header_frames;
     double header_fps, header_begin_seconds, header_duration_seconds;
 } VtStreamInfo;
 
-/* What the first sound frame says. The strings are FFmpeg's static names, NULL when unspecified. */
+/* What a decoded frame says. The strings are FFmpeg's static names, NULL when unspecified. */
 typedef struct VtPictureInfo {
     const char *pixel_format, *color_space, *color_range, *color_primaries, *color_transfer, *field_order;
-    int bit_depth;
+    int bit_depth, log2_chroma_x, log2_chroma_y;
     int aspect_num, aspect_den; /* 1 and 1 unless it has one */
     bool has_aspect;
 } VtPictureInfo;
@@ -327,8 +359,9 @@ void vt_decoder_free(VtDecoder *decoder);
 const VtStreamInfo *vt_decoder_info(const VtDecoder *decoder);
 VtIndex *vt_decoder_index(const VtDecoder *decoder); /* borrowed */
 VtStats vt_decoder_stats(const VtDecoder *decoder);
-VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const VtInterrupt *interrupt,
-                                 VtError *error);
+/* It reads the first frame, unless an earlier read has shown the same. Once known, it outlasts closing. */
+VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, VtSequel sequel,
+                                 const VtInterrupt *interrupt, VtError *error);
 /* `frames` has one for each slot, in any order and with repeats; an entry is overwritten where a stand-in was
  * used. After a failure the batch's memory holds anything, and the decoder works on. `backend` may be NULL,
  * and is set only for a GPU. */

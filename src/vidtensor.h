@@ -44,6 +44,9 @@ typedef enum VtLayout { VT_NCHW, VT_NHWC, VT_CNHW } VtLayout;
 typedef enum VtColor { VT_RGB, VT_BGR, VT_GRAY } VtColor;
 typedef enum VtInterpolation { VT_BILINEAR, VT_BICUBIC, VT_NEAREST } VtInterpolation;
 
+/* Beside true and false: HLG and PQ are mapped to SDR, unless the dtype is VT_UINT16. */
+enum { VT_TONE_MAP_AUTO = 2 };
+
 /* Begin with VT_OPTIONS_INIT, which gives uint8 NCHW RGB at the picture's own size. NULL means the same. The
  * steps apply in the order of the fields. */
 typedef struct VtOptions {
@@ -51,7 +54,8 @@ typedef struct VtOptions {
     int crop_left, crop_top, crop_width, crop_height; /* a size of 0 reaches to the edge */
     int width, height;                                /* one side alone keeps the aspect */
     VtInterpolation interpolation;
-    bool flip_horizontally, tone_map;
+    bool flip_horizontally;
+    uint8_t tone_map; /* VT_TONE_MAP_AUTO, true or false */
     VtColor color;
     double mean[3], std[3]; /* for floats, which span 0 to 1 before; a std of 0 means 1 */
     VtDtype dtype;
@@ -63,10 +67,11 @@ typedef struct VtOptions {
     [] {                                                                                                     \
         VtOptions options{};                                                                                 \
         options.struct_bytes = sizeof options;                                                               \
+        options.tone_map = VT_TONE_MAP_AUTO;                                                                 \
         return options;                                                                                      \
     }()
 #else
-#define VT_OPTIONS_INIT {.struct_bytes = sizeof(VtOptions)}
+#define VT_OPTIONS_INIT {.struct_bytes = sizeof(VtOptions), .tone_map = VT_TONE_MAP_AUTO}
 #endif
 
 /* The size that the options give a picture, and the bytes of one frame. Any result may be NULL. */
@@ -103,9 +108,10 @@ typedef struct VtVideo VtVideo;
 /* Owned by its video. Later releases may add fields at the end. */
 typedef struct VtVideoInfo {
     int64_t frame_count;
-    int width, height;         /* as shown, after rotation */
-    const double *pts_seconds; /* for each frame */
+    int width, height;         /* as shown, after cropping and rotation */
+    const double *pts_seconds; /* for each frame, from the start of the file */
     const char *codec;
+    double container_start_seconds; /* that start, on the container's clock */
 } VtVideoInfo;
 
 /* Opens the best video stream. `threads` bounds the busy threads of a read; 0 means every core allowed. */
@@ -135,7 +141,7 @@ typedef struct VtConverter VtConverter;
 VT_API VtConverter *vt_converter_new(void); /* NULL when out of memory */
 VT_API void vt_converter_free(VtConverter *converter);
 
-/* `out` is as for vt_video_read_dltensor. */
+/* `out` is as for vt_video_read_dltensor. A frame's display matrix and HDR mastering metadata are applied. */
 VT_API VtStatus vt_avframes_to_dltensor(VtConverter *converter, const struct AVFrame *const *frames,
                                         size_t count, const VtOptions *options, const VtDLTensor *out,
                                         VtError *error);

@@ -124,27 +124,26 @@ TO_XYZ = {
 M1, M2, C1, C2, C3 = 0.1593017578125, 78.84375, 0.8359375, 18.8515625, 18.6875
 
 
-def pq_of(nits):
-    return ((C1 + C2 * (nits / 1e4) ** M1) / (1 + C3 * (nits / 1e4) ** M1)) ** M2
-
-
 def nits_of(pq):
     return 1e4 * (np.maximum(pq ** (1 / M2) - C1, 0) / (C2 - C3 * pq ** (1 / M2))) ** (1 / M1)
 
 
-def tone_mapped(rgb, transfer, primaries="bt2020"):
+def tone_mapped(rgb, transfer, primaries="bt2020", peak=1000):
     """What docs/transforms.md states, on [3, height, width] from 0 to 1."""
     if transfer == "smpte2084":
-        nits = nits_of(rgb)
+        nits = np.minimum(nits_of(rgb), peak)
     else:
         a = 0.17883277
         scene = np.where(rgb <= 0.5, rgb**2 / 3, (np.exp((rgb - 0.5 + a * np.log(4 * a)) / a) + 1 - 4 * a) / 12)
         nits = 1000 * np.tensordot(TO_XYZ[primaries][1], scene, 1) ** 0.2 * scene
-    largest, top = np.maximum(nits.max(axis=0), 1e-9), pq_of(203) / pq_of(1000)
-    signal, knee = np.minimum(pq_of(largest) / pq_of(1000), 1), 1.5 * top - 0.5
-    t = (signal - knee) / (1 - knee)
-    spline = (2 * t**3 - 3 * t**2 + 1) * knee + (t**3 - 2 * t**2 + t) * (1 - knee) + (3 * t**2 - 2 * t**3) * top
-    light = nits * nits_of(np.where(signal < knee, signal, spline) * pq_of(1000)) / largest / 203
+    largest = np.maximum(nits.max(axis=0), 1e-9)
+    rho_hdr, rho_sdr = (1 + 32 * (white / 1e4) ** (1 / 2.4) for white in (peak, 100))
+    even = np.log1p((rho_hdr - 1) * (largest / peak) ** (1 / 2.4)) / np.log(rho_hdr)
+    bent = np.select(
+        [even <= 0.7399, even < 0.9909], [1.077 * even, np.polyval([-1.151, 2.7811, -0.6302], even)], (even + 1) / 2
+    )
+    signal = (rho_sdr**bent - 1) / (rho_sdr - 1)
+    light = nits / largest * np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
     light = np.tensordot(np.linalg.solve(TO_XYZ["bt709"], TO_XYZ[primaries]), light, 1).clip(0, 1)
     return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
 
@@ -181,8 +180,8 @@ def checksum(frame):
 
 
 def check_frames(path, pictures, **options):
-    """Reads straight through, holding each frame against its picture. Returns the checksums of the frames."""
-    decoder = vt.VideoDecoder(path, layout="NHWC", **options)
+    """Reads straight through, holding each frame's encoded values against its picture. Returns their checksums."""
+    decoder = vt.VideoDecoder(path, layout="NHWC", tone_map=False, **options)
     size = decoder.metadata.height, decoder.metadata.width
     # Every pixel of large frames would take minutes: all but the first get a grid that moves from frame to frame.
     large, checksums = size[0] * size[1] > 100_000, []
@@ -222,7 +221,7 @@ def random_request(rng, count, last):
 def check_histories(path, checksums, requests, thread_counts=(1, 2, 5), **options):
     for threads in thread_counts:
         rng, last = np.random.default_rng([threads, len(checksums)]), 0
-        decoder = vt.VideoDecoder(path, layout="NHWC", threads=threads, **options)
+        decoder = vt.VideoDecoder(path, layout="NHWC", tone_map=False, threads=threads, **options)
         for _ in range(requests):
             indices = random_request(rng, len(decoder), last)
             got = [checksum(frame) for frame in decoder.get_frames_at(indices).data]
@@ -245,7 +244,7 @@ def check_video(path, stream=None, pictures=None):
     """All that is promised of a small, sound file."""
     checksums = check_frames(path, straight_decode(path, stream) if pictures is None else pictures)
     check_histories(path, checksums, 40)
-    decoder = vt.VideoDecoder(path, layout="NHWC")
+    decoder = vt.VideoDecoder(path, layout="NHWC", tone_map=False)
     check_times(decoder)
     assert [checksum(decoder[i]) for i in reversed(range(len(decoder)))] == checksums[::-1]
     check_histories(path, checksums, 5, [1], index=vt.VideoIndex.from_bytes(decoder.index.to_bytes()))

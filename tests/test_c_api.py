@@ -10,7 +10,7 @@ import pytest
 import torch
 from PIL import Image
 from raw_frames import check_conversion
-from videos import BASE, PLAIN_ENVIRONMENT, ROOT, damaged
+from videos import BASE, PLAIN_ENVIRONMENT, ROOT, case, damaged
 
 import vidtensor as vt
 
@@ -72,3 +72,28 @@ def test_the_library_exports_its_header_and_needs_no_python():
     symbols = [line.split()[-2:] for line in run("nm", "-D", LIBRARY, text=True).stdout.splitlines()]
     assert {name for kind, name in symbols if kind in "TDBR"} == declared and len(declared) == 13
     assert not any("Py" in name for _, name in symbols)
+
+
+def test_defaults_are_pythons():
+    """Times from the start, the container's crop, and HDR mapped to its own peak, also by way of an AVFrame."""
+    program = compiled(ROOT / "tests" / "c" / "test_defaults.c", "-std=c11")
+    hdr = oracle.clip_model(case("hdr_pq_4000.mp4"), [4])[0]
+    cropped = oracle.clip_model(case("crop_clap.mp4"), [4])[0, :, 12:84, 16:144]
+    late = oracle.clip_model(case("sound_first.ts"), [4])[0]
+    for name, start, shown, encoded in [
+        ("hdr_pq_4000.mp4", 0, oracle.tone_mapped(hdr, "smpte2084", peak=4000), hdr),
+        ("crop_clap.mp4", 0, cropped, cropped),
+        ("sound_first.ts", 1.4, late, late),
+    ]:
+        result = run(program, case(name))
+        assert result.returncode == 0, result.stderr
+        times, frames = np.split(np.frombuffer(result.stdout, np.uint8), [16])
+        assert times.view(float) == pytest.approx([start, next(oracle.straight_decode(case(name))).seconds - start])
+        read, without_mapping, converted, upside_down = frames.reshape(4, *shown.shape)
+        for got, expected in [
+            (read, shown),
+            (without_mapping, encoded),
+            (converted, shown),
+            (upside_down[:, ::-1, ::-1], shown),
+        ]:
+            assert oracle.levels_apart(got, expected) <= 0.6

@@ -138,8 +138,49 @@ def test_building_again_keeps_what_is_current():
     before = inodes()
     build([BASE, odd("vfr.mp4"), BASE], verify=True)
     assert inodes()[:1] == before and len(entries()) == 2
-    cache = build([BASE], size=30)
+    cache = build([BASE], size=30, overwrite=True)
     assert read(BASE, cache).data.shape == (5, 3, 30, 40) and odd("vfr.mp4") not in cache
+
+
+def test_settings_that_are_left_out_are_the_caches_and_others_are_refused():
+    build([BASE], size=30, format="lossless")
+    [entry] = entries()
+    kept = entry.read_bytes()
+    for settings in ({"size": 31}, {"format": "jpeg"}):
+        with pytest.raises(ValueError, match=r"size=30 and format='lossless'.*overwrite=True"):
+            build([BASE], **settings)
+    for settings in ({}, {"size": None}, {"size": 30}, {"overwrite": True}):
+        cache = build([BASE, odd("vfr.mp4")], **settings)
+        assert (cache.size, cache.format, entry.read_bytes()) == (30, "lossless", kept)
+        os.remove("cache/cache.json")  # the entries know the settings too
+    assert (build([BASE], size=None, overwrite=True).size, FrameCache("cache").format) == (None, "lossless")
+
+
+@pytest.mark.parametrize(
+    ("transforms", "needed"),
+    [
+        ([vt.CenterCrop(64)], 64),
+        ([vt.RandomCrop((20, 80))], 60),
+        ([vt.CenterCrop(200)], 120),
+        ([vt.Resize(41)], 41),
+        ([vt.Resize(48), vt.CenterCrop(32)], 48),
+        ([vt.RandomResizedCrop(48)], 48),
+        ([vt.Crop(0, 0, 60, 60), vt.Resize(30)], 59),
+        ([vt.Rotate(90), vt.Resize((20, 50))], 50),
+        ([vt.RandomResizedCrop(40, scale=(0.1, 0.2))], None),
+        ([vt.Letterbox(53)], None),
+        ([vt.Resize(40), vt.CenterCrop(64)], None),
+    ],
+    ids=str,
+)
+def test_a_cache_that_is_too_small_names_the_size_to_build(transforms, needed):
+    """The video is 160x120. No policy for bad videos hides the mistake."""
+    plan, cache = ReadPlan([BASE], [0], [0], on_bad_video="skip"), build([BASE], size=40)
+    if needed:
+        with pytest.raises(ValueError, match=rf"base\.mp4: .*build it with size={needed} "):
+            list(plan.iterate(cache=cache, transforms=transforms))
+        cache = build([BASE], size=needed, overwrite=True)
+    assert len(list(plan.iterate(cache=cache, transforms=transforms))) == 1
 
 
 def test_videos_and_cache_may_move(monkeypatch):
@@ -149,7 +190,7 @@ def test_videos_and_cache_may_move(monkeypatch):
     os.utime("new/base.mp4", (0, 0))
     assert (read("new/base.mp4", "new/cache").data == read(BASE, None).data).all()
     cache = build(["new/base.mp4"], "new/cache", format="lossless")
-    monkeypatch.setattr("hashlib.file_digest", None)  # it now knows the file again without reading it
+    monkeypatch.setattr("hashlib.sha256", None)  # it now knows the file again without reading it
     assert (read("new/base.mp4", cache).data == read(BASE, None).data).all()
 
 
@@ -253,9 +294,9 @@ def test_the_commands():
     os.makedirs("set/a")
     for video in (BASE, damaged("empty.mp4"), damaged("audio_cover.m4a")):
         shutil.copy(video, "set/a")
-    failed = command("cache", "set", "-o", "set/cache")
+    failed = command("cache", "set", "-o", "set/cache", "--size", "24x32")
     assert failed.returncode == 1 and "empty.mp4" in failed.stderr and "Traceback" not in failed.stderr
-    done = command("cache", "set", "-o", "set/cache", "--size", "24x32", "--on-bad-video", "skip")
+    done = command("cache", "set", "-o", "set/cache", "--on-bad-video", "skip")
     assert "1 of 2 videos" in done.stdout and "#] 2/2" in done.stderr and "skipped" in done.stderr
     assert read("set/a/base.mp4", "set/cache").data.shape == (5, 3, 24, 32)
     assert "1 of 2 videos" in command("index", "set", "-o", "indexes.db", "--on-bad-video", "skip").stdout

@@ -3,9 +3,10 @@
 import shutil
 
 import numpy as np
+import oracle
 import pytest
 import torch
-from videos import damaged, encode
+from videos import case, damaged, encode, odd
 
 import vidtensor as vt
 
@@ -180,12 +181,50 @@ def test_qwen_vl_utils_keeps_lists_of_pictures_and_names_a_bad_video(qwen):
 
 
 def test_float32_times_far_into_a_long_file_meet_a_tolerance_finer_than_their_rounding():
-    path = encode("late.mp4", "-output_ts_offset 9000 -movflags frag_keyframe+delay_moov+frag_discont")
+    path = encode("long.mp4", r"-vf 'settb=1/30,setpts=N+1000000*gt(N\,0)' -vsync passthrough -bf 0")
     decoder = vt.VideoDecoder(path)
     times = decoder.index.pts_seconds
     assert np.abs(np.float32(times) - times).max() > 1e-4
     for given in (np.float32(times), torch.tensor(times).float()):
         assert (decoder.get_frames_nearest(given, 1e-4).indices == np.arange(len(times))).all()
+        assert (decoder.get_frames_played_at(given).indices == np.arange(len(times))).all()
     for given in (np.float32(times).tolist(), np.float32(times + 0.005)):
         with pytest.raises(ValueError, match="beyond the tolerance"):
             decoder.index.nearest(given, 1e-4)
+
+
+def adapted(path, qwen, install_in_transformers):
+    """For each adapter: the frames, and the times that it tells the model."""
+    import transformers
+
+    from vidtensor.compat import qwen_vl_utils
+    from vidtensor.compat.transformers import video_inputs
+
+    install_in_transformers()
+    qwen_vl_utils.install()
+    processor = transformers.Qwen3VLVideoProcessor(do_resize=False, do_rescale=False, do_normalize=False)
+    fused = video_inputs(processor, str(path), num_frames=8)
+    fetched = processor.fetch_videos(path.as_uri(), lambda metadata: np.arange(0, metadata.total_num_frames, 7))
+    backend = qwen.vision_process.VIDEO_READER_BACKENDS["vidtensor"]({"video": str(path), "nframes": 4})
+    for frames, facts in [(fused["videos"][0], fused["video_metadata"][0]), fetched, backend[:2]]:
+        yield frames.numpy().astype(np.uint8), np.asarray(facts["frames_indices"]) / facts["fps"]
+
+
+@pytest.mark.parametrize("name", ["burst_then_still.mp4", "sound_first.ts", "pause_before_last_b.mp4"])
+def test_an_index_over_fps_is_when_that_frame_is_on_screen(name, qwen, install_in_transformers):
+    start = 1.4 if name == "sound_first.ts" else 0
+    stated = np.array([picture.seconds for picture in oracle.straight_decode(case(name))]) - start
+    for frames, times in adapted(case(name), qwen, install_in_transformers):
+        on_screen = np.maximum(np.searchsorted(stated, times + 1e-3) - 1, 0)
+        assert oracle.levels_apart(frames, oracle.clip_model(case(name), on_screen)) <= 1
+        assert times[-1] > 0.7 * stated[-1]
+
+
+def test_the_adapters_square_pixels_and_map_hdr(qwen, install_in_transformers):
+    stretched = oracle.clip_model(odd("sar.mp4"), [0], lambda image: oracle.resize(image, (120, 228)))[0]
+    mapped = oracle.tone_mapped(oracle.clip_model(odd("hlg10.mp4"), [0])[0], "arib-std-b67")
+    for name, expected in [("sar.mp4", stretched), ("hlg10.mp4", mapped)]:
+        for frames, _ in adapted(odd(name), qwen, install_in_transformers):
+            assert oracle.levels_apart(frames[0], expected) <= 1.1
+    height, width = qwen.fetch_video({"video": str(odd("sar.mp4"))}).shape[2:]
+    assert width / height == pytest.approx(228 / 120, rel=0.1)

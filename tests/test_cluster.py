@@ -61,6 +61,43 @@ def test_two_ranks_stay_in_step():
     assert len(seen["clips"]) == 10 and set(seen["clips"]) == set(range(9))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seeding", ["alike", "apart", "given"])
+def test_two_ranks_repeat_no_clip_in_three_epochs(seeding):
+    program = """
+        import json, sys, torch, vidtensor as vt
+        from torch.utils.data import DataLoader, DistributedSampler
+        from vidtensor.data import ReadPlan
+        from vidtensor.torch import ClipDataset, ClipLoader, PlannedStream
+
+        torch.distributed.init_process_group("gloo")
+        video, seeding, seen = *sys.argv[1:], {}
+        torch.manual_seed(torch.distributed.get_rank() if seeding == "apart" else 0)
+        options = {"transforms": [vt.RandomResizedCrop(4)], "seed": 3 if seeding == "given" else None}
+        clips = lambda: ClipDataset([video] * 12, num_frames_per_clip=2, **options)
+        sampler, plan = DistributedSampler(range(12)), ReadPlan([video], [0] * 12, range(0, 60, 5))
+        rows = lambda batch: torch.cat([batch["index"][:, None], batch["geometry"].flatten(1)], 1).tolist()
+        loaders = {
+            "DataLoader": DataLoader(clips(), 2, sampler=sampler, num_workers=1),
+            "ClipLoader": ClipLoader(clips(), 2, shuffle=True),
+            "stream": DataLoader(PlannedStream(plan, **options), 2, num_workers=2),
+        }
+        for name, loader in loaders.items():
+            for epoch in range(3):
+                sampler.set_epoch(epoch)  # as Lightning does
+                own = [row for batch in loader for row in rows(batch)]
+                torch.distributed.all_gather_object(both := [None, None], own)
+                seen.setdefault(name, []).append(both[0] + both[1])
+        if torch.distributed.get_rank() == 0:
+            print(json.dumps(seen))
+        torch.distributed.destroy_process_group()
+    """
+    Path("program.py").write_text(textwrap.dedent(program))
+    for epochs in json.loads(torchrun("program.py", BASE, seeding).splitlines()[-1]).values():
+        assert all(sorted(row[0] for row in rows) == [*range(12)] for rows in epochs)
+        assert len({tuple(row) for rows in epochs for row in rows}) == 36
+
+
 def test_the_training_example_learns():
     output = torchrun(ROOT / "docs" / "examples" / "train.py", "videos", "--make-up")
     assert int(re.findall(r"accuracy (\d+)%", output)[-1]) >= 75
@@ -76,12 +113,15 @@ def test_ray_decodes_a_plan_and_builds_a_cache():
         cache = vt.ray.build_cache(videos, "cache", format="lossless", on_bad_video="skip", num_tasks=2)
         assert [video in cache for video in videos] == [True, True, False] and list(cache.bad_videos) == videos[2:]
         try:
-            vt.ray.build_cache(videos, "cache", format="lossless", num_tasks=1)
+            vt.ray.build_cache(videos, "cache", num_tasks=1)
             raise AssertionError
         except vt.OpenError as error:
             assert "no_moov" in str(error)
         plan = ReadPlan(videos, np.arange(21) % 2, np.arange(21) * 2, num_frames_per_clip=2)
         rows = [vt.ray.read_plan(plan, **given).take_all() for given in ({}, {"cache": "cache", "num_tasks": 3})]
+        lazy = vt.ray.read_plan(plan, num_tasks=2, transforms=[vt.RandomResizedCrop(4)])
+        passes = [{row["request"]: row["geometry"].tobytes() for row in lazy.iter_rows()} for _ in range(2)]
+        assert passes[0].keys() == passes[1].keys() == {*range(21)} and not passes[0].items() & passes[1].items()
         with open("rows.pickle", "wb") as file:
             pickle.dump([[dict(row) for row in own] for own in rows], file)
         ray.shutdown()

@@ -231,7 +231,7 @@ def test_other_formats_are_read(name):
 def test_a_raw_frame_is_the_decoders_planes(name):
     pictures, decoder = list(oracle.straight_decode(odd(name))), vt.VideoDecoder(odd(name))
     frames = {index: decoder.get_raw_frame_at(index) for index in (40, 41, 3, -1)}
-    shown, metadata = decoder[3], decoder.metadata.to_dict()
+    shown, metadata = decoder.get_frame_at(3, tone_map=False).data, decoder.metadata.to_dict()
     assert decoder.stats.frames_converted == 1
     decoder.close()
     for index, frame in frames.items():
@@ -244,6 +244,14 @@ def test_a_raw_frame_is_the_decoders_planes(name):
     assert (turned.to_array() == shown.transpose(1, 2, 0)).all()
     with pytest.raises(vt.DecodeError):
         vt.VideoDecoder(damaged("cut_tail.mp4")).get_raw_frame_at(50)
+
+
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+def test_writing_to_a_raw_frame_through_torch_spoils_no_later_frame():
+    decoder = vt.VideoDecoder(odd("one_gop.mp4"))
+    for index in range(20):
+        torch.from_numpy(decoder.get_raw_frame_at(index).planes[0]).zero_()
+    assert oracle.levels_apart(decoder[20:21], oracle.clip_model(odd("one_gop.mp4"), [20])) <= 0.6
 
 
 @pytest.mark.parametrize("codec", ["ffv1", "png"])
@@ -304,7 +312,7 @@ GRAY = np.zeros((4, 6), np.uint8)
                 RawFrame.from_array(GRAY, MediaDesc(color_transfer="pq")), MediaDesc(color_transfer="bt709")
             ),
             ValueError,
-            "tone_map",
+            "make a tensor",
         ),
     ],
 )

@@ -9,11 +9,11 @@ import numpy as np
 import oracle
 import pytest
 from PIL import Image
-from videos import BASE, ROOT, damaged, encode, ffmpeg, run_python
+from videos import BASE, ROOT, case, damaged, encode, ffmpeg, run_python
 
 import vidtensor as vt
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 pytestmark = pytest.mark.plain_build
 
 
@@ -56,6 +56,19 @@ def test_showing_a_decoder_ignores_its_options_and_survives_damage():
     assert decoder._repr_png_() is None and vt.VideoDecoder(damaged("cut_tail.mp4"))._repr_png_() is None
 
 
+def test_the_recipe_for_an_encoder_keeps_colours():
+    text = (ROOT / "docs" / "conversion.md").read_text().partition("## Handing frames")[2]
+    exec(examples(text).partition('write_video("copy')[0], names := {"vt": vt})
+    colours = np.array([(200, 30, 40), (20, 180, 60), (30, 50, 220), (128, 128, 128), (240, 200, 20)], np.uint8)
+    frames = np.tile(colours[:, None, None], (1, 48, 64, 1))
+    names["write_video"]("colours.mp4", frames, 30)
+    by_ffmpeg = np.frombuffer(
+        ffmpeg("-i colours.mp4 -sws_flags accurate_rnd+full_chroma_int -pix_fmt rgb24 -f rawvideo -"), np.uint8
+    )
+    for got in (vt.VideoDecoder("colours.mp4", layout="NHWC")[:], by_ffmpeg.reshape(frames.shape)):
+        assert np.abs(got - frames.astype(int)).max() <= 2
+
+
 @pytest.fixture
 def recipes():
     names = {}
@@ -75,6 +88,15 @@ def test_the_recipe_for_vllm(recipes):
         load_bytes(cut, 2)
     facts = load_bytes(cut, 2, frame_recovery=True)[1]
     assert 0 < facts["frames_indices"][1] < facts["total_num_frames"] - 1
+    variable = case("burst_then_still.mp4")
+    frames, facts = load_bytes(variable.read_bytes(), 8)
+    times, stated = (
+        np.array(facts["frames_indices"]) / facts["fps"],
+        [it.seconds for it in oracle.straight_decode(variable)],
+    )
+    on_screen = np.searchsorted(stated, times + 1e-3) - 1
+    assert np.diff(times).min() > 8
+    assert oracle.levels_apart(frames.transpose(0, 3, 1, 2), oracle.clip_model(variable, on_screen)) <= 0.6
 
 
 def test_the_recipes_for_lerobot(recipes):

@@ -25,7 +25,7 @@ def test_file(path, stream, frames, width, height, capfd):
 @pytest.mark.slow
 @pytest.mark.parametrize(("path", "stream", "frames", "width", "height"), listed_clips())
 def test_long_histories(path, stream, frames, width, height):
-    checksums = [oracle.checksum(frame) for frame in vt.VideoDecoder(path, layout="NHWC")]
+    checksums = [oracle.checksum(frame) for frame in vt.VideoDecoder(path, layout="NHWC", tone_map=False)]
     oracle.check_histories(path, checksums, 20, (1, 2, 8))
 
 
@@ -44,9 +44,10 @@ def test_long_histories(path, stream, frames, width, height):
         "overcount.avi",
     ],
 )
-def test_times_are_the_containers(name):
-    expected = [picture.seconds for picture in oracle.straight_decode(odd(name))]
-    np.testing.assert_allclose(vt.VideoDecoder(odd(name)).index.pts_seconds, expected, rtol=0, atol=1e-9)
+def test_times_are_the_containers_less_its_start(name):
+    expected, decoder = [picture.seconds for picture in oracle.straight_decode(odd(name))], vt.VideoDecoder(odd(name))
+    times = decoder.index.pts_seconds + decoder.metadata.container_start_seconds
+    np.testing.assert_allclose(times, expected, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["raw.h264", "nopts.avi", "bframes.avi", "packed.avi", "neg_pts.mkv"])

@@ -1,6 +1,8 @@
 """The decoder's getters and metadata, with torchcodec as the witness where the two must agree."""
 
+import shutil
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,17 +19,19 @@ CALLS = [
     ("get_frames_in_range", (3, 40, 7)),
     ("get_frames_in_range", (-5, 1000)),
     ("get_frames_in_range", (9, 9)),
-    ("get_frames_played_at", ([5.0, 6.99, 5.5, 5.034],)),
-    ("get_frames_played_in_range", (5.01, 5.5)),
-    ("get_frames_played_in_range", (5.5, 7.0)),
-    ("get_frames_played_in_range", (5.51, 5.51)),
+    ("get_frames_played_at", ([0.0, 1.99, 0.5, 0.034],)),
+    ("get_frames_played_in_range", (0.01, 0.5)),
+    ("get_frames_played_in_range", (0.5, 2.0)),
+    ("get_frames_played_in_range", (0.51, 0.51)),
     ("get_all_frames", ()),
 ]
 
 
 @pytest.mark.parametrize(("method", "arguments"), CALLS)
 def test_getters_agree_with_torchcodec(method, arguments):
-    ours, theirs = (getattr(kind(odd("start5.mp4")), method)(*arguments) for kind in (vt.VideoDecoder, Torchcodec))
+    """start5.mp4 is base.mp4 with five seconds added to its times."""
+    ours = getattr(vt.VideoDecoder(odd("start5.mp4")), method)(*arguments)
+    theirs = getattr(Torchcodec(BASE), method)(*arguments)
     assert ours.pts_seconds.tolist() == theirs.pts_seconds.tolist()
     assert ours.duration_seconds.tolist() == theirs.duration_seconds.tolist()
     np.testing.assert_allclose(ours.data, theirs.data, rtol=0, atol=3)
@@ -36,10 +40,11 @@ def test_getters_agree_with_torchcodec(method, arguments):
 
 @pytest.mark.parametrize("fps", [7, 30, 47.5])
 def test_resampling_picks_torchcodecs_frames_and_reports_their_own_times(fps):
+    """torchcodec gives the frame before where a time rounds to just short of one, so its times are a little later."""
     decoder = vt.VideoDecoder(odd("vfr.mp4"))
     ours, theirs = (
         decoder.get_frames_played_in_range(0.3, 2.5, fps),
-        Torchcodec(odd("vfr.mp4")).get_frames_played_in_range(0.3, 2.5, fps),
+        Torchcodec(odd("vfr.mp4")).get_frames_played_in_range(0.301001, 2.501001, fps),
     )
     np.testing.assert_allclose(ours.data, theirs.data, rtol=0, atol=3)
     assert (ours.pts_seconds == decoder.index.pts_seconds[ours.indices]).all()
@@ -50,7 +55,10 @@ def test_metadata_agrees_with_torchcodec(name):
     ours, theirs = vt.VideoDecoder(odd(name)).metadata, Torchcodec(odd(name)).metadata
     for field in vars(theirs).keys() - {"media_type"} | {"num_frames", "average_fps", "end_stream_seconds"}:
         if not field.startswith("_"):
-            assert getattr(ours, field) == pytest.approx(getattr(theirs, field)), field
+            start = ours.container_start_seconds if field.startswith(("begin", "end")) else None
+            assert (getattr(ours, field) + start if start else getattr(ours, field)) == pytest.approx(
+                getattr(theirs, field)
+            ), field
 
 
 def test_metadata_that_needs_a_frame_is_filled_on_first_use():
@@ -77,9 +85,12 @@ def test_single_frames_slices_and_iteration():
 def test_nearest_frames_survive_float32_times():
     decoder = vt.VideoDecoder(BASE)
     times = (np.arange(60) / 30).astype(np.float32)
-    assert (decoder.get_frames_played_at(times).indices != np.arange(60)).any()
+    assert (decoder.get_frames_played_at(times).indices == np.arange(60)).all()
     assert (decoder.get_frames_nearest(times, 1e-4).indices == np.arange(60)).all()
-    assert decoder.get_frames_nearest([-5, 0.02, 99]).indices.tolist() == [0, 1, 59]
+    assert decoder.get_frames_nearest([-0.03, 0.02, 2.03]).indices.tolist() == [0, 1, 59]
+    for outside in (-0.04, 2.04, 99):
+        with pytest.raises(IndexError, match=r"base\.mp4: .* outside the video"):
+            decoder.get_frames_nearest([0, outside])
     with pytest.raises(ValueError, match="beyond the tolerance"):
         decoder.get_frames_nearest([0, 0.02], 0.01)
 
@@ -154,6 +165,22 @@ def test_bad_arguments(call, error, message):
     assert decoder[0].any()
 
 
-def test_filled_metadata_keeps_no_file_open():
-    before, metadata = len(open_files()), vt.VideoDecoder(f"file://{BASE}").metadata
-    assert metadata.pixel_format == "yuv420p" and len(open_files()) <= before
+@pytest.mark.parametrize("reads", [False, True])
+@pytest.mark.parametrize("ending", ["dropped", "closed after asking", "closed before asking"])
+@pytest.mark.parametrize("kind", ["path", "bytes", "file"])
+def test_metadata_is_whole_after_the_decoder_and_keeps_no_file_open(kind, ending, reads):
+    path = Path(shutil.copy(odd("hlg10.mp4"), "video.mp4")).resolve()
+    with path.open("rb") as file:
+        decoder = vt.VideoDecoder({"path": path, "bytes": path.read_bytes(), "file": file}[kind])
+        metadata = None if ending == "closed before asking" else decoder.metadata
+        decoded = (decoder[31:32] if reads else None, decoder.stats.frames_decoded)[1]
+        if ending == "dropped":
+            del decoder
+        else:
+            decoder.close()
+            assert not reads or decoder.stats.frames_decoded == decoded
+    assert str(path) not in open_files()
+    path.unlink()
+    metadata = metadata or decoder.metadata
+    assert metadata == vt.VideoDecoder(odd("hlg10.mp4")).metadata
+    assert (metadata.color_space, metadata.bit_depth) == ("bt2020nc", 10)

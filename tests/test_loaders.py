@@ -28,7 +28,7 @@ AUGMENT = [vt.RandomResizedCrop((20, 24)), vt.RandomHorizontalFlip()]
 
 def clips(videos=VIDEOS, kind=ClipDataset, **arguments):
     defaults = {"num_frames_per_clip": 3, "num_indices_between_frames": 2, "clips_per_video": 3, "transforms": AUGMENT}
-    return kind(videos, [10 * i for i in range(len(videos))], **defaults | arguments)
+    return kind(videos, [10 * i for i in range(len(videos))], **defaults | {"seed": 0} | arguments)
 
 
 def stream(count=47, videos=VIDEOS, on_bad_video="raise", **arguments):
@@ -36,7 +36,12 @@ def stream(count=47, videos=VIDEOS, on_bad_video="raise", **arguments):
     plan = ReadPlan(
         videos, rng.integers(len(videos), size=count), rng.integers(60, size=count), on_bad_video=on_bad_video
     )
-    return PlannedStream(plan, np.arange(count) * 10, **{"transforms": AUGMENT} | arguments)
+    return PlannedStream(plan, np.arange(count) * 10, **{"transforms": AUGMENT, "seed": 0} | arguments)
+
+
+def at_epoch(epoch, dataset):
+    dataset.set_epoch(epoch)
+    return dataset
 
 
 def assert_same(batches, expected):
@@ -103,14 +108,14 @@ def test_regular_clips(video, arguments, expected):
 
 @pytest.mark.parametrize("context", ["fork", pytest.param("spawn", marks=pytest.mark.plain_build)])
 def test_workers_give_the_same_batches_and_learn_of_each_epoch(context):
-    dataset = clips([*VIDEOS, "missing.mp4"], on_bad_video="replace", dtype="bfloat16")
+    dataset = clips(["missing.mp4", *VIDEOS], on_bad_video="replace", dtype="bfloat16")
     loader = DataLoader(dataset, 4, num_workers=2, persistent_workers=True, multiprocessing_context=context)
     epochs = []
     for epoch in (0, 1):
         dataset.set_epoch(epoch)
         epochs.append(list(loader))
         assert "No such file" in dataset.bad_videos[str(Path("missing.mp4").absolute())]
-        assert_same(epochs[-1], DataLoader(dataset, 4))
+        assert_same(epochs[-1], DataLoader(at_epoch(epoch, dataset), 4))
     assert not torch.equal(epochs[0][0]["video"], epochs[1][0]["video"])
 
 
@@ -119,7 +124,7 @@ def test_the_clips_of_a_batch_share_their_decoding(loader, decoders):
     dataset = clips([odd("one_gop.mp4")], clips_per_video=10)
     [batch] = loader(dataset, 10)
     assert frames_decoded(decoders) <= 60
-    assert_same([batch], [default_collate(list(dataset))])
+    assert_same([batch], [default_collate(list(at_epoch(0, dataset)))])
 
 
 def collate_in_place(items):
@@ -159,7 +164,7 @@ def test_a_users_changes_to_items_are_kept():
 def test_clips_of_different_sizes():
     dataset = clips([BASE, odd("rot90.mp4")], clips_per_video=1, transforms=None)
     [items] = DataLoader(dataset, 2, num_workers=1, collate_fn=list)
-    assert_same(items, [dataset[0], dataset[1]])
+    assert_same(items, at_epoch(0, dataset))
     with pytest.raises(ValueError, match=r"one shape.*Resize"):
         list(ClipLoader(dataset, 2))
 
@@ -180,15 +185,20 @@ def test_bad_videos(loader):
     """The last of each video's three clips lies in what cut_tail.mp4 has lost, and so does the second's end."""
     with pytest.raises(vt.OpenError, match=r"no_moov\.mp4"):
         list(loader(clips(BAD), 4))
-    for on_bad_video, counts in [("skip", {0: 3, 2: 3, 3: 1}), ("replace", None)]:
+    for on_bad_video in ("skip", "replace"):
         dataset = clips(BAD, sampling="regular", on_bad_video=on_bad_video)
         batches = list(loader(dataset, 3))
-        assert Counter(indices_of(batches)) == counts if counts else len(indices_of(batches)) == 12
+        genuine = [index for batch in batches for index in batch["index"][~batch["is_substitute"]].tolist()]
+        assert len(dataset) == 12 and Counter(genuine) == {0: 3, 2: 3, 3: 1}
+        assert len(indices_of(batches)) == (12 if on_bad_video == "replace" else 7 + (loader is not ClipLoader))
         for batch in batches:
             assert (batch["label"] == 10 * batch["index"]).all()
             check_pixels(batch, [[BASE, None, BAD[2], BASE][i] for i in batch["index"]])
         assert list(dataset.bad_videos) == [str(BAD[1]), str(BAD[3])] and "cut short" in dataset.bad_videos[str(BAD[3])]
-    assert len(list(loader(clips(BAD, sampling="regular", on_bad_video="skip"), 1))) == 9
+    singly = list(loader(clips(BAD, sampling="regular", on_bad_video="skip"), 1))
+    assert (
+        sum(bool(batch["is_substitute"]) for batch in singly) == len(singly) - 7 == (0 if loader is ClipLoader else 5)
+    )
 
 
 def test_a_video_that_is_too_small_or_short_is_named():
@@ -196,7 +206,7 @@ def test_a_video_that_is_too_small_or_short_is_named():
         clips([BASE], transforms=[vt.RandomCrop(200)])[0]
     with pytest.raises(ValueError, match=r"three_frames\.mp4: a clip reaches beyond"):
         clips([odd("three_frames.mp4")], policy="error")[0]
-    with pytest.raises(vt.OpenError, match=r"no video that can be read.*RandomCrop"):
+    with pytest.raises(vt.OpenError, match=r"5 of the 5 videos.*RandomCrop"):
         clips(transforms=[vt.RandomCrop(200)], on_bad_video="replace")[0]
 
 
@@ -228,8 +238,10 @@ def test_a_copy_has_its_own_epoch(make):
     original = make()
     original.set_epoch(3)
     original.note = "mine"
-    expected = list(DataLoader(original, 8))
-    for twin in (pickle.loads(pickle.dumps(original)), copy.deepcopy(original)):
+    list(DataLoader(original, 8))
+    twins = pickle.loads(pickle.dumps(original)), copy.deepcopy(original), copy.deepcopy(original)
+    expected = list(DataLoader(twins[2], 8))
+    for twin in twins[:2]:
         assert_same(DataLoader(twin, 8), expected)
         twin.set_epoch(4)
         assert twin.note == "mine"
@@ -253,6 +265,7 @@ def test_a_stream_in_workers(context):
     for batch in batches:
         assert (batch["label"] == 10 * batch["index"]).all()
         check_pixels(batch, [VIDEOS[video_ids[i]] for i in batch["index"].tolist()])
+    assert indices_of(loader) not in orders
     for done in (1, 4, 11, 12):
         dataset.set_epoch(0, batches_done=done, batch_size=4)
         assert_same(loader, batches[done:])
@@ -291,8 +304,8 @@ def test_skipping_never_leaves_a_rank_short():
 def test_the_loader_gives_what_a_dataloader_gives(make, threads, drop_last):
     dataset = make(dtype="float16", layout="CNHW")
     loader = ClipLoader(dataset, 4, threads=threads, drop_last=drop_last)
+    expected = list(DataLoader(at_epoch(2, dataset), 4, drop_last=drop_last))
     loader.set_epoch(2)
-    expected = list(DataLoader(dataset, 4, drop_last=drop_last))
     assert len(loader) == len(expected)
     assert_same(loader, expected)
 
@@ -322,7 +335,7 @@ def test_the_loader_resumes(make):
         resumed.load_state_dict(json.loads(states[done - 1]))
         resumed.set_epoch(5)
         assert_same(resumed, batches[done:])
-    assert_same(resumed, batches)
+    assert_same(resumed, loader)
     with pytest.raises(ValueError, match="batch_size"):
         ClipLoader(loader.dataset, 3).load_state_dict(loader.state_dict())
 

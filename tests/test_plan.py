@@ -2,10 +2,13 @@
 
 import itertools
 import json
+import os
 import pickle
 import shutil
+import sqlite3
 import time
 import weakref
+from contextlib import closing
 
 import numpy as np
 import oracle
@@ -60,7 +63,9 @@ def test_random_transforms_follow_from_seed_epoch_and_request():
     transforms = [vt.RandomResizedCrop((20, 24)), vt.RandomHorizontalFlip()]
 
     def geometries(**arguments):
-        return {s.request: s.geometry.tobytes() for s in plan.iterate(transforms=transforms, **arguments)}
+        return {
+            s.request: s.geometry.tobytes() for s in plan.iterate(transforms=transforms, **{"epoch": 0} | arguments)
+        }
 
     assert len(set(geometries().values())) == 30
     assert geometries() == geometries(num_shards=2) | geometries(shard=1, num_shards=2, shuffle_buffer=9)
@@ -112,7 +117,7 @@ def test_groups_are_shuffled_by_seed_and_epoch_and_read_forwards():
     orders = [requests_of(plan.iterate(epoch=epoch, **TINY)) for epoch in (0, 0, 1)]
     assert orders[0] == orders[1] != orders[2]
     assert orders[0] != requests_of(random_plan(videos=[BASE] * 4, seed=1)[0].iterate(**TINY))
-    places = [(sample.video_id, *divmod(sample.indices[0], 15)) for sample in plan.iterate(**TINY)]
+    places = [(sample.video_id, *divmod(sample.indices[0], 15)) for sample in plan.iterate(shuffle_buffer=0, **TINY)]
     runs = [list(run) for _, run in itertools.groupby(places, lambda place: place[:2])]
     assert len(runs) == 16 and all(run == sorted(run) for run in runs)
     in_sequence = [(sample.video_id, sample.indices[0]) for sample in plan.iterate(order="sequential", **TINY)]
@@ -152,15 +157,19 @@ def test_open_files_are_bounded_and_closed(max_open):
 
 @pytest.mark.parametrize(
     ("bounds", "most"),
-    [({"shuffle_buffer": 20}, 20), ({"shuffle_buffer": 99, "shuffle_buffer_bytes": 144 * 7 + 1}, 7), ({}, 1)],
+    [
+        ({"shuffle_buffer": 20}, 20),
+        ({"shuffle_buffer": 99, "shuffle_buffer_bytes": 144 * 7 + 1}, 7),
+        ({"shuffle_buffer": 0}, 1),
+    ],
 )
 def test_the_shuffle_buffer_is_bounded(bounds, most, monkeypatch):
     plan, *_ = random_plan()
-    reading_order, alive = requests_of(plan.iterate(**TINY)), weakref.WeakSet()
+    reading_order, alive = requests_of(plan.iterate(epoch=0, shuffle_buffer=0, **TINY)), weakref.WeakSet()
     original = vt.data.Sample.__init__
     monkeypatch.setattr(vt.data.Sample, "__init__", lambda self, *fields: (original(self, *fields), alive.add(self))[0])
     ahead, held = [], []
-    for position, sample in enumerate(plan.iterate(**bounds, **TINY)):
+    for position, sample in enumerate(plan.iterate(epoch=0, **bounds, **TINY)):
         ahead.append(reading_order.index(sample.request) - position)
         held.append(len(alive))
     assert max(ahead) == most - 1 and max(held) <= most
@@ -186,7 +195,10 @@ def test_a_sample_keeps_only_its_own_memory():
     run_python(code, BASE, VIDTENSOR_POOL_MB="0")
 
 
-@pytest.mark.parametrize("bounds", [{}, {"shuffle_buffer": 16}, {"shuffle_buffer_bytes": 500_000}, {"order": "random"}])
+@pytest.mark.parametrize(
+    "bounds",
+    [{}, {"shuffle_buffer": 0}, {"shuffle_buffer": 16}, {"shuffle_buffer_bytes": 500_000}, {"order": "random"}],
+)
 def test_iteration_resumes_to_the_same_order(bounds, decoders):
     plan, *_ = random_plan(81, num_frames_per_clip=2)
     arguments = {"epoch": 3, "shard": 1, "num_shards": 2, "transforms": [vt.RandomCrop(100)], **bounds}
@@ -242,15 +254,16 @@ def test_bad_videos_are_skipped_or_replaced_and_listed(on_bad_video):
     for sample in samples:
         assert oracle.levels_apart(sample.data, oracle.clip_model(BASE, [frames[sample.request]])) <= 0.6
     assert [name.rsplit("/", 1)[1] for name in plan.bad_videos] == ["no_moov.mp4", "missing.mp4", "cut_tail.mp4"]
+    assert sum(sample.is_substitute for sample in samples) == len(samples) - 16
     assert all(name in message for name, message in plan.bad_videos.items())
-    first, resumed = plan.iterate(shuffle_buffer=4), plan.iterate(shuffle_buffer=4)
+    first, resumed = plan.iterate(epoch=0, shuffle_buffer=4), plan.iterate(shuffle_buffer=4)
     list(itertools.islice(first, 9))
     resumed.load_state_dict(first.state_dict())
     assert requests_of(resumed) == requests_of(samples[9:])
 
 
-def test_replacing_ends_when_nothing_can_be_read():
-    with pytest.raises(vt.OpenError, match=r"no request that can be read.*no_moov"):
+def test_a_plan_of_nothing_but_bad_videos_is_an_error():
+    with pytest.raises(vt.OpenError, match=r"1 of the 1 videos.*no_moov"):
         list(ReadPlan([damaged("no_moov.mp4")], [0], [0], on_bad_video="replace").iterate())
 
 
@@ -318,6 +331,16 @@ def test_an_error_loses_no_result_that_came_before_it():
         time.sleep(0.002)  # for the other two to finish together
         assert next(results)[0] == 1
         results.close()
+
+
+def test_readers_of_an_index_store_take_no_lock_and_write_nothing(decoders):
+    IndexStore.build([odd("packed.avi")], "store/indexes.db", progress=False)
+    with closing(sqlite3.connect("store/indexes.db")) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        decoders.clear()
+        assert len(IndexStore("store/indexes.db")) == 1
+        ReadPlan([odd("packed.avi")], [0], [0], indexes="store/indexes.db")
+        assert [at_open for _, at_open in decoders] == [0] and os.listdir("store") == ["indexes.db"]
 
 
 def test_an_index_store_never_overwrites_another_file():

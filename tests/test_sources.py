@@ -1,23 +1,25 @@
-"""Paths, memory, file objects and URLs; and that a file's content opens nothing else."""
+"""Paths, memory, file objects and local URLs; and that a file's content opens nothing else."""
 
-import http.server
+import base64
 import io
 import mmap
 import os
-import pickle
-import re
+import shutil
 import socket
 import struct
-import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import quote
 
 import fsspec
 import numpy as np
+import oracle
 import pytest
 from videos import BASE, encode, odd
 
 import vidtensor as vt
+from vidtensor.data import ReadPlan
 
 
 class Trickle:
@@ -112,72 +114,80 @@ def test_a_file_object_that_calls_its_own_decoder_gets_an_error_and_no_deadlock(
         file.decoder[5]
 
 
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        self.do_GET()
-
-    def do_GET(self):
-        path = self.server.folder / self.path[1:].partition("?")[0]
-        if not path.exists():
-            return self.send_error(404)
-        data = path.read_bytes()
-        asked = self.server.honours_ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
-        body = data[int(asked[1]) : int(asked[2]) + 1] if asked else data
-        self.send_response(206 if asked else 200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.server.sent.append(len(body))
-            self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def server(tmp_path):
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.folder, server.sent, server.honours_ranges = tmp_path, [], True
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server
-        server.shutdown()
+def test_file_and_data_urls():
+    data, expected = BASE.read_bytes(), oracle.clip_model(BASE, [7])
+    for name in ("a b é.mp4", "100%25.mp4"):
+        Path(name).write_bytes(data)
+    encoded, folder = base64.b64encode(data).decode(), Path.cwd()
+    sources = [
+        *((folder / name).as_uri() for name in ("a b é.mp4", "100%25.mp4")),
+        *(
+            f"{start}{folder}/{name}"
+            for start in ("file://", "file:", "file://localhost")
+            for name in ("a b é.mp4", "100%25.mp4")
+        ),
+        f"data:video/mp4;base64,{encoded}",
+        f"data:;base64,{base64.encodebytes(data).decode().rstrip().rstrip('=')}",
+        f"data:video/mp4;codecs=avc1;base64,{base64.urlsafe_b64encode(data).decode()}",
+        f"data:video/mp4,{quote(data)}",
+    ]
+    for source in sources:
+        assert oracle.levels_apart(vt.VideoDecoder(source)[7:8], expected) <= 0.6
+        assert oracle.levels_apart(next(ReadPlan([source], [0], [7]).iterate()).data, expected) <= 0.6
+    with pytest.raises(vt.OpenError, match="base64 is damaged"):
+        vt.VideoDecoder("data:video/mp4;base64,AAAAA")
 
 
-@pytest.mark.parametrize("container", ["mp4", "mkv", "ts"])
-def test_a_url_is_read_only_where_needed(server, container):
-    path = encode(f"long.{container}", "-c copy", f"-stream_loop 199 -i {BASE}")
-    local = vt.VideoDecoder(path)
-    remote = vt.VideoDecoder(f"{server.url}/{path.name}", index=None if container == "mp4" else local.index)
-    assert (remote[9000:9032:2] == local[9000:9032:2]).all()
-    assert sum(server.sent) == remote.stats.bytes_read < 0.06 * path.stat().st_size
-    assert len(server.sent) < 30
-    assert (pickle.loads(pickle.dumps(remote))[77] == local[77]).all()
+@pytest.mark.parametrize("name", ["base.mp4", "nocount.mkv", "plain.ts"])
+def test_a_file_object_that_ends_before_its_size(name):
+    class Short(io.BytesIO):
+        def read(self, size):
+            return super().read(max(min(size, 30_000 - self.tell()), 0))
+
+    with pytest.raises(OSError, match="ends after"):
+        vt.VideoDecoder(Short(odd(name).read_bytes()))
 
 
-def test_s3(server, monkeypatch):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setitem(fsspec.config.conf, "s3", {"anon": True, "endpoint_url": server.url})
-    os.mkdir("bucket")
-    path = encode("bucket/long.mp4", "-c copy", f"-stream_loop 199 -i {BASE}")
-    assert (vt.VideoDecoder("s3://bucket/long.mp4")[9007] == vt.VideoDecoder(BASE)[7]).all()
-    assert 0 < sum(server.sent) < 0.06 * path.stat().st_size
+@pytest.mark.parametrize("as_file", [False, True])
+@pytest.mark.parametrize("change", ["other", "longer", "same size", "emptied"])
+def test_a_file_that_is_overwritten_while_it_is_open(change, as_file):
+    """Any bytes of the right length are a frame of raw video."""
+    path = encode("video.mov", "-c:v rawvideo -pix_fmt uyvy422")
+    data = path.read_bytes()
+    os.utime(path, (0, 0))
+    other = encode("other.mov", "-c:v rawvideo -pix_fmt uyvy422 -vf negate").read_bytes()
+    with path.open("rb") as file:
+        decoder = vt.VideoDecoder(file if as_file else path)
+        decoder[0]
+        edited = data[:20_000] + other[20_000:60_000] + data[60_000:]
+        path.write_bytes({"other": other, "longer": other + b"more", "same size": edited, "emptied": b""}[change])
+        with pytest.raises((vt.DecodeError, OSError), match="has changed"):
+            decoder[3]
 
 
-def test_a_server_that_ignores_ranges(server):
-    server.honours_ranges = False
-    Path("base.mp4").write_bytes(BASE.read_bytes())
-    assert (vt.VideoDecoder(f"{server.url}/base.mp4")[40] == vt.VideoDecoder(BASE)[40]).all()
-    assert len(server.sent) == 1
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_file_may_grow_move_or_be_deleted_while_it_is_open(as_file):
+    path, expected = Path(shutil.copy(BASE, "video.mp4")), vt.VideoDecoder(BASE)
+    os.utime(path, (0, 0))
+    with path.open("rb") as file, path.open("ab", buffering=0) as recording:
+        decoder = vt.VideoDecoder(file if as_file else path)
+        for index, change in enumerate(
+            [lambda: recording.write(b"more"), lambda: path.rename("moved"), Path("moved").unlink]
+        ):
+            change()
+            assert (decoder[20 * index] == expected[20 * index]).all()
 
 
-def test_url_errors(server):
-    with pytest.raises(FileNotFoundError):
-        vt.VideoDecoder(f"{server.url}/missing.mp4")
-    Path("text.mp4").write_text("not found, sorry")
-    with pytest.raises(vt.OpenError, match=r"/text\.mp4: ") as caught:
-        vt.VideoDecoder(f"{server.url}/text.mp4?signature=secret")
-    assert "secret" not in str(caught.value)
+def test_a_file_object_may_be_shared_by_decoders_threads_and_forks():
+    expected = vt.VideoDecoder(BASE)[::-1]
+    with BASE.open("rb") as file:
+        for shared in (file, Trickle(BASE.read_bytes())):
+            decoders = [vt.VideoDecoder(shared) for _ in range(3)]
+            with ThreadPoolExecutor(3) as pool:
+                assert all(pool.map(lambda decoder: (decoder[::-1] == expected).all(), decoders))
+        decoder = vt.VideoDecoder(file)
+        file.seek(5)
+        assert (decoder[0] == expected[-1]).all() and os.lseek(file.fileno(), 0, os.SEEK_CUR) == 5
 
 
 PLAYLISTS = {

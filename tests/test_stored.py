@@ -2,17 +2,19 @@
 
 import copy
 import io
+import itertools
 import json
 import os
 import pickle
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
 import oracle
 import pytest
 import torch
-from videos import BASE, odd
+from videos import BASE, case, damaged, odd
 
 import vidtensor as vt
 from vidtensor.data import FrameCache, ReadPlan, Sample
@@ -29,7 +31,8 @@ def test_an_index_of_format_1_still_opens(name, method):
     fresh = vt.VideoDecoder(odd(name)).index
     assert index.method == method
     for field in ("pts_seconds", "duration_seconds", "keyframe_indices"):
-        np.testing.assert_allclose(getattr(index, field), getattr(fresh, field))
+        np.testing.assert_allclose(getattr(vt.VideoDecoder(odd(name), index=index).index, field), getattr(fresh, field))
+    np.testing.assert_allclose(index.pts_seconds, fresh.pts_seconds - fresh.pts_seconds[0], atol=1e-9)
     checksums = oracle.check_frames(odd(name), oracle.straight_decode(odd(name)), index=index)
     oracle.check_histories(odd(name), checksums, 10, index=index)
 
@@ -46,6 +49,7 @@ def test_pickles_of_format_1_still_open():
     assert torch.equal(torch.from_dlpack(stored["frame"]), torch.from_dlpack(stored["batch"][1]))
     assert (stored["index"].pts_seconds == fresh.index.pts_seconds).all()
     assert (stored["metadata"].pixel_format, stored["metadata"].num_frames) == ("yuv420p", 3)
+    assert stored["metadata"].container_start_seconds == 0
     assert (stored["limits"], stored["stats"].frames_converted) == (vt.Limits(max_frames=9), 2)
     assert str(stored["error"]) == "gone" and type(stored["error"]) is vt.DecodeError
     assert len(stored["transforms"]) == 13
@@ -70,8 +74,8 @@ def test_any_corruption_of_an_index_is_refused():
         for bad in (data[:at], data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]):
             with pytest.raises(ValueError, match="index"):
                 vt.VideoIndex.from_bytes(bad)
-    with pytest.raises(vt.OpenError, match="version 2"):
-        vt.VideoIndex.from_bytes(data[:4] + b"\2" + data[5:])
+    with pytest.raises(vt.OpenError, match="version 3"):
+        vt.VideoIndex.from_bytes(data[:4] + b"\3" + data[5:])
 
 
 def test_a_stale_index_is_refused():
@@ -91,8 +95,9 @@ def test_a_decoder_pickles_with_its_options_and_without_its_file():
     assert len(data) < BASE.stat().st_size / 8
     os.mkdir("elsewhere")
     os.chdir("elsewhere")
-    for twin in (pickle.loads(data), copy.deepcopy(decoder)):
-        assert twin.label == "mine" and twin[40].dtype == np.float16 and (twin[40] == decoder[40]).all()
+    twins, expected = (pickle.loads(data), copy.deepcopy(decoder)), decoder[40]
+    for twin in twins:
+        assert twin.label == "mine" and expected.dtype == np.float16 and (twin[40] == expected).all()
     shutil.copy(odd("vfr.mp4"), "../here.mp4")
     with pytest.raises(vt.OpenError, match="file has changed"):
         pickle.loads(data)
@@ -176,3 +181,89 @@ def test_pickled_frames_and_presets_of_format_1_still_open():
     assert (stored["frame"].to_array() == np.arange(12).reshape(3, 4)).all()
     shapes = [vt.VideoDecoder(BASE, **options)[:2].shape[2:] for options in stored["presets"]]
     assert shapes == [(7, 7), (64, 96)]
+
+
+@pytest.mark.parametrize("name", ["sound_first.ts", "pause_before_last.flv", "upside_down_sei.mp4", "hdr_pq_4000.mp4"])
+def test_an_index_of_format_1_gains_its_start_its_end_and_its_bitstreams_hints_from_the_file(name):
+    stored = pickle.loads(pickle.dumps(vt.VideoIndex.from_bytes((FIXTURES / f"{name}.index-1").read_bytes())))
+    decoder, fresh = vt.VideoDecoder(case(name), index=stored), vt.VideoDecoder(case(name))
+    assert decoder.stats.frames_decoded == 0 and decoder.index == fresh.index != stored
+    assert decoder.metadata == fresh.metadata and (decoder[:] == fresh[:]).all()
+
+
+@pytest.mark.parametrize("format", ["jpeg", "lossless"])
+def test_entries_of_format_1_are_used_only_where_they_hold_what_the_video_now_gives(format):
+    names = ["hdr_pq_4000.mp4", "crop_clap.mp4", "upside_down_sei.mp4", "alpha_track.avif", "sound_first.ts"]
+    videos, cache = [*map(case, names)], FrameCache(shutil.copytree(FIXTURES / f"cases-{format}.cache-1", "cache"))
+    assert [video in cache for video in videos] == [format == "lossless", False, False, False, True]
+    plan, options = ReadPlan(videos, range(5), [2] * 5), {"order": "sequential", "transforms": [vt.Resize((8, 16))]}
+
+    def check(given):
+        for got, expected in zip(plan.iterate(cache=given, **options), plan.iterate(**options), strict=True):
+            assert np.abs(got.data - expected.data.astype(int)).mean() < (6 if format == "jpeg" else 0.1)
+
+    with pytest.warns(RuntimeWarning, match="stale"):
+        check(cache)
+    with warnings.catch_warnings(action="error"):
+        check(FrameCache.build(videos, "cache", progress=False))
+    assert len(list(Path("cache").glob("*.mkv"))) == 5
+
+
+def default_order_cases():
+    """The iterators and loaders of defaults.state-1, whose arguments are left to defaults that have since changed."""
+    videos, requests = [BASE, damaged("no_moov.mp4"), odd("one_gop.mp4"), odd("av1_g2.mp4")], np.arange(40)
+    plan, options = ReadPlan(videos, requests % 2 * 2, requests**2 % 59), {"transforms": [vt.RandomResizedCrop(4)]}
+    skipping = ClipDataset(videos, num_frames_per_clip=2, clips_per_video=5, on_bad_video="skip", **options)
+    return {
+        "skip": ClipLoader(skipping, 2, shuffle=True),
+        "ranks": ClipLoader(ClipDataset([BASE] * 17, num_frames_per_clip=2, **options), 2, rank=1, world_size=2),
+        "stream": ClipLoader(PlannedStream(plan, **options), 4),
+        "iterator": plan.iterate(**options),
+    }
+
+
+def all_that_comes(source):
+    columns = ("index", "frame_indices", "geometry")
+    return [
+        [item.request, *item.geometry.ravel().tolist()]
+        if isinstance(item, Sample)
+        else [number for name in columns for number in item[name].flatten().tolist()]
+        for item in source
+    ]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["skip", "ranks", "stream", "iterator"])
+def test_states_resume_as_they_were_made_under_the_defaults_of_their_time(name, version):
+    stored, source = json.loads((FIXTURES / f"defaults.state-{version}").read_text())[name], default_order_cases()[name]
+    source.load_state_dict(stored["state"])
+    [first] = all_that_comes(itertools.islice(source, 1))
+    again = default_order_cases()[name]
+    again.load_state_dict(json.loads(json.dumps(source.state_dict())))
+    for got, expected in zip([first, *all_that_comes(again)], stored["rest"], strict=True):
+        assert got == pytest.approx(expected)
+
+
+def test_a_pickled_subset_of_format_1_keeps_its_rows():
+    subset = pickle.loads((FIXTURES / "subset.pickle-1").read_bytes())
+    for twin in (subset, copy.deepcopy(subset)):
+        assert (len(twin.dataset), twin[0]["label"], twin[0]["is_substitute"]) == (2, "c", False)
+
+
+def test_what_was_stored_in_format_2_still_opens():
+    """fixtures/README.md says how it was made."""
+    video = case("hdr_pq_4000.mp4")
+    expected = oracle.tone_mapped(oracle.clip_model(video, [0])[0], "smpte2084", peak=4000)
+    index = vt.VideoIndex.from_bytes((FIXTURES / "sound_first.ts.index-2").read_bytes())
+    assert index.pts_seconds[0] == pytest.approx(0.510911, abs=1e-6)
+    assert (vt.VideoDecoder(case("sound_first.ts"), index=index)[:] == vt.VideoDecoder(case("sound_first.ts"))[:]).all()
+    with warnings.catch_warnings(action="error"):
+        [sample] = ReadPlan([video], [0], [0]).iterate(cache=FIXTURES / "jpeg.cache-2")
+    stored = pickle.loads((FIXTURES / "objects.pickle-2").read_bytes())
+    assert oracle.levels_apart(sample.data[0], expected) <= 4
+    assert oracle.levels_apart(vt.to_tensor(stored["frame"])[0], expected) <= 0.6
+    assert (stored["decoder"].get_frame_at(0).geometry == stored["decoder's next"]).all()
+    assert stored["metadata"].container_start_seconds == 1.4 and stored["transform"] == vt.SquarePixels()
+    for name in ("clips", "stream"):
+        assert all_that_comes(stored[name]) == stored[f"{name} next"]
+    assert all_that_comes(stored["plan"].iterate()) == stored["plan's next"]

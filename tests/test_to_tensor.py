@@ -161,10 +161,10 @@ def test_tone_mapping_over_every_kind_of_colour(transfer, primaries):
 
 @pytest.mark.parametrize(("transfer", "signals"), [("pq", [0, 0.38, 0.58, 0.752, 1]), ("hlg", [0, 0.38, 0.75, 1, 1])])
 def test_the_reference_levels_of_bt_2408(transfer, signals):
-    """Black; an 18% grey card, which sRGB has at 118 when white is 255; reference white; and the peak."""
+    """Black, an 18% grey card, reference white and the peak, as BT.2446's method A gives them."""
     grey = np.rint(np.array([signals]) * 65535).astype(np.uint16)
     frame = vt.RawFrame.from_array(grey, vt.MediaDesc(color_transfer=transfer))
-    assert np.abs(vt.to_tensor([frame], tone_map=True)[0, :, 0] - np.array([0, 101, 229, 255, 255])).max() <= 1
+    assert np.abs(vt.to_tensor([frame], tone_map=True)[0, :, 0] - np.array([0, 86, 175, 255, 255])).max() <= 1
 
 
 HDR = [
@@ -175,7 +175,7 @@ HDR = [
 
 @pytest.mark.parametrize("path", HDR, ids=lambda path: path.name)
 def test_a_decoder_maps_tones_after_the_resize(path):
-    decoder = vt.VideoDecoder(path, tone_map=True, transforms=[vt.Resize((45, 80)), vt.Rotate(90)])
+    decoder = vt.VideoDecoder(path, transforms=[vt.Resize((45, 80)), vt.Rotate(90)])
     plain = oracle.model(
         next(oracle.straight_decode(path)), lambda image: np.rot90(oracle.resize(image, (45, 80)), 1, (1, 2))
     )
@@ -192,9 +192,9 @@ def test_tone_mapping_leaves_sdr_alone():
     assert (vt.to_tensor(FRAMES, tone_map=True) == vt.to_tensor(FRAMES)).all()
 
 
-@pytest.mark.parametrize(("format", "size", "levels"), [("lossless", None, 0), ("lossless", 60, 0.1), ("jpeg", 60, 8)])
+@pytest.mark.parametrize(("format", "size", "levels"), [("lossless", None, 0), ("lossless", 60, 0.1), ("jpeg", 60, 4)])
 def test_a_frame_cache_keeps_hdr(format, size, levels):
-    plan, options = ReadPlan(HDR[:1], [0], [7]), {"tone_map": True, "transforms": [vt.Resize(size or 120)]}
+    plan, options = ReadPlan(HDR[:1], [0], [7]), {"transforms": [vt.Resize(size or 120)]}
     [cached] = plan.iterate(cache=FrameCache.build(HDR[:1], "cache", format=format, size=size), **options)
     [direct], [unmapped] = plan.iterate(**options), plan.iterate(**options | {"tone_map": False})
     assert (

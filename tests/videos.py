@@ -30,6 +30,10 @@ def damaged(name):
     return CLIPS / "damaged" / name
 
 
+def case(name):
+    return CLIPS / "cases" / name
+
+
 def open_files(suffixes=(".mp4", ".mkv", ".ts", ".avi")):
     paths = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
     return [path for path in paths if path.endswith(suffixes)]

@@ -25,6 +25,7 @@ from vidtensor.transforms import (
     Resize,
     ResizeToArea,
     Rotate,
+    SquarePixels,
     VerticalFlip,
 )
 
@@ -53,6 +54,7 @@ __all__ = [
     "Resize",
     "ResizeToArea",
     "Rotate",
+    "SquarePixels",
     "Tensor",
     "VerticalFlip",
     "VideoDecoder",

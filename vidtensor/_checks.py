@@ -67,16 +67,16 @@ def vector(name: str, values: Any, kinds: str) -> NDArray[Any]:
     return array
 
 
-def version(what: str, state: Any) -> None:
-    """For the pickles and states whose only format so far is 1."""
+def version(what: str, state: Any, latest: int = 1) -> int:
+    """The format of a pickle or a state."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError(f"{what} is not one that vidtensor saved: {state!r:.80}")
-    if state["version"] != 1:
+    if state["version"] not in range(1, latest + 1):
         raise ValueError(f"{what} was saved in format {state['version']}, by a later vidtensor; upgrade")
+    return int(state["version"])
 
 
 def same_state(state: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
-    version("this state", state)
     for name, value in identity.items():
         if state.get(name) != value:
             raise ValueError(f"this state is of another order: its {name} is {state.get(name)!r}, not {value!r}")

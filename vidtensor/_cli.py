@@ -6,12 +6,15 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
 import vidtensor as vt
 from vidtensor import _info, _preview, bench, samplers
 from vidtensor._options import LAYOUTS
+from vidtensor._source import name_of
+from vidtensor._text import printable
 from vidtensor.data import FrameCache, IndexStore
 
 _VIDEO_SUFFIXES = "3gp avi flv h264 hevc ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
@@ -58,7 +61,8 @@ def _sample(arguments: argparse.Namespace) -> None:
         np.save(path, clips.data)
     else:
         path.write_bytes(_preview.contact_sheet(clips.data, clips.layout, clips.color) or b"")
-    print(f"{path}: {clips.data.dtype} {clips.data.shape}, clips beginning at frames {clips.indices[:, 0].tolist()}")
+    starts = clips.indices[:, 0].tolist()
+    print(printable(f"{path}: {clips.data.dtype} {clips.data.shape}, clips beginning at frames {starts}"))
 
 
 def _bench(arguments: argparse.Namespace) -> None:
@@ -92,7 +96,7 @@ def _videos(names: Sequence[str]) -> list[str]:
 def _report_stored(store: FrameCache | IndexStore, count: int, where: Path) -> None:
     for message in store.bad_videos.values():
         print(f"skipped: {message}", file=sys.stderr)
-    print(f"{where}: {count - len(store.bad_videos)} of {count} videos")
+    print(printable(f"{where}: {count - len(store.bad_videos)} of {count} videos"))
 
 
 def _cache(arguments: argparse.Namespace) -> None:
@@ -101,8 +105,9 @@ def _cache(arguments: argparse.Namespace) -> None:
     cache = FrameCache.build(
         videos,
         root,
-        size=arguments.size and arguments.size.size,
+        size=arguments.size.size if arguments.size else ...,
         format=arguments.format,
+        overwrite=arguments.overwrite,
         threads=arguments.threads,
         on_bad_video=arguments.on_bad_video,
         verify=arguments.verify,
@@ -116,11 +121,17 @@ def _index(arguments: argparse.Namespace) -> None:
     _report_stored(store, len(videos), arguments.output)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It repeats the arguments that it does not expect, which may be file names or signed URLs."""
+        super().error(printable(" ".join(map(name_of, message.split(" ")))))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="vidtensor", description=vt.__doc__)
+    parser = _Parser(prog="vidtensor", description=vt.__doc__)
     parser.add_argument("--version", action="version", version=f"vidtensor {vt.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    video = argparse.ArgumentParser(add_help=False)
+    video = _Parser(add_help=False)
     video.add_argument("file", metavar="FILE", help="a path or a URL")
     video.add_argument("--stream", type=int, help="the stream's index (default: the best video stream)")
 
@@ -146,15 +157,16 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("--layout", default="NCHW", choices=LAYOUTS)
     sample.set_defaults(run=_sample)
 
-    many = argparse.ArgumentParser(add_help=False)
+    many = _Parser(add_help=False)
     many.add_argument("files", nargs="+", metavar="PATH", help="videos, or folders to search for them")
     many.add_argument("--threads", type=int, default=0, help="(default: every core)")
     many.add_argument("--on-bad-video", choices=["raise", "skip"], default="raise", help="(default: raise)")
 
     cache = commands.add_parser("cache", parents=[many], help="build a frame cache, or go on building it")
     cache.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="the cache")
-    cache.add_argument("--size", type=_size, help="shortest edge, or HEIGHTxWIDTH (default: each video's own)")
-    cache.add_argument("--format", choices=["jpeg", "lossless"], default="jpeg", help="(default: jpeg)")
+    cache.add_argument("--size", type=_size, help="shortest edge, or HEIGHTxWIDTH (default: the cache's, or full)")
+    cache.add_argument("--format", choices=["jpeg", "lossless"], help="(default: the cache's, or jpeg)")
+    cache.add_argument("--overwrite", action="store_true", help="replace the entries of a cache with other settings")
     cache.add_argument("--verify", action="store_true", help="read the entries that exist, and rebuild damaged ones")
     cache.set_defaults(run=_cache)
 
@@ -177,7 +189,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments.run(arguments)
     except (vt.VidtensorError, OSError, ValueError, ImportError, MemoryError) as error:
-        print(f"vidtensor: {error}", file=sys.stderr)
+        print(printable(f"vidtensor: {error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

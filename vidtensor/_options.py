@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor import _checks, _torchvision
-from vidtensor._random import Seed, draw_from, never
-from vidtensor._view import View
+from vidtensor._random import Draw, Seed, draw_from, never
+from vidtensor._view import SQUARE, Fill, View
 from vidtensor.tensor import DTYPES
-from vidtensor.transforms import Normalize, Rescale, _Geometric, _per_channel, _Transform
+from vidtensor.transforms import Normalize, Rescale, SquarePixels, _Geometric, _per_channel, _Transform
 
 # In the order of core.h's enums.
 LAYOUTS = ("NCHW", "NHWC", "CNHW")
@@ -25,7 +25,7 @@ class DefaultOptions(TypedDict, total=False):
     dtype: Any
     layout: str
     color: str
-    tone_map: bool
+    tone_map: bool | None
     seed: Seed
     output: str | None
     device: Any
@@ -42,7 +42,7 @@ class Views(NamedTuple):
     packed: bytes
     geometry: NDArray[np.float64]
     size: tuple[int, int]
-    fill: tuple[float, ...]
+    fill: tuple[float, ...]  # empty if nothing is padded
 
 
 def _flatten(transforms: Any) -> Iterator[_Transform]:
@@ -83,19 +83,21 @@ class Options:
         if self.is_for_gpu and given.get("output") == "numpy":
             raise ValueError(f"NumPy cannot hold a result on {self.device}: use output='torch' or output='dlpack'")
         self.hwaccel = _checks.choice("hwaccel", given.get("hwaccel", "auto"), HWACCELS)
-        self.tone_map = _checks.flag("tone_map", given.get("tone_map", False))
+        tone_map = given.get("tone_map")
+        self.tone_map = self.dtype != "uint16" if tone_map is None else _checks.flag("tone_map", tone_map)
 
         transforms = () if given.get("transforms") is None else tuple(_flatten(given["transforms"]))
         self.given["transforms"] = transforms
-        self._geometric = [transform for transform in transforms if isinstance(transform, _Geometric)]
-        self.is_random = any(transform._random for transform in self._geometric)
-        resizes = [transform for transform in self._geometric if transform._resizes]
+        geometric = [transform for transform in transforms if isinstance(transform, _Geometric)]
+        self.is_random = any(transform._random for transform in geometric)
+        self.squares_pixels = any(isinstance(transform, SquarePixels) for transform in geometric)
+        resizes = [transform for transform in geometric if transform._resizes]
         self.resizes = bool(resizes)
         if len(resizes) > 1:
             raise ValueError(f"the transforms cannot fold into one pass: {resizes[0]} and {resizes[1]} both resize")
-        self._scale, self._bias = self._fold_values([t for t in transforms if not isinstance(t, _Geometric)])
+        self._value_maps = self._fold_values([t for t in transforms if not isinstance(t, _Geometric)])
         self._codes = DTYPES.index(self.dtype), LAYOUTS.index(self.layout), COLORS.index(self.color), self.tone_map
-        self._last_views: tuple[tuple[int, ...], Views] | None = None
+        self._last_views: tuple[tuple[float, ...], Views] | None = None
 
     def overridden(self, given: Mapping[str, Any]) -> "Options":
         """A loader gives the same options with every call, so they are checked and folded only once."""
@@ -116,9 +118,11 @@ class Options:
             raise ValueError(f"{name} has three values, but color='gray' has one channel")
         return checked * (3 // len(checked))
 
-    def _fold_values(self, transforms: list[_Transform]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    def _fold_values(self, transforms: list[_Transform]) -> list[tuple[tuple[float, ...], tuple[float, ...]]]:
+        """The scale and bias of each channel: before any `Normalize`, and after each."""
         scale: tuple[float, ...] = (1.0,) * 3
         bias: tuple[float, ...] = (0.0,) * 3
+        maps = []
         for position, transform in enumerate(transforms):
             if self.dtype.startswith("uint"):
                 raise ValueError(
@@ -129,12 +133,27 @@ class Options:
                     raise ValueError("Rescale replaces the factor 1/255, so it comes once, and before Normalize")
                 scale = (255 * transform.factor,) * 3
             elif isinstance(transform, Normalize):
+                maps.append((scale, bias))
                 mean, std = self._three("mean", transform.mean), self._three("std", transform.std)
                 scale = tuple(scale[c] / std[c] for c in range(3))
                 bias = tuple((bias[c] - mean[c]) / std[c] for c in range(3))
         if not all(abs(value) < 1e30 for value in scale + bias):
             raise ValueError(f"{transforms} gives values too large for float32")
-        return scale, bias
+        return [*maps, (scale, bias)]
+
+    def _fill_value(self, fill: Fill) -> tuple[float, ...]:
+        """The pixel, from 0 to 1, that would have the padding's value at the place in the list where that is added."""
+        (rescale, _), (scale, bias) = self._value_maps[0], self._value_maps[fill.normalizations_before]
+        levels = self._three("fill", fill.levels)
+        return tuple((levels[c] / 255 * rescale[c] - bias[c]) / scale[c] for c in range(3))
+
+    def view(self, size: tuple[int, int], frame_count: int, draw: Draw, stretch: tuple[float, float]) -> View:
+        view = View(*size, frame_count, stretch)
+        for transform in self.given["transforms"]:
+            if isinstance(transform, _Geometric):
+                transform._apply(view, draw)
+            view.normalizations += isinstance(transform, Normalize)
+        return view
 
     def views(
         self,
@@ -142,25 +161,23 @@ class Options:
         clip_count: int,
         frame_count: int,
         seed: Seed,
+        stretch: tuple[float, float] = SQUARE,
         copy_size: tuple[int, int] | None = None,
     ) -> Views:
         """With `copy_size`, the pixels will come from a copy of the source that was resized to that."""
-        key, last = (*size, frame_count, *(copy_size or ())), self._last_views
+        key, last = (*size, frame_count, *stretch, *(copy_size or ())), self._last_views
         if last is not None and last[0] == key:
             return last[1]
         draw = draw_from(seed) if self.is_random else never
-        views = [View(*size, frame_count) for _ in range(clip_count if self.is_random else 1)]
-        for view in views:
-            for transform in self._geometric:
-                transform._apply(view, draw)
-            if copy_size is not None:
+        views = [self.view(size, frame_count, draw, stretch) for _ in range(clip_count if self.is_random else 1)]
+        if copy_size is not None:
+            for view in views:
                 view.read_from_copy(size, copy_size)
-        fill = next((view.fill for view in views if view.fill), (0.0,))
         result = Views(
             b"".join(view.packed() for view in views),
             np.array([view.geometry() for view in views]),
             views[0].size,
-            tuple(level / 255 for level in self._three("fill", fill)),
+            next((self._fill_value(view.fill) for view in views if view.fill), ()),
         )
         if not self.is_random:
             self._last_views = key, result
@@ -169,7 +186,7 @@ class Options:
     def core_format(
         self, views: Views
     ) -> tuple[int, int, int, bool, tuple[float, ...], tuple[float, ...], tuple[float, ...]]:
-        return *self._codes, self._scale, self._bias, views.fill
+        return *self._codes, *self._value_maps[-1], views.fill or (0.0, 0.0, 0.0)
 
     def shape(self, leading: tuple[int, ...], size: tuple[int, int]) -> tuple[int, ...]:
         """`leading` is (), (frames,) or (clips, frames)."""

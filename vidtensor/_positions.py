@@ -1,11 +1,13 @@
 """Where clips lie, for the samplers, read plans and data sets alike."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor import _checks
+from vidtensor.index import VideoIndex
 
 POLICIES = ("repeat_last", "wrap", "error")
 
@@ -54,11 +56,17 @@ def index_range(frame_count: int, offsets: NDArray[np.int64], start: int, end: i
 
 
 def time_range(
-    begin: float, stream_end: float, offsets: NDArray[np.float64], start: float | None, end: float | None
+    earliest: float,
+    begin: float,
+    stream_end: float,
+    offsets: NDArray[np.float64],
+    start: float | None,
+    end: float | None,
 ) -> tuple[float, float]:
+    """Where clips may begin. `start` may be as early as `earliest`, but is `begin` by default."""
     first = begin if start is None else _checks.number("sampling_range_start", start)
-    if not begin <= first < stream_end:
-        raise ValueError(f"sampling_range_start ({first}) must be at least {begin} and smaller than {stream_end}")
+    if not earliest <= first < stream_end:
+        raise ValueError(f"sampling_range_start ({first}) must be at least {earliest} and smaller than {stream_end}")
     if end is None:
         stop = stream_end - float(offsets[-1])
         if first >= stop:
@@ -71,3 +79,25 @@ def time_range(
     if first >= stop:
         raise ValueError(f"sampling_range_start ({first}) must be smaller than sampling_range_end ({stop})")
     return first, stop
+
+
+def frames_at_intervals(
+    index: VideoIndex, starts: NDArray[np.float64], count: int, interval: float, policy: str
+) -> NDArray[np.int64]:
+    """A row for each start: the frames on screen at `count` times that are `interval` apart."""
+    frames_apart = index._frames_in(interval)
+    if frames_apart is not None and starts.min() >= index._begin:  # so rounding cannot repeat or skip a frame
+        return apply_policy(index._played_at(starts)[:, None] + np.arange(count) * frames_apart, len(index), policy)
+    times = starts[:, None] + np.arange(count) * interval
+    end = max(index._end - index._rounding, math.nextafter(starts.max(), math.inf))
+    return index._played_at(apply_policy(times, end, policy))
+
+
+def frames_spread_over(index: VideoIndex, start: float, stop: float, count: int) -> NDArray[np.int64]:
+    """Evenly in time, from the first to the last frame on screen in [start, stop)."""
+    frames = index._played_in(start, stop)
+    if index._is_constant_rate:
+        return np.rint(np.linspace(frames[0], frames[-1], count)).astype(np.int64)
+    # The last frame may stay on screen for long, and gets its share of that time.
+    last_time = max(float(index._pts[frames[-1]]), stop - float(np.median(index._durations)), start)
+    return np.minimum(index._played_at(np.linspace(start, last_time, count)), frames[-1])

@@ -4,6 +4,8 @@ import sys
 import threading
 import time
 
+from vidtensor._text import printable
+
 
 class Progress:
     """Any thread may advance it. A log gets fewer updates than a terminal."""
@@ -20,7 +22,12 @@ class Progress:
             if self._shown and (now >= self._next_update or whole == self._total):
                 self._next_update, self._line_is_open = now + (0.1 if sys.stderr.isatty() else 1), True
                 bar = "#" * round(30 * self._done / self._total)
-                print(f"\r[{bar:30}] {whole}/{self._total} {label[-40:]:40}", end="", file=sys.stderr, flush=True)
+                print(
+                    f"\r[{bar:30}] {whole}/{self._total} {printable(label)[-40:]:40}",
+                    end="",
+                    file=sys.stderr,
+                    flush=True,
+                )
 
     def close(self) -> None:
         if self._line_is_open:

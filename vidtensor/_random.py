@@ -1,5 +1,8 @@
 """Randomness from the `seed` option. NumPy's random module is slow to import, so it is touched only to draw."""
 
+import os
+import sys
+import zlib
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
@@ -24,6 +27,33 @@ def check_seed(seed: Any) -> Seed:
 def stream_from(seed: Seed) -> Seed:
     """A seed whose successive uses go on from each other."""
     return None if seed is None else np.random.default_rng(seed)
+
+
+class SeedStream:
+    """A decoder's seed. It moves on from call to call, and goes its own way in each worker process."""
+
+    def __init__(self, seed: Seed, is_from_another_process: bool = False) -> None:
+        self.seed = seed
+        self._is_copy, self._home = is_from_another_process, os.getpid()
+        self._worker: int | None = None
+
+    def _this_worker(self) -> int | None:
+        """A number that tells this process from its siblings, and from those of earlier epochs."""
+        loading = sys.modules.get("torch.utils.data")
+        if loading is not None and (info := loading.get_worker_info()) is not None:
+            return int(info.seed)
+        is_forked, processes = self._home != os.getpid(), sys.modules.get("multiprocessing")
+        if (is_forked or self._is_copy) and processes is not None and processes.parent_process() is not None:
+            return zlib.crc32(processes.current_process().name.encode())
+        return os.getpid() if is_forked else None
+
+    def generator(self) -> Seed:
+        if self.seed is None:
+            return None
+        self.seed = np.random.default_rng(self.seed)
+        if (worker := self._this_worker()) not in (None, self._worker):
+            self.seed, self._worker = np.random.default_rng([int(self.seed.integers(2**63)), worker or 0]), worker
+        return self.seed
 
 
 def draw_from(seed: Seed) -> Draw:

@@ -1,14 +1,32 @@
 """Geometric transforms, folded into the one crop, resize, window and mirror per axis that the C core carries out."""
 
 import struct
+from typing import NamedTuple
+
+from vidtensor.errors import _UnfitError
 
 MAX_SIDE = 1 << 20
+SQUARE = (1.0, 1.0)
+
+
+class Fill(NamedTuple):
+    """The colour of padding in 8-bit levels, and how many `Normalize`s came before it, and so leave it alone."""
+
+    levels: tuple[float, ...]
+    normalizations_before: int
+
+
+def _nearest_span(start: int, count: int, size: int, new_size: int) -> tuple[int, int]:
+    """The start and the length of a span, once its axis has another size."""
+    new_start = min(round(start * new_size / size), new_size - 1)
+    return new_start, max(round((start + count) * new_size / size) - new_start, 1)
 
 
 class Axis:
     """VtAxis of core.h. Until the resize, crops and flips gather in the `kept` fields."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, stretch: float) -> None:
+        self.stretch = stretch  # what makes the source's pixels square
         self.source_start, self.source_size, self.source_reversed = 0, size, False
         self._show_whole(size)
 
@@ -18,7 +36,10 @@ class Axis:
         self.output_start, self.output_size = 0, size
 
     def resize(self, size: int) -> None:
-        self.source_start, self.source_size, self.source_reversed = self.kept_start, self.kept_size, self.kept_reversed
+        """After an earlier resize, what has been kept moves to the nearest whole pixels of the source."""
+        start, count = _nearest_span(self.kept_start, self.kept_size, self.scaled_size, self.source_size)
+        self.source_start += self.source_size - start - count if self.source_reversed else start
+        self.source_size, self.source_reversed = count, self.source_reversed != self.kept_reversed
         self._show_whole(size)
 
     def crop(self, start: int, size: int) -> None:
@@ -36,9 +57,7 @@ class Axis:
 
     def shrink_source(self, size: int, new_size: int) -> None:
         """After the resize: takes the nearest span of a copy of the source that has another size."""
-        start = min(round(self.source_start * new_size / size), new_size - 1)
-        end = max(round((self.source_start + self.source_size) * new_size / size), start + 1)
-        self.source_start, self.source_size = start, end - start
+        self.source_start, self.source_size = _nearest_span(self.source_start, self.source_size, size, new_size)
 
     def affine(self) -> tuple[float, float]:
         """The slope and offset that take a source coordinate to an output coordinate."""
@@ -65,12 +84,13 @@ INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
 class View:
     """VtView of core.h, for a clip of `frame_count` frames."""
 
-    def __init__(self, height: int, width: int, frame_count: int) -> None:
-        self.y, self.x = Axis(height), Axis(width)
+    def __init__(self, height: int, width: int, frame_count: int, stretch: tuple[float, float] = SQUARE) -> None:
+        self.y, self.x = Axis(height, stretch[0]), Axis(width, stretch[1])
         self.frame_count = frame_count
         self.transposed = False
         self.interpolation = "bilinear"
-        self.fill: tuple[float, ...] | None = None
+        self.fill: Fill | None = None
+        self.normalizations = 0
         self._copy_scale = 1.0, 1.0
 
     @property
@@ -83,18 +103,30 @@ class View:
 
     def resize(self, height: int, width: int, interpolation: str) -> None:
         if self.is_padded:
-            raise ValueError("the transforms cannot fold into one pass: a crop pads the picture before it is resized")
+            raise _UnfitError("the transforms cannot fold into one pass: a crop pads the picture before it is resized")
         self.y.resize(height)
         self.x.resize(width)
         self.interpolation = interpolation
 
-    def crop(self, top: int, left: int, height: int, width: int, fill: tuple[float, ...] = (0.0,)) -> None:
+    def crop(self, top: int, left: int, height: int, width: int, levels: tuple[float, ...] = (0.0,)) -> None:
         if min(top, left) < 0 or top + height > self.size[0] or left + width > self.size[1]:
+            fill = Fill(levels, self.normalizations)
             if self.fill not in (None, fill):
                 raise ValueError("the transforms cannot fold into one pass: they pad with two different colours")
             self.fill = fill
         self.y.crop(top, height)
         self.x.crop(left, width)
+
+    def make_pixels_square(self) -> None:
+        """The axis that the video's pixel aspect applies to changes its size, and the other keeps it."""
+        stretched, other = (self.y, self.x) if self.y.stretch != 1 else (self.x, self.y)
+        if stretched.stretch == 1:
+            return
+        scale = other.scaled_size / other.source_size
+        size = max(
+            round(stretched.kept_size * stretched.source_size / stretched.scaled_size * stretched.stretch * scale), 1
+        )
+        self.resize(*((size, other.kept_size) if stretched is self.y else (other.kept_size, size)), self.interpolation)
 
     def transpose(self) -> None:
         self.x, self.y = self.y, self.x

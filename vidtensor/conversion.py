@@ -14,7 +14,7 @@ from vidtensor._random import Seed, check_seed, draw_from
 from vidtensor._result import choose_device, produce
 from vidtensor._view import INTERPOLATIONS
 from vidtensor.description import MediaDesc, Numbers, described
-from vidtensor.raw import RawFrame, _check_desc
+from vidtensor.raw import RawFrame, _check_desc, av_display_matrix
 from vidtensor.transforms import _interpolation
 
 _CONVERTER = _core.Converter()
@@ -48,7 +48,10 @@ def _image(frame: Any, position: int) -> tuple[Any, tuple[int, int], tuple[GpuAr
     """A frame as the core takes it, its size, and its planes if they are on a GPU."""
     what = f"frame {position}"
     if is_instance(frame, "av", "VideoFrame"):
-        frame = RawFrame.from_av(frame)
+        matrix = av_display_matrix(frame)
+        is_transposed = abs(matrix[1]) > abs(matrix[0])
+        size = (frame.width, frame.height) if is_transposed else (frame.height, frame.width)
+        return (*RawFrame.from_av(frame)._image, matrix), size, ()
     if isinstance(frame, RawFrame):
         numbers = frame.desc._numbers
         return frame._image, (numbers.height, numbers.width), () if frame._device is None else frame._fitted
@@ -86,8 +89,8 @@ def to_tensor(frames: Any, **output_options: Unpack[CallOptions]) -> Any:
     """Frames to one 4-D tensor, in one pass and one allocation. To random transforms they are one clip.
 
     `frames` is one NHWC array or tensor, or a sequence of HWC uint8 arrays or tensors (RGB, RGBA or grey), PIL images,
-    `RawFrame`s or PyAV frames. They are read where they lie, whatever their strides. Unless `device` or `out` says
-    otherwise, the result is where they are.
+    `RawFrame`s or PyAV frames. They are read where they lie, whatever their strides, and a PyAV frame's rotation
+    is applied. Unless `device` or `out` says otherwise, the result is where they are.
     """
     options, seed = DEFAULTS.overridden(output_options), check_seed(output_options.get("seed"))
     if "hwaccel" in output_options:
@@ -163,11 +166,12 @@ def convert(
     wanted = _check_desc(desc).device
     desc, is_unchanged, mode = _conversion(frame._desc._numbers, desc._numbers, interpolation, degrees)
     result = None if out is None else _destination(out, desc)
-    source = frame._device
+    source, peak_nits = frame._device, frame._peak_nits
     device = choose_device(wanted, None if result is None else result._fitted[0], source)
     if source is not None and source != device and not is_unchanged:  # the GPU that has the frame does the work
         converted = RawFrame._empty(described(desc._numbers, _gpu.name_of(source)))
         _write(frame, converted, desc, mode, int(degrees % 360))
+        converted._peak_nits = peak_nits
         frame, degrees, is_unchanged = converted, 0, True
     desc = desc if device is None else described(desc._numbers, _gpu.name_of(device))
     if is_unchanged and result is None:
@@ -175,5 +179,5 @@ def convert(
         return same if desc == same.desc else same._relabelled(desc)
     result = result or RawFrame._empty(desc)
     _write(frame if source == device else frame._moved(None), result, desc, mode, int(degrees % 360))
-    result._desc = desc
+    result._desc, result._peak_nits = desc, peak_nits
     return result

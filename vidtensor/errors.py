@@ -2,6 +2,8 @@
 
 import os
 
+from vidtensor._text import printable
+
 
 class VidtensorError(RuntimeError):
     """The base of what a file can cause. The message names the file and the cause."""
@@ -23,6 +25,18 @@ class _RefusedIndexError(OpenError, ValueError):
     """A corrupt or stale index, which is as much a bad argument as a bad file."""
 
 
+class _UnfitError(ValueError):
+    """A video is too short or too small for what is asked of it, which another video might not be."""
+
+
+class _UnfitIndexError(_UnfitError, IndexError):
+    """A plan asks a video for a frame that it does not have."""
+
+
+class _PassingError(OSError):
+    """A server or the network has failed, and the video may well be read later."""
+
+
 def _from_core(kind: str, message: str, errno: int, name: str | None) -> Exception:
     """The exception for a failure in the C core, which calls this."""
     if kind == "system":
@@ -38,5 +52,6 @@ def _from_core(kind: str, message: str, errno: int, name: str | None) -> Excepti
         "device": RuntimeError,
     }
     if name is not None:
+        name = printable(name)
         message = f"cannot open {name}: {message}" if kind == "open" else f"{name}: {message}"
     return types[kind](message)

@@ -8,6 +8,14 @@ from numpy.typing import NDArray
 
 from vidtensor import _checks, _core
 
+# Matroska and FLV round times to milliseconds, as do many logs, and a remux keeps that rounding in any container.
+# The difference of two such times is off by up to a whole one.
+_ROUNDING_SECONDS = 1.001e-3
+
+
+def is_float32(values: Any) -> bool:
+    return str(getattr(values, "dtype", "")).endswith("float32")
+
 
 class VideoIndex:
     """A stream's frames, their times and where decoding can start. It is immutable, and holds no pixels.
@@ -19,7 +27,7 @@ class VideoIndex:
         if not isinstance(core, _core.Index):
             raise TypeError("a VideoIndex comes from decoder.index or VideoIndex.from_bytes")
         self._core = core
-        self._pts = core.pts_seconds()
+        self._pts, self._end = core.times()
         self._durations = core.duration_seconds()
 
     @classmethod
@@ -32,7 +40,7 @@ class VideoIndex:
 
     @property
     def pts_seconds(self) -> NDArray[np.float64]:
-        """When each frame is shown, in strictly increasing order."""
+        """When each frame is shown, from the start of the file, in strictly increasing order."""
         return self._pts
 
     @property
@@ -54,18 +62,23 @@ class VideoIndex:
     def nearest(self, seconds: Any, tolerance_seconds: float | None = None) -> NDArray[np.int64]:
         """The frames whose times are nearest. Beyond the tolerance is a ValueError.
 
+        A time that is more than a frame outside the video is an IndexError.
         Times in float32 cannot be nearer than their own rounding, so for them that is allowed for.
         """
         times = _checks.vector("seconds", seconds, "iuf").astype(np.float64)
         if not np.isfinite(times).all():
             raise ValueError("seconds must be finite numbers")
-        before = np.maximum(self._played_at(times), 0)
+        frame_seconds = (self._end - self._begin) / len(self)
+        outside = times[(times < -frame_seconds) | (times > self._end + frame_seconds)]
+        if outside.size:
+            raise IndexError(f"{outside[0]} s is more than a frame outside the video, which lasts {self._end} s")
+        before = np.maximum(np.searchsorted(self._pts, times, side="right") - 1, 0)
         after = np.minimum(before + 1, len(self) - 1)
         indices = np.where(self._pts[after] - times < times - self._pts[before], after, before)
         if tolerance_seconds is not None:
             found = self._pts[indices]
             distances = np.abs(found - times)
-            if str(getattr(seconds, "dtype", "")).endswith("float32"):
+            if is_float32(seconds):
                 distances = np.minimum(distances, np.abs(found.astype(np.float32) - times))
             for i in np.flatnonzero(distances > _checks.tolerance(tolerance_seconds))[:1]:
                 raise ValueError(
@@ -89,16 +102,58 @@ class VideoIndex:
     def __repr__(self) -> str:
         return f"VideoIndex(frames={len(self)}, keyframes={len(self.keyframe_indices)}, method={self.method!r})"
 
+    # ---- From times to frames ----
+
     @property
     def _begin(self) -> float:
         return float(self._pts[0])
 
+    @cached_property
+    def _step(self) -> float:
+        """The mean time from one frame to the next."""
+        return float(self._pts[-1] - self._begin) / (len(self) - 1) if len(self) > 1 else self._end - self._begin
+
+    @cached_property
+    def _rounding(self) -> float:
+        """How far a time may be from a frame's, and still mean it."""
+        tick = self._core.tick_seconds()
+        is_rounded_to_ticks = 3 * tick <= self._step and len(self) > 2 and np.ptp(self._durations[:-1]) > tick / 2
+        return min(max(_ROUNDING_SECONDS, 1.001 * tick if is_rounded_to_ticks else 0), self._step / 4)
+
+    @cached_property
+    def _margins(self) -> NDArray[np.float64]:
+        """The same, within each frame's time on screen. Most of a very short frame stays its own."""
+        return np.minimum(self._durations / 4, self._rounding)
+
+    @cached_property
+    def _unevenness(self) -> float:
+        """The farthest that a frame is from where a constant rate would put it."""
+        return float(np.abs(self._pts - self._begin - np.arange(len(self)) * self._step).max())
+
     @property
-    def _end(self) -> float:
-        return self._core.end_seconds()
+    def _is_constant_rate(self) -> bool:
+        """Jitter is allowed, as long as each frame is nearest to its own place, and the last does not linger."""
+        return bool(self._unevenness < self._step / 2 and self._durations[-1] < 2.5 * self._step)
+
+    def _frames_in(self, seconds: float) -> int | None:
+        """How many frames make this interval, if that is the same whole number throughout the video."""
+        if seconds > self._end or not self._is_constant_rate or self._unevenness > self._rounding:
+            return None
+        count = round(seconds / self._step)
+        return count if count and abs(seconds / count - self._step) * len(self) <= 2 * self._rounding else None
 
     def _played_at(self, seconds: NDArray[np.float64] | float) -> NDArray[np.int64]:
-        return np.asarray(np.searchsorted(self._pts, seconds, side="right") - 1, np.int64)
+        """The first frame also stands for any time before it."""
+        return np.asarray(np.searchsorted(self._next_frame_edges, seconds, side="right"), np.int64)
+
+    @cached_property
+    def _next_frame_edges(self) -> NDArray[np.float64]:
+        return self._pts[1:] - self._margins[:-1]
 
     def _count_before(self, seconds: float) -> int:
-        return int(np.searchsorted(self._pts, seconds, side="left"))
+        return int(np.searchsorted(self._pts + self._margins, seconds, side="left"))
+
+    def _played_in(self, start: float, stop: float) -> range:
+        """The frames on screen in [start, stop)."""
+        first = int(self._played_at(start))
+        return range(first, max(self._count_before(stop), first + 1) if stop > start else first)

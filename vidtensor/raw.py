@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
@@ -70,10 +71,11 @@ class RawFrame:
     the CPU, and a `Tensor` on a GPU.
     """
 
-    __slots__ = ("__weakref__", "_desc", "_fitted", "_planes", "_whole")
+    __slots__ = ("__weakref__", "_desc", "_fitted", "_peak_nits", "_planes", "_whole")
     _desc: MediaDesc
     _planes: tuple[Any, ...]
     _fitted: tuple[Any, ...]
+    _peak_nits: float  # of HDR, or 0 if unknown
     _whole: Any  # the planes one after another, if they lie so
 
     def __init__(self) -> None:
@@ -83,7 +85,7 @@ class RawFrame:
     def _over(cls, planes: Sequence[Any], desc: MediaDesc, whole: Any = None) -> Self:
         """For planes that fit."""
         self = cls.__new__(cls)
-        self._desc, self._whole = desc, whole
+        self._desc, self._whole, self._peak_nits = desc, whole, 0
         self._planes = self._fitted = tuple(planes)
         return self
 
@@ -105,14 +107,18 @@ class RawFrame:
 
     @classmethod
     def _decoded(cls, frame: object) -> Self:
-        numbers, planes = _core.raw_planes(frame)
-        desc = described(numbers)
-        shapes = _plane_shapes(desc._numbers)
-        return cls._over([plane.view(dtype) for plane, (_, dtype, _) in zip(planes, shapes, strict=True)], desc)
+        """A copy, as later frames are decoded from the planes, and torch would write even to read-only ones."""
+        numbers, planes, peak_nits = _core.raw_planes(frame)
+        self = cls._empty(described(numbers))
+        for own, plane in zip(self._fitted, planes, strict=True):
+            own[...] = plane.view(own.dtype)
+            own.flags.writeable = False
+        self._peak_nits = peak_nits
+        return self
 
     def _relabelled(self, desc: MediaDesc) -> Self:
         twin = self._over(self._fitted, desc, self._whole)
-        twin._planes = self._planes
+        twin._planes, twin._peak_nits = self._planes, self._peak_nits
         return twin
 
     def _moved(self, device: int | None) -> Self:
@@ -122,18 +128,21 @@ class RawFrame:
         whole = self._whole
         if whole is None:
             whole = np.concatenate([_gpu.moved(plane, None).ravel().view(np.uint8) for plane in self._fitted])
-        return self._within(_gpu.moved(whole, device), desc)
+        moved = self._within(_gpu.moved(whole, device), desc)
+        moved._peak_nits = self._peak_nits
+        return moved
 
     @property
     def _device(self) -> int | None:
         return _gpu.device_of(self._fitted[0])
 
     @property
-    def _image(self) -> tuple[Numbers, tuple[Any, ...]]:
+    def _image(self) -> tuple[Numbers, tuple[Any, ...], float]:
         """As the core takes it."""
         if self._device is None:
-            return self._desc._numbers, self._fitted
-        return self._desc._numbers, tuple((plane.address, *plane.strides, 0)[:4] for plane in self._fitted)
+            return self._desc._numbers, self._fitted, self._peak_nits
+        planes = tuple((plane.address, *plane.strides, 0)[:4] for plane in self._fitted)
+        return self._desc._numbers, planes, self._peak_nits
 
     @property
     def desc(self) -> MediaDesc:
@@ -232,7 +241,10 @@ class RawFrame:
         tags = [int(getattr(frame, name, 2)) for name in _AV_TAGS]
         pixel_format = MediaDesc(pixel_format=frame.format.name)._numbers.pixel_format
         desc = described((pixel_format, frame.width, frame.height, *tags))
-        return cls._over(_av_planes(frame, desc), desc)
+        self = cls._over(_av_planes(frame, desc), desc)
+        if desc.color_transfer == "smpte2084":
+            self._peak_nits = _av_peak_nits(frame)
+        return self
 
     def to_av(self) -> Any:
         """A new `VideoFrame` with a copy of the planes, and the colour tags."""
@@ -259,10 +271,11 @@ class RawFrame:
     def _repr_png_(self) -> bytes | None:
         from vidtensor.conversion import to_tensor
 
-        return _preview.contact_sheet(to_tensor([self], tone_map=True), "NCHW", "rgb", most=(1, 1))
+        return _preview.contact_sheet(to_tensor([self]), "NCHW", "rgb", most=(1, 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle_v1, (tuple(_gpu.moved(plane, None) for plane in self._planes), asdict(self._desc))
+        planes = tuple(_gpu.moved(plane, None) for plane in self._planes)
+        return _unpickle_v2, (planes, asdict(self._desc), self._peak_nits)
 
 
 _AV_TAGS = ("colorspace", "color_range", "color_trc", "color_primaries")
@@ -281,6 +294,33 @@ def _av_planes(frame: Any, desc: MediaDesc) -> list[NDArray[Any]]:
         strides = (stride, math.prod(shape[2:]) * dtype.itemsize, dtype.itemsize)[: len(shape)]
         planes.append(np.ndarray(shape, dtype, np.frombuffer(plane, np.uint8), 0, strides))
     return planes
+
+
+def _av_side_data(frame: Any, name: str, layout: str) -> tuple[int, ...] | None:
+    """The first fields of one of FFmpeg's structs."""
+    side = frame.side_data.get(name)
+    return None if side is None else struct.unpack_from(layout, side)
+
+
+def _av_peak_nits(frame: Any) -> float:
+    # AVMasteringDisplayMetadata: nine fractions come before max_luminance, and two flags after it.
+    if mastering := _av_side_data(frame, "MASTERING_DISPLAY_METADATA", "72x4i"):
+        numerator, denominator, _, has_luminance = mastering
+        if has_luminance and numerator > 0 and denominator > 0:
+            return numerator / denominator
+    content = _av_side_data(frame, "CONTENT_LIGHT_LEVEL", "I")
+    return content[0] if content else 0
+
+
+def av_display_matrix(frame: Any) -> tuple[int, ...]:
+    """The 2x2 corner of a PyAV frame's display matrix."""
+    return _av_side_data(frame, "DISPLAYMATRIX", "2i4x2i") or (1, 0, 0, 1)
+
+
+def _unpickle_v2(planes: Sequence[NDArray[Any]], desc: dict[str, Any], peak_nits: float) -> RawFrame:
+    frame = _unpickle_v1(planes, desc)
+    frame._peak_nits = peak_nits
+    return frame
 
 
 def _unpickle_v1(planes: Sequence[NDArray[Any]], desc: dict[str, Any]) -> RawFrame:

@@ -13,10 +13,19 @@ from numpy.typing import NDArray
 
 from vidtensor import _checks
 from vidtensor._options import CallOptions
-from vidtensor._positions import POLICIES, apply_policy, index_range, regular_starts, time_range
+from vidtensor._positions import (
+    POLICIES,
+    apply_policy,
+    frames_at_intervals,
+    frames_spread_over,
+    index_range,
+    regular_starts,
+    time_range,
+)
 from vidtensor._random import Draw, draw_from, stream_from
 from vidtensor.decoder import VideoDecoder
 from vidtensor.frames import FrameBatch
+from vidtensor.index import VideoIndex
 
 __all__ = [
     "clips_at_random_indices",
@@ -98,13 +107,19 @@ def clips_at_regular_indices(
     return decoder._batch(apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
 
 
-def _time_offsets(decoder: VideoDecoder, length: int, spacing: float | None) -> NDArray[np.float64]:
-    step = 1 / decoder.metadata.average_fps if spacing is None else _checks.positive("seconds_between_frames", spacing)
-    return np.arange(length, dtype=np.float64) * step
+def _spacing(index: VideoIndex, seconds: float | None) -> float:
+    if seconds is None:
+        return (index._end - index._begin) / len(index)
+    return _checks.positive("seconds_between_frames", seconds)
 
 
-def _played(decoder: VideoDecoder, times: NDArray[np.float64], policy: str) -> NDArray[np.int64]:
-    return decoder.index._played_at(apply_policy(times, decoder.index._end, policy))
+def _time_range(
+    index: VideoIndex, length: int, spacing: float, start: float | None, end: float | None
+) -> tuple[float, float]:
+    """A time within rounding of the video's end means that end."""
+    return time_range(
+        0, index._begin, index._end - index._rounding, np.arange(length, dtype=np.float64) * spacing, start, end
+    )
 
 
 def clips_at_random_timestamps(
@@ -121,13 +136,11 @@ def clips_at_random_timestamps(
     """Clips that begin at random times. Frames are `1 / average_fps` apart unless told otherwise."""
     length = _check_clip(decoder, num_frames_per_clip, policy)
     count = _check_num_clips(decoder, num_clips, length)
-    offsets = _time_offsets(decoder, length, seconds_between_frames)
-    first, stop = time_range(
-        decoder.index._begin, decoder.index._end, offsets, sampling_range_start, sampling_range_end
-    )
+    spacing = _spacing(decoder.index, seconds_between_frames)
+    first, stop = _time_range(decoder.index, length, spacing, sampling_range_start, sampling_range_end)
     draw = _draw(decoder, options)
     starts = np.minimum(draw(count) * (stop - first) + first, math.nextafter(stop, first))
-    return decoder._batch(_played(decoder, starts[:, None] + offsets, policy), options)
+    return decoder._batch(frames_at_intervals(decoder.index, starts, length, spacing, policy), options)
 
 
 def clips_at_regular_timestamps(
@@ -144,16 +157,13 @@ def clips_at_regular_timestamps(
     """As many clips as begin within the sampling range, at a fixed interval."""
     length = _check_clip(decoder, num_frames_per_clip, policy)
     interval = _checks.positive("seconds_between_clip_starts", seconds_between_clip_starts)
-    offsets = _time_offsets(decoder, length, seconds_between_frames)
-    first, stop = time_range(
-        decoder.index._begin, decoder.index._end, offsets, sampling_range_start, sampling_range_end
-    )
+    spacing = _spacing(decoder.index, seconds_between_frames)
+    first, stop = _time_range(decoder.index, length, spacing, sampling_range_start, sampling_range_end)
     decoder._check_count((stop - first) / interval * length)
-    # Rounded once, as torch.arange's multiply-add is: a start often lies right on a frame's time.
-    starts = (first + np.arange(math.ceil((stop - first) / interval), dtype=np.longdouble) * interval).astype(
-        np.float64
-    )
-    return decoder._batch(_played(decoder, starts[starts < stop, None] + offsets, policy), options)
+    # A start within rounding of the range's end means that end, which is excluded.
+    room = stop - first - (0 if sampling_range_end is None else decoder.index._rounding)
+    starts = first + np.arange(max(math.ceil(room / interval), 1)) * interval
+    return decoder._batch(frames_at_intervals(decoder.index, starts, length, spacing, policy), options)
 
 
 def uniform_frames(
@@ -169,7 +179,7 @@ def uniform_frames(
     tolerance_seconds: float = 0.0,
     **options: Unpack[CallOptions],
 ) -> FrameBatch:
-    """Frames spread evenly from the first to the last of a range, as language models take them: a 4-D batch.
+    """Frames spread evenly in time from the first to the last of a range, as a 4-D batch.
 
     Give either `num_frames` (frames repeat if there are fewer) or `fps`. The count from `fps` is clamped to
     `min_frames`, `max_frames` and the frames there are, then floored to a multiple of `multiple_of`, but not to zero.
@@ -184,24 +194,25 @@ def uniform_frames(
     most = math.inf if max_frames is None else _checks.integer("max_frames", max_frames, least)
     tolerance = _checks.tolerance(tolerance_seconds)
     index = decoder.index
-    start = index._begin if start_seconds is None else max(_checks.number("start_seconds", start_seconds), index._begin)
+    start = index._begin if start_seconds is None else max(_checks.number("start_seconds", start_seconds), 0)
     end = (
         index._end if end_seconds is None else min(_checks.number("end_seconds", end_seconds, finite=False), index._end)
     )
     if start >= end:
         raise ValueError(
             f"no frames lie from start_seconds={start_seconds} to end_seconds={end_seconds}; "
-            f"the video's times are in [{index._begin}, {index._end})"
+            f"the video's times are in [0, {index._end})"
         )
-    first, last = int(index._played_at(start)), index._count_before(end) - 1
+    frames = index._played_in(start, end)
+    start = min(max(start, index._begin), math.nextafter(end, 0))
     if num_frames is None:
-        # A product that should be whole may fall just short.
-        wanted = (end - start) * _checks.positive("fps", fps) + 1e-6
-        count = max(int(min(max(wanted, least), most, last - first + 1)) // multiple, 1) * multiple
+        # A product that should be whole may fall just short, as times are rounded.
+        wanted = (end - start + index._rounding) * _checks.positive("fps", fps)
+        count = max(int(min(max(wanted, least), most, len(frames))) // multiple, 1) * multiple
     else:
         count = _checks.integer("num_frames", num_frames, 1)
     decoder._check_count(count)
-    indices = np.rint(np.linspace(first, last, count)).astype(np.int64)
+    indices = frames_spread_over(index, start, end, count)
     if tolerance > 0:
-        index._core.cheapen(indices, first, last, tolerance)
+        index._core.cheapen(indices, frames[0], frames[-1], tolerance)
     return decoder._batch(indices, options)

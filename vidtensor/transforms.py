@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeAlias
 from vidtensor import _checks
 from vidtensor._random import Draw, below, between
 from vidtensor._view import INTERPOLATIONS, View
+from vidtensor.errors import _UnfitError
 
 _Size: TypeAlias = int | Sequence[int]
 _ROUNDINGS: dict[str, Callable[[float], int]] = {"floor": math.floor, "round": round, "ceil": math.ceil}
@@ -150,7 +151,7 @@ class ResizeToArea(_Geometric):
 
 @dataclass(frozen=True)
 class Letterbox(_Geometric):
-    """Fits the picture within `size`, centred. `fill` is in 8-bit levels, and is normalised like any pixel."""
+    """Fits the picture within `size`, centred. `fill` is in 8-bit levels; only a later `Normalize` applies to it."""
 
     size: _Size
     fill: float | Sequence[float] = 0
@@ -173,9 +174,17 @@ class Letterbox(_Geometric):
         view.crop(-top, -left, height, width, _per_channel("fill", self.fill))
 
 
+@dataclass(frozen=True)
+class SquarePixels(_Geometric):
+    """Stretches anamorphic video to the shape in which players show it. It folds into any resize that follows."""
+
+    def _apply(self, view: View, draw: Draw) -> None:
+        view.make_pixels_square()
+
+
 def _check_fits(transform: _Geometric, view: View, bottom: int, right: int) -> None:
     if bottom > view.size[0] or right > view.size[1]:
-        raise ValueError(f"{transform} does not fit within a picture of (height, width) = {view.size}")
+        raise _UnfitError(f"{transform} does not fit within a picture of (height, width) = {view.size}")
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ def accuracy(model: nn.Module, loader: ClipLoader, device: torch.device) -> floa
     with torch.no_grad():
         for batch in loader:
             right = model(batch["video"].to(device)).argmax(1) == batch["label"].to(device)
+            right = right[~batch["is_substitute"].to(device)]  # one may stand in for a bad video, to keep ranks in step
             counts += torch.tensor([right.sum(), len(right)], device=device)
     if distributed.is_initialized():
         distributed.all_reduce(counts)
@@ -84,23 +85,22 @@ def main() -> None:
             num_indices_between_frames=2,
             clips_per_video=8,
             sampling=sampling,
-            on_bad_video="replace",
+            on_bad_video="skip",
             transforms=[*transforms, NORMALIZE],
             dtype="float32",
             layout="CNHW",
         )
 
+    torch.manual_seed(0)
     augmented = dataset(training, "random", vt.RandomResizedCrop(arguments.size, scale=(0.5, 1)))
     centred = dataset(held_out, "regular", vt.Resize(arguments.size), vt.CenterCrop(arguments.size))
     train_loader = ClipLoader(augmented, 8, shuffle=True, pin_memory=device.type == "cuda")
-    test_loader = ClipLoader(centred, 8, pad=False)
+    test_loader = ClipLoader(centred, 8)
 
-    torch.manual_seed(0)
     model = network(len(classes)).to(device)
     trained = nn.parallel.DistributedDataParallel(model) if distributed.is_initialized() else model
     optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
     for epoch in range(arguments.epochs):
-        train_loader.set_epoch(epoch)
         for batch in train_loader:
             scores = trained(batch["video"].to(device, non_blocking=True))
             optimizer.zero_grad()
@@ -110,7 +110,7 @@ def main() -> None:
         if is_first:
             print(f"epoch {epoch}: accuracy {result:.0%} on held-out videos")
     for message in (train_loader.bad_videos | test_loader.bad_videos).values():
-        print("replaced:", message)
+        print("skipped:", message)
     if distributed.is_initialized():
         distributed.destroy_process_group()
 

@@ -16,11 +16,26 @@ static VtStatus image_of(VtImage *image, const AVFrame *frame, size_t position, 
                : vt_fail(error, VT_ERROR_ARGUMENT, "frame %zu has no pixels in the CPU's memory", position);
 }
 
+static const void *side_data(const AVFrame *frame, enum AVFrameSideDataType type, size_t size) {
+    const AVFrameSideData *side = av_frame_get_side_data(frame, type);
+    return side && (size_t)side->size >= size ? side->data : NULL;
+}
+
+static void apply_side_data(VtImage *image, const AVFrame *frame) {
+    const int32_t *matrix = side_data(frame, AV_FRAME_DATA_DISPLAYMATRIX, 9 * sizeof *matrix);
+    if (matrix)
+        vt_image_orient(image, vt_orientation_of_matrix(matrix));
+    image->peak_nits = vt_peak_nits_of(
+        side_data(frame, AV_FRAME_DATA_MASTERING_DISPLAY_METADATA, sizeof(AVMasteringDisplayMetadata)),
+        side_data(frame, AV_FRAME_DATA_CONTENT_LIGHT_LEVEL, sizeof(AVContentLightMetadata)));
+}
+
 static VtStatus write_tensor(VtConverter *converter, const AVFrame *const *frames, size_t count,
                              const VtOptions *options, const VtDLTensor *out, VtImage *images, VtView *views,
                              VtError *error) {
     for (size_t i = 0; i < count; i++) {
         VT_TRY(image_of(&images[i], frames[i], i, error));
+        apply_side_data(&images[i], frames[i]);
         VT_TRY(vt_options_view(&views[i], options, images[i].shown_width, images[i].shown_height, error));
         if (views[i].x.output_size != views[0].x.output_size ||
             views[i].y.output_size != views[0].y.output_size)

@@ -18,6 +18,8 @@ VtStatus vt_options_read(VtOptions *options, const VtOptions *given, VtError *er
         (unsigned)options->color >= VT_COLOR_COUNT ||
         (unsigned)options->interpolation >= VT_INTERPOLATION_COUNT)
         return vt_fail(error, VT_ERROR_ARGUMENT, "unknown dtype, layout, colour order or interpolation");
+    if (options->tone_map == VT_TONE_MAP_AUTO)
+        options->tone_map = options->dtype != VT_UINT16;
     for (int c = 0; c < 3; c++) {
         double mean = options->mean[c], std = options->std[c] == 0 ? 1 : options->std[c];
         if ((mean != 0 || std != 1) && (options->dtype == VT_UINT8 || options->dtype == VT_UINT16))

@@ -13,8 +13,12 @@ struct VtVideo {
 
 /* Takes over the source. */
 static VtStatus open_source(VtVideo **result, VtSource *source, int threads, VtError *error) {
-    VtDecoderOptions options = {
-        .stream_index = -1, .threads = threads, .max_pixels = 1 << 28, .max_frames = 1 << 25};
+    VtDecoderOptions options = {.stream_index = -1,
+                                .threads = threads,
+                                .max_pixels = 1 << 28,
+                                .max_frames = 1 << 25,
+                                .color_space = -1,
+                                .color_range = -1};
     VtDecoder *decoder;
     VT_TRY(vt_decoder_open(&decoder, source, &options, NULL, error));
     *result = malloc(sizeof **result);
@@ -26,7 +30,8 @@ static VtStatus open_source(VtVideo **result, VtSource *source, int threads, VtE
     const VtIndex *index = vt_decoder_index(decoder);
     **result = (VtVideo){decoder,
                          {vt_index_frame_count(index), stream->width, stream->height,
-                          vt_index_pts_seconds(index), stream->codec}};
+                          vt_index_times(index).pts_seconds, stream->codec,
+                          vt_index_container_start_seconds(index)}};
     return VT_OK;
 }
 
@@ -99,6 +104,21 @@ VtStatus vt_video_read_dltensor(VtVideo *video, const int64_t *indices, size_t c
     return vt_video_read(video, indices, count, &options, data, bytes, error);
 }
 
+/* What a frame carries depends on FFmpeg's version and on where decoding began, so it is replaced. */
+static VtStatus set_side_data(AVFrame *frame, const VtStreamInfo *stream, VtError *error) {
+    av_frame_remove_side_data(frame, AV_FRAME_DATA_DISPLAYMATRIX);
+    if (stream->peak_nits <= 0)
+        return VT_OK;
+    av_frame_remove_side_data(frame, AV_FRAME_DATA_MASTERING_DISPLAY_METADATA);
+    AVMasteringDisplayMetadata *mastering = av_mastering_display_metadata_create_side_data(frame);
+    if (!mastering)
+        return vt_fail_memory(error);
+    mastering->has_luminance = true;
+    mastering->min_luminance = (AVRational){0, 1};
+    mastering->max_luminance = av_d2q(stream->peak_nits, INT32_MAX);
+    return VT_OK;
+}
+
 VtStatus vt_video_read_avframe(VtVideo *video, int64_t index, AVFrame *out, VtError *maybe_error) {
     VtError *error = VT_SOME_ERROR(maybe_error);
     VtRawFrame *raw;
@@ -110,5 +130,5 @@ VtStatus vt_video_read_avframe(VtVideo *video, int64_t index, AVFrame *out, VtEr
     vt_raw_frame_free(raw);
     /* These held the decoder's own tags. */
     out->pts = out->pkt_dts = out->best_effort_timestamp = AV_NOPTS_VALUE;
-    return VT_OK;
+    return set_side_data(out, vt_decoder_info(video->decoder), error);
 }

@@ -108,15 +108,22 @@ VtColourMap vt_colour_map(const VtPictureFormat *source, const VtOutputFormat *o
     return output_map(&affine, output, unit);
 }
 
+/* What should cancel must do so exactly: for a plan to see that it needs no arithmetic, or one input less,
+ * and for padding that is meant to be zero. */
+static double snapped(double value) { return fabs(value) < 1e-9 ? 0 : value; }
+
 VtColourMap vt_colour_fill(const VtOutputFormat *output) {
     VtColourMap map = {0};
-    for (int channel = 0; channel < vt_color_channels(output->color); channel++)
+    bool is_float = output->dtype != VT_UINT8 && output->dtype != VT_UINT16;
+    for (int channel = 0; channel < vt_color_channels(output->color); channel++) {
         set_channel(&map, output, channel, (double[4]){0, 0, 0, output->fill[channel]}, 1);
+        if (is_float) {
+            double value = snapped(output->fill[channel] * output->scale[channel] + output->bias[channel]);
+            map.offset[channel] = map.low[channel] = map.high[channel] = (float)value;
+        }
+    }
     return map;
 }
-
-/* What should cancel must do so exactly, for a plan to see that it needs no arithmetic, or one input less. */
-static double snapped(double value) { return fabs(value) < 1e-9 ? 0 : value; }
 
 VtColourMap vt_colour_recoding_map(const VtPictureFormat *source, const VtCoding *coding, double unit) {
     Affine affine = from_codes(source);

@@ -16,6 +16,7 @@ typedef enum VtColorModel {
 } VtColorModel;
 
 typedef enum VtTransfer { VT_TRANSFER_SDR, VT_TRANSFER_PQ, VT_TRANSFER_HLG } VtTransfer;
+enum { VT_PQ_NITS = 10000 }; /* the brightest that PQ can say, in cd/m2 */
 typedef enum VtPrimaries { VT_PRIMARIES_BT2020, VT_PRIMARIES_P3, VT_PRIMARIES_BT709 } VtPrimaries;
 
 typedef struct VtComponentFormat {
@@ -32,6 +33,7 @@ typedef struct VtPictureFormat {
     int32_t model; /* a VtColorModel */
     int32_t full_range;
     int32_t transfer, primaries; /* a VtTransfer and a VtPrimaries, for tone mapping alone */
+    int32_t peak_nits;           /* likewise; 0 if unknown */
     int32_t depth_bits;          /* 8 in one byte, 9 to 16 in two */
     int32_t big_endian;
     VtComponentFormat components[3]; /* Y, U, V or R, G, B; grey has only the first */

@@ -1,7 +1,8 @@
 #include "convert/tone.h"
 
-#define PEAK_LIGHT 0.1F
-#define REFERENCE_WHITE 0.0203F
+/* Most HDR is mastered for the first, and HLG is displayed for it here. A peak below the second, HDR's
+ * reference white, is a mistake in the metadata. */
+enum { USUAL_PEAK_NITS = 1000, LEAST_PEAK_NITS = 203 };
 
 VtToneMap vt_tone_map_for(const VtPictureFormat *source) {
     /* From each set of primaries to BT.709's, in linear light. All have D65 white. */
@@ -15,15 +16,16 @@ VtToneMap vt_tone_map_for(const VtPictureFormat *source) {
         [VT_PRIMARIES_BT709] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}},
     };
     static const float bt709_luminance[3] = {0.212639F, 0.715169F, 0.072192F};
-    VtToneMap map = {.transfer = source->transfer, .peak_signal = vt_light_to_pq(PEAK_LIGHT)};
+    bool has_peak = source->transfer == VT_TRANSFER_PQ && source->peak_nits >= LEAST_PEAK_NITS;
+    float peak = (float)(has_peak ? source->peak_nits : USUAL_PEAK_NITS) / VT_PQ_NITS;
+    VtToneMap map = {
+        .transfer = source->transfer, .pq_gain = 1 / peak, .rho_hdr = 1 + 32 * vt_power(peak, 1 / 2.4F)};
+    map.per_log2_rho_hdr = 1 / vt_log2(map.rho_hdr);
     for (int row = 0; row < 3; row++) {
         for (int column = 0; column < 3; column++) {
-            map.to_bt709[row][column] = to_bt709[source->primaries][row][column] / REFERENCE_WHITE;
+            map.to_bt709[row][column] = to_bt709[source->primaries][row][column];
             map.luminance[column] += bt709_luminance[row] * to_bt709[source->primaries][row][column];
         }
     }
-    map.top = vt_light_to_pq(REFERENCE_WHITE) / map.peak_signal;
-    map.knee = 1.5F * map.top - 0.5F;
-    map.knee_light = vt_pq_to_light(map.knee * map.peak_signal);
     return map;
 }

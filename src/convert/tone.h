@@ -1,18 +1,17 @@
 /* Note: tone mapping.
  *
- * HLG and PQ become display light as ITU-R BT.2100 says, HLG for a display of 1000 cd/m2. The EETF of Report
- * ITU-R BT.2408, annex 5, then brings 1000 cd/m2 down to HDR's reference white of 203 cd/m2, which becomes
- * SDR's white. It is applied to the largest of R, G and B, and all three are scaled alike, which keeps the
- * hue. Colours are converted to BT.709's primaries and clipped, as in Report ITU-R BT.2407, section 2.
+ * HLG and PQ become display light as ITU-R BT.2100 says, HLG for a display of 1000 cd/m2. Light is clipped at
+ * the source's peak, as its mastering display clipped it. The curve of Report ITU-R BT.2446, method A, then
+ * takes that range to an SDR signal. It is applied to the largest of R, G and B, and all three are scaled
+ * alike, which keeps the hue. Colours are converted to BT.709's primaries and clipped, as in Report ITU-R
+ * BT.2407, section 2.
  *
- * The result has sRGB's curve, like the images that models are trained on. BT.1886's pure power would also be
- * infinitely steep at black, and so blow up rounding errors wherever a colour is clipped.
- *
- * A stream's own peak brightness is not read: it may come with keyframes only, and a frame must not depend on
- * where decoding began.
+ * The SDR signal is taken to have sRGB's curve, like the images that models are trained on, so grey comes out
+ * as method A gives it. BT.1886's pure power would be infinitely steep at black, and so blow up rounding
+ * errors wherever a colour is clipped.
  *
  * The functions have no branches, tables or library calls, so compilers make vector code of them, and all of
- * it gives the same bits. Light is in units of 10,000 cd/m2. */
+ * it gives the same bits. Light is a share of the source's peak. */
 #ifndef VT_CONVERT_TONE_H
 #define VT_CONVERT_TONE_H
 
@@ -27,10 +26,9 @@
 typedef struct VtToneMap {
     int32_t transfer;
     float luminance[3];
-    float to_bt709[3][3]; /* which also makes reference white 1 */
-    float peak_signal;    /* the source's peak in PQ; the next two are shares of it */
-    float knee, top;
-    float knee_light;
+    float to_bt709[3][3];
+    float pq_gain;                   /* PQ's brightest light over the source's peak */
+    float rho_hdr, per_log2_rho_hdr; /* method A's constant for that peak, and 1 over its logarithm */
 } VtToneMap;
 
 VtToneMap vt_tone_map_for(const VtPictureFormat *source);
@@ -73,14 +71,10 @@ VT_PIXEL_FUNCTION float vt_power(float base, float exponent) {
 #define VT_PQ_C3 (2392.0F / 128)
 
 /* The floor keeps products of lights clear of denormal numbers, which are slow. */
-VT_PIXEL_FUNCTION float vt_pq_to_light(float signal) {
+VT_PIXEL_FUNCTION float vt_pq_to_light(const VtToneMap *map, float signal) {
     float root = vt_power(signal, 1 / VT_PQ_M2);
-    return vt_power(vt_larger(root - VT_PQ_C1, 1e-3F) / (VT_PQ_C2 - VT_PQ_C3 * root), 1 / VT_PQ_M1);
-}
-
-VT_PIXEL_FUNCTION float vt_light_to_pq(float light) {
-    float root = vt_power(light, VT_PQ_M1);
-    return vt_power((VT_PQ_C1 + VT_PQ_C2 * root) / (1 + VT_PQ_C3 * root), VT_PQ_M2);
+    float light = vt_power(vt_larger(root - VT_PQ_C1, 1e-3F) / (VT_PQ_C2 - VT_PQ_C3 * root), 1 / VT_PQ_M1);
+    return vt_smaller(light * map->pq_gain, 1);
 }
 
 VT_PIXEL_FUNCTION float vt_hlg_to_scene(float signal) {
@@ -91,17 +85,31 @@ VT_PIXEL_FUNCTION float vt_hlg_to_scene(float signal) {
 }
 
 VT_PIXEL_FUNCTION float vt_hlg_display_gain(const VtToneMap *map, float red, float green, float blue) {
-    return 0.1F *
-           vt_power(red * map->luminance[0] + green * map->luminance[1] + blue * map->luminance[2], 0.2F);
+    return vt_power(red * map->luminance[0] + green * map->luminance[1] + blue * map->luminance[2], 0.2F);
 }
 
-/* What the EETF multiplies a pixel's light by. Above its knee it is a Hermite spline that ends flat. */
-VT_PIXEL_FUNCTION float vt_tone_gain(const VtToneMap *map, float red, float green, float blue) {
-    float light = vt_larger(vt_larger(red, green), vt_larger(blue, map->knee_light));
-    float t = (vt_smaller(vt_light_to_pq(light) / map->peak_signal, 1) - map->knee) / (1 - map->knee);
-    float eased =
-        map->knee + t * t * (3 - 2 * t) * (map->top - map->knee) + t * (1 - t) * (1 - t) * (1 - map->knee);
-    return vt_pq_to_light(eased * map->peak_signal) / light;
+/* The floor keeps the curve's gain finite at black. */
+VT_PIXEL_FUNCTION float vt_largest_light(float red, float green, float blue) {
+    return vt_larger(vt_larger(red, green), vt_larger(blue, 1e-9F));
+}
+
+/* Method A's first step: from light to a perceptually even scale. */
+VT_PIXEL_FUNCTION float vt_tone_perceptual(const VtToneMap *map, float light) {
+    return vt_log2(1 + (map->rho_hdr - 1) * vt_power(light, 1 / 2.4F)) * map->per_log2_rho_hdr;
+}
+
+/* Its second and third: the knee, and back to a signal for an SDR display of 100 cd/m2. */
+VT_PIXEL_FUNCTION float vt_tone_signal(float perceptual) {
+    const float rho_sdr = 5.6969577F, log2_rho_sdr = 2.5101917F;
+    float low = 1.077F * perceptual, high = 0.5F * perceptual + 0.5F;
+    float middle = (2.7811F - 1.151F * perceptual) * perceptual - 0.6302F;
+    float bent = perceptual < 0.9909F ? middle : high;
+    return (vt_exp2((perceptual <= 0.7399F ? low : bent) * log2_rho_sdr) - 1) * (1 / (rho_sdr - 1));
+}
+
+VT_PIXEL_FUNCTION float vt_srgb_to_light(float signal) {
+    float bright = vt_power((signal + 0.055F) * (1 / 1.055F), 2.4F), dark = signal * (1 / 12.92F);
+    return signal > 0.04045F ? bright : dark;
 }
 
 VT_PIXEL_FUNCTION float vt_tone_to_bt709(const VtToneMap *map, int channel, float red, float green,

@@ -90,16 +90,26 @@ static bool hand_off(Shift *shift, size_t nth, const AVFrame *frame) {
     return copy != NULL;
 }
 
-static VtStatus deliver(void *opaque, size_t nth, const AVFrame *frame, VtError *error) {
-    Worker *worker = opaque;
+static VtStatus use_frame(Worker *worker, size_t nth, const AVFrame *frame, VtError *error) {
     Shift *shift = worker->shift;
-    if (shift->order->info)
+    if (shift->order->info && nth == 0)
         vt_frame_describe(shift->order->info, frame, shift->crew->stream);
     if (shift->order->raw)
         return keep_frame(shift, nth, frame, error);
     if (!shift->order->batch || (shift->lanes > 1 && !shift->crew->gpu && hand_off(shift, nth, frame)))
         return VT_OK;
     return write_frame(worker, nth, frame, error);
+}
+
+static VtStatus deliver(void *opaque, size_t nth, const AVFrame *frame, VtError *error) {
+    Worker *worker = opaque;
+    const VtStream *stream = worker->shift->crew->stream;
+    if (!vt_frame_needs_adjusting(stream))
+        return use_frame(worker, nth, frame, error);
+    AVFrame *adjusted = vt_frame_adjusted(frame, stream);
+    VtStatus status = adjusted ? use_frame(worker, nth, adjusted, error) : vt_fail_memory(error);
+    av_frame_free(&adjusted);
+    return status;
 }
 
 static bool is_last_run(const Shift *shift, const VtRun *run) {

@@ -45,6 +45,47 @@ static VtStatus take_turn(VtDecoder *decoder, const VtInterrupt *interrupt, VtEr
     return VT_OK;
 }
 
+/* As in FFmpeg's crop filter, what is left is a whole number of chroma samples. Only a decoded frame tells
+ * how large those are, so one is read where that could matter. */
+static VtStatus fit_crop(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
+    VtCrop *crop = &decoder->stream.crop;
+    int width = decoder->index->header.width - crop->left - crop->right;
+    int height = decoder->index->header.height - crop->top - crop->bottom;
+    if (width > 0 && height > 0 && (width % 2 || height % 2)) {
+        VtPictureInfo picture;
+        VT_TRY(vt_decoder_picture_info(decoder, &picture, VT_SEQUEL_NONE, interrupt, error));
+        crop->right += width % (1 << picture.log2_chroma_x);
+        crop->bottom += height % (1 << picture.log2_chroma_y);
+    }
+    if (crop->left + crop->right >= decoder->index->header.width ||
+        crop->top + crop->bottom >= decoder->index->header.height)
+        *crop = (VtCrop){0};
+    return VT_OK;
+}
+
+/* How the pictures are shown. Where the container and the bitstream both say something, the container wins.
+ */
+static VtStatus settle_presentation(VtDecoder *decoder, const VtDecoderOptions *options,
+                                    const VtInterrupt *interrupt, VtError *error) {
+    VtStream *stream = &decoder->stream;
+    VtStreamInfo *info = &stream->info;
+    const VtIndexHeader *header = &decoder->index->header;
+    bool is_oriented_by_container = vt_orientation_is_set(stream->orientation);
+    vt_stream_orient(stream, header->display_matrix);
+    info->is_oriented_by_bitstream = vt_orientation_is_set(stream->orientation) && !is_oriented_by_container;
+    if (options->peak_nits > 0)
+        info->peak_nits = options->peak_nits;
+    else if (info->peak_nits <= 0)
+        info->peak_nits = header->peak_nits;
+    if (vt_crop_is_set(stream->crop))
+        VT_TRY(fit_crop(decoder, interrupt, error));
+    int width = header->width - stream->crop.left - stream->crop.right;
+    int height = header->height - stream->crop.top - stream->crop.bottom;
+    info->width = stream->orientation.transposed ? height : width;
+    info->height = stream->orientation.transposed ? width : height;
+    return VT_OK;
+}
+
 VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOptions *options,
                          const VtInterrupt *interrupt, VtError *error) {
     VtDecoder *decoder = *result = calloc(1, sizeof *decoder);
@@ -62,18 +103,17 @@ VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOp
     if (status == VT_OK)
         status = vt_index_obtain(&decoder->index, options->index, stream, &demuxer, interrupt, error);
     vt_demuxer_free(demuxer);
+    if (status == VT_OK) {
+        int threads = options->threads > 0 ? options->threads : vt_cpu_count();
+        decoder->crew =
+            (VtCrew){.stream = stream, .index = decoder->index, .threads = VT_MIN(threads, MAX_THREADS)};
+        status = settle_presentation(decoder, options, interrupt, error);
+    }
     if (status != VT_OK) {
         vt_decoder_free(decoder);
         *result = NULL;
-        return status;
     }
-    const VtIndexHeader *header = &decoder->index->header;
-    stream->info.width = stream->orientation.transposed ? header->height : header->width;
-    stream->info.height = stream->orientation.transposed ? header->width : header->height;
-    int threads = options->threads > 0 ? options->threads : vt_cpu_count();
-    decoder->crew =
-        (VtCrew){.stream = stream, .index = decoder->index, .threads = VT_MIN(threads, MAX_THREADS)};
-    return VT_OK;
+    return status;
 }
 
 VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
@@ -173,8 +213,16 @@ static VtStatus find_stand_in(VtDecoder *decoder, int32_t failed, VtOutcome outc
     return vt_fail(error, VT_ERROR_DECODE, "frame %d cannot be decoded, and nor can any other", failed);
 }
 
-/* Decodes the `frames` that are not negative, for a request or for `info`. Those delivered become -1 in
- * `pending`; the others become their stand-ins, there and in `frames`. */
+static bool only_describes(const VtOrder *order) { return !order->batch && !order->raw; }
+
+/* New parameter sets make a stream counted, but MPEG-2 broadcasts switch their aspect without that. */
+static bool has_one_kind_of_picture(const VtDecoder *decoder) {
+    return decoder->index->header.method != VT_METHOD_COUNTED &&
+           decoder->stream.codec->id != AV_CODEC_ID_MPEG2VIDEO;
+}
+
+/* Decodes the `frames` that are not negative, for a request or only to describe one. Those delivered become
+ * -1 in `pending`; the others become their stand-ins, there and in `frames`. */
 static VtStatus decode_round(VtDecoder *decoder, VtOrder order, int64_t *frames, int64_t *pending,
                              size_t count, bool *finished, const VtInterrupt *interrupt, VtError *error) {
     VtWanted wanted;
@@ -193,7 +241,7 @@ static VtStatus decode_round(VtDecoder *decoder, VtOrder order, int64_t *frames,
         if (order.outcomes[i] != VT_OUTCOME_DELIVERED) {
             *finished = false;
             status =
-                decoder->nearest_on_error || order.info
+                decoder->nearest_on_error || only_describes(&order)
                     ? find_stand_in(decoder, wanted.frames[i], order.outcomes[i], &stand_in, interrupt, error)
                     : fail_frame(wanted.frames[i], order.outcomes[i], error);
         }
@@ -217,10 +265,15 @@ static VtStatus decode_frames(VtDecoder *decoder, VtOrder order, int64_t *frames
         return vt_fail_memory(error);
     for (size_t i = 0; i < count; i++)
         pending[i] = frames[i];
+    if (!decoder->picture.pixel_format && (only_describes(&order) || has_one_kind_of_picture(decoder)))
+        order.info = &decoder->picture;
     VtStatus status = VT_OK;
     for (bool finished = false; status == VT_OK && !finished;)
         status = decode_round(decoder, order, frames, pending, count, &finished, interrupt, error);
     free(pending);
+    /* Another file's bytes may have passed for frames, or for damage. Only a table has no hashes to tell. */
+    if (decoder->index->header.method == VT_METHOD_TABLE && (status == VT_OK || status == VT_ERROR_DECODE))
+        VT_TRY(vt_source_check_unchanged(decoder->source, error));
     /* The file opened, so a codec that will not start is a failure to decode. */
     if (status == VT_ERROR_OPEN)
         status = error->status = VT_ERROR_DECODE;
@@ -229,17 +282,14 @@ static VtStatus decode_frames(VtDecoder *decoder, VtOrder order, int64_t *frames
 
 /* ---- Reading ---- */
 
-VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, const VtInterrupt *interrupt,
-                                 VtError *error) {
+VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, VtSequel sequel,
+                                 const VtInterrupt *interrupt, VtError *error) {
     VT_TRY(take_turn(decoder, interrupt, error));
     int64_t first = 0;
+    VtOrder order = {.sequel = sequel};
+    VtStatus status =
+        decoder->picture.pixel_format ? VT_OK : decode_frames(decoder, order, &first, 1, interrupt, error);
     *info = decoder->picture;
-    VtStatus status = info->pixel_format
-                          ? VT_OK
-                          : decode_frames(decoder, (VtOrder){.info = info, .sequel = VT_SEQUEL_NONE}, &first,
-                                          1, interrupt, error);
-    if (status == VT_OK)
-        decoder->picture = *info;
     vt_turn_give(&decoder->turn);
     return status;
 }

@@ -22,8 +22,39 @@ uint32_t vt_frame_hash(const AVFrame *frame) {
     return (uint32_t)hash;
 }
 
-void vt_frame_describe(VtPictureInfo *info, const AVFrame *frame, const VtStream *stream) {
+bool vt_frame_needs_adjusting(const VtStream *stream) {
+    return vt_crop_is_set(stream->crop) || stream->color_space >= 0 || stream->color_range >= 0;
+}
+
+/* As in FFmpeg's crop filter, the rectangle moves up and left to where a chroma sample begins. */
+static void crop_frame(AVFrame *frame, VtCrop crop) {
     const AVPixFmtDescriptor *layout = av_pix_fmt_desc_get(frame->format);
+    int odd_x = crop.left % (1 << layout->log2_chroma_w), odd_y = crop.top % (1 << layout->log2_chroma_h);
+    frame->crop_left = (size_t)(crop.left - odd_x);
+    frame->crop_right = (size_t)crop.right + (size_t)odd_x;
+    frame->crop_top = (size_t)(crop.top - odd_y);
+    frame->crop_bottom = (size_t)crop.bottom + (size_t)odd_y;
+    /* A stream may change to a size that has no room for the crop. */
+    if (av_frame_apply_cropping(frame, AV_FRAME_CROP_UNALIGNED) < 0)
+        frame->crop_left = frame->crop_right = frame->crop_top = frame->crop_bottom = 0;
+}
+
+AVFrame *vt_frame_adjusted(const AVFrame *frame, const VtStream *stream) {
+    AVFrame *adjusted = av_frame_clone(frame);
+    if (!adjusted)
+        return NULL;
+    if (vt_crop_is_set(stream->crop))
+        crop_frame(adjusted, stream->crop);
+    if (stream->color_space >= 0)
+        adjusted->colorspace = stream->color_space;
+    if (stream->color_range >= 0)
+        adjusted->color_range = stream->color_range;
+    return adjusted;
+}
+
+void vt_frame_describe(VtPictureInfo *info, const AVFrame *frame, const VtStream *stream) {
+    const AVPixFmtDescriptor *layout =
+        frame->format == AV_PIX_FMT_CUDA ? vt_nvdec_coded_format(frame) : av_pix_fmt_desc_get(frame->format);
     AVRational aspect =
         stream->aspect.num > 0 && stream->aspect.den > 0 ? stream->aspect : frame->sample_aspect_ratio;
     bool has_aspect = aspect.num > 0 && aspect.den > 0;
@@ -44,6 +75,8 @@ void vt_frame_describe(VtPictureInfo *info, const AVFrame *frame, const VtStream
                        : vt_frame_is_top_first(frame) ? "tt"
                                                       : "bb",
         .bit_depth = layout->comp[0].depth,
+        .log2_chroma_x = layout->log2_chroma_w,
+        .log2_chroma_y = layout->log2_chroma_h,
         .aspect_num = stream->orientation.transposed ? aspect.den : aspect.num,
         .aspect_den = stream->orientation.transposed ? aspect.num : aspect.den,
         .has_aspect = has_aspect,
@@ -55,6 +88,7 @@ VtImage vt_frame_shown(const AVFrame *frame, const VtStream *stream) {
     image.shown_width = stream->info.width;
     image.shown_height = stream->info.height;
     image.orientation = stream->orientation;
+    image.peak_nits = stream->info.peak_nits;
     if (frame->format == AV_PIX_FMT_CUDA)
         vt_nvdec_describe(&image, frame);
     return image;

@@ -12,6 +12,11 @@ static inline bool vt_frame_is_corrupt(const AVFrame *frame) {
 /* Of everything that decides the frame's converted pixels. */
 uint32_t vt_frame_hash(const AVFrame *frame);
 
+/* Whether the stream's crop or the user's tags change what the codec gives. */
+bool vt_frame_needs_adjusting(const VtStream *stream);
+/* Such a frame, which shares the pixels. NULL when out of memory. */
+AVFrame *vt_frame_adjusted(const AVFrame *frame, const VtStream *stream);
+
 void vt_frame_describe(VtPictureInfo *info, const AVFrame *frame, const VtStream *stream);
 
 /* It borrows from the frame. */

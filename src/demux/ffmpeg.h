@@ -4,8 +4,10 @@
 
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
+#include <libavutil/mastering_display_metadata.h>
 #include <libavutil/opt.h>
 #include <libavutil/pixdesc.h>
+#include <math.h>
 #include <stdbool.h>
 
 #if LIBAVCODEC_VERSION_INT < AV_VERSION_INT(58, 134, 100)
@@ -24,8 +26,14 @@ static inline const AVIndexEntry *vt_table_entry(AVStream *stream, int nth) {
 }
 #endif
 
-/* Nine values, or NULL. */
-static inline const int32_t *vt_display_matrix(const AVStream *stream) {
+static inline double vt_to_seconds(int64_t ticks, AVRational time_base) {
+    return ticks == AV_NOPTS_VALUE || time_base.den == 0 ? NAN
+                                                         : (double)ticks * time_base.num / time_base.den;
+}
+
+/* At least `size` bytes, or NULL. */
+static inline const void *vt_stream_side_data(const AVStream *stream, enum AVPacketSideDataType type,
+                                              size_t size) {
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
     const AVPacketSideData *side = stream->codecpar->coded_side_data;
     int count = stream->codecpar->nb_coded_side_data;
@@ -34,9 +42,21 @@ static inline const int32_t *vt_display_matrix(const AVStream *stream) {
     int count = stream->nb_side_data;
 #endif
     for (int i = 0; i < count; i++)
-        if (side[i].type == AV_PKT_DATA_DISPLAYMATRIX && (size_t)side[i].size >= 9 * sizeof(int32_t))
-            return (const int32_t *)side[i].data;
+        if (side[i].type == type && (size_t)side[i].size >= size)
+            return side[i].data;
     return NULL;
+}
+
+/* How bright HDR gets: the peak of its mastering display, or else of its content. 0 is unknown. */
+static inline float vt_peak_nits(double mastering_nits, double content_nits) {
+    return (float)(mastering_nits > 0 ? mastering_nits : content_nits);
+}
+
+/* Either may be NULL. */
+static inline float vt_peak_nits_of(const AVMasteringDisplayMetadata *mastering,
+                                    const AVContentLightMetadata *content) {
+    bool has_luminance = mastering && mastering->has_luminance && mastering->max_luminance.den > 0;
+    return vt_peak_nits(has_luminance ? av_q2d(mastering->max_luminance) : 0, content ? content->MaxCLL : 0);
 }
 
 #ifdef AV_FRAME_FLAG_KEY

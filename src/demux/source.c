@@ -21,6 +21,8 @@ struct VtSource {
     void *opaque;
     pthread_mutex_t callback_mutex;
     int64_t size;
+    struct stat facts; /* of a file, when it was last found unchanged */
+    uint64_t fingerprint;
     _Atomic int64_t bytes_read;
 };
 
@@ -52,6 +54,7 @@ VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, 
     if (status == VT_OK) {
         fcntl(descriptor, F_SETFL, 0);
         (*source)->descriptor = descriptor;
+        (*source)->facts = facts;
     } else {
         close(descriptor);
     }
@@ -116,7 +119,7 @@ VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64
     return VT_OK;
 }
 
-VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error) {
+static VtStatus hash_samples(VtSource *source, uint64_t *fingerprint, VtError *error) {
     uint8_t sample[4096];
     int64_t last = VT_MAX(source->size - (int64_t)sizeof sample, 0), got;
     *fingerprint = (uint64_t)source->size;
@@ -125,6 +128,35 @@ VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError 
             vt_source_read(source, sample, part == 2 ? last : last / 2 * part, sizeof sample, &got, error));
         *fingerprint = vt_hash(*fingerprint, sample, (size_t)got);
     }
+    return VT_OK;
+}
+
+VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error) {
+    VT_TRY(hash_samples(source, fingerprint, error));
+    source->fingerprint = *fingerprint;
+    return VT_OK;
+}
+
+static bool same_time(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+/* Renaming or deleting a file moves its status time too, and a recording grows. The fingerprint tells those
+ * from a writer who has put the modification time back, and from a longer file in its place. */
+VtStatus vt_source_check_unchanged(VtSource *source, VtError *error) {
+    struct stat now;
+    if (source->descriptor < 0)
+        return VT_OK;
+    if (fstat(source->descriptor, &now) != 0)
+        return vt_fail_system(error, errno);
+    bool is_unwritten = now.st_size == source->facts.st_size && same_time(now.st_mtim, source->facts.st_mtim);
+    if (is_unwritten && same_time(now.st_ctim, source->facts.st_ctim))
+        return VT_OK;
+    uint64_t fingerprint;
+    VT_TRY(hash_samples(source, &fingerprint, error));
+    if (fingerprint != source->fingerprint || !(is_unwritten || now.st_size > source->facts.st_size))
+        return vt_fail(error, VT_ERROR_DECODE, "the file has changed since it was opened; open it again");
+    source->facts = now;
     return VT_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "demux/stream.h"
 
 #include <inttypes.h>
+#include <libavutil/avstring.h>
 #include <libavutil/display.h>
 #include <math.h>
 
@@ -9,10 +10,11 @@
 
 enum { SURVEY_STREAMS = 256, SURVEY_PACKETS = 16, SURVEY_BYTES = 64 << 20 };
 
-/* Packets seen per stream near the start of the file. */
+/* What the choice of a stream rests on, beside the header that libavformat has read. */
 typedef struct Survey {
-    bool taken;
+    bool taken; /* packets near the start of the file have been counted */
     int packets[SURVEY_STREAMS];
+    bool is_auxiliary[SURVEY_STREAMS];
 } Survey;
 
 static bool is_video(const AVStream *stream) { return stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO; }
@@ -59,6 +61,19 @@ static VtStatus take_survey(Survey *survey, VtDemuxer *demuxer, int asked, VtErr
     return status;
 }
 
+static VtStatus find_auxiliary_tracks(Survey *survey, VtDemuxer *demuxer, VtError *error) {
+    int count = VT_MIN((int)demuxer->format->nb_streams, SURVEY_STREAMS), videos = 0;
+    for (int i = 0; i < count; i++)
+        videos += is_video(demuxer->format->streams[i]);
+    for (int i = 0; i < count && videos > 1; i++) {
+        VtTrack track = {0};
+        if (is_video(demuxer->format->streams[i]))
+            VT_TRY(vt_mp4_read_track(&track, demuxer, demuxer->format->streams[i], error));
+        survey->is_auxiliary[i] = track.is_auxiliary;
+    }
+    return VT_OK;
+}
+
 /* 0, 1, or 2 for more. */
 static int picture_count(const Survey *survey, AVStream *stream) {
     if (survey->taken)
@@ -67,21 +82,23 @@ static int picture_count(const Survey *survey, AVStream *stream) {
     return stream->nb_frames == 1 && !vt_table_entry(stream, 1) ? 1 : 2;
 }
 
-/* av_find_best_stream's order, after putting stills last. It cannot be called itself without probing. */
+/* av_find_best_stream's order, after putting stills, and then alpha and depth, last. It cannot be called
+ * itself without probing. */
 static bool ranks_higher(const Survey *survey, AVStream *a, AVStream *b) {
-    int64_t keys[2][5];
+    int64_t keys[2][6];
     for (int i = 0; i < 2; i++) {
         AVStream *stream = i ? b : a;
         keys[i][0] = picture_count(survey, stream);
-        keys[i][1] =
+        keys[i][1] = stream->index >= SURVEY_STREAMS || !survey->is_auxiliary[stream->index];
+        keys[i][2] =
             !(stream->disposition & (AV_DISPOSITION_HEARING_IMPAIRED | AV_DISPOSITION_VISUAL_IMPAIRED)) +
             !!(stream->disposition & AV_DISPOSITION_DEFAULT);
-        keys[i][2] = avcodec_find_decoder(stream->codecpar->codec_id) != NULL;
-        keys[i][3] = stream->codecpar->bit_rate;
-        keys[i][4] = -stream->index;
+        keys[i][3] = avcodec_find_decoder(stream->codecpar->codec_id) != NULL;
+        keys[i][4] = stream->codecpar->bit_rate;
+        keys[i][5] = -stream->index;
     }
     int key = 0;
-    while (key < 4 && keys[0][key] == keys[1][key])
+    while (key < 5 && keys[0][key] == keys[1][key])
         key++;
     return keys[0][key] > keys[1][key];
 }
@@ -114,23 +131,44 @@ static VtStatus choose_stream(AVStream **chosen, const Survey *survey, const AVF
     return VT_OK;
 }
 
-/* The matrix takes (x, y) to (m0 x + m3 y, m1 x + m4 y). It is rounded to right angles. */
-static void read_orientation(VtStream *stream, const int32_t *m) {
-    double angle = m ? av_display_rotation_get(m) : NAN;
-    if (!m || isnan(angle))
+void vt_stream_orient(VtStream *stream, const int32_t *matrix) {
+    double angle = matrix ? av_display_rotation_get(matrix) : NAN;
+    if (isnan(angle) || vt_orientation_is_set(stream->orientation))
         return;
-    bool transposed = fabs((double)m[1]) > fabs((double)m[0]);
-    stream->orientation = (VtOrientation){transposed, m[transposed ? 3 : 0] < 0, m[transposed ? 1 : 4] < 0};
+    VtOrientation orientation = stream->orientation = vt_orientation_of_matrix(matrix);
     stream->info.has_rotation = true;
+    stream->info.is_transposed = orientation.transposed;
     stream->info.rotation_degrees = 90 * (int)lround(angle / 90);
-    stream->info.mirrored = (transposed + stream->orientation.mirror_x + stream->orientation.mirror_y) % 2;
+    stream->info.mirrored = (orientation.transposed + orientation.mirror_x + orientation.mirror_y) % 2;
 }
 
-static double to_seconds(int64_t ticks, AVRational time_base) {
-    return ticks == AV_NOPTS_VALUE ? NAN : (double)ticks * time_base.num / time_base.den;
+/* How the container wants the pictures shown. */
+static VtStatus read_presentation(VtStream *stream, VtDemuxer *demuxer, const AVStream *chosen,
+                                  VtError *error) {
+    VtTrack track = {0};
+    if (vt_demuxer_is_mp4(demuxer))
+        VT_TRY(vt_mp4_read_track(&track, demuxer, chosen, error));
+    else if (av_match_name("matroska", stream->container->name))
+        VT_TRY(vt_matroska_read_track(&track, demuxer, chosen, error));
+    stream->crop = track.crop;
+    stream->aspect = track.aspect.den ? track.aspect : chosen->sample_aspect_ratio;
+    vt_stream_orient(stream, vt_stream_side_data(chosen, AV_PKT_DATA_DISPLAYMATRIX, 9 * sizeof(int32_t)));
+    stream->info.peak_nits = vt_peak_nits_of(
+        vt_stream_side_data(chosen, AV_PKT_DATA_MASTERING_DISPLAY_METADATA,
+                            sizeof(AVMasteringDisplayMetadata)),
+        vt_stream_side_data(chosen, AV_PKT_DATA_CONTENT_LIGHT_LEVEL, sizeof(AVContentLightMetadata)));
+    return VT_OK;
 }
 
-static VtStatus describe(VtStream *stream, const VtDemuxer *demuxer, const AVStream *chosen, VtError *error) {
+/* A duration that was found by probing counts from the file's start, and one in a header from zero. */
+static double file_end_seconds(const VtDemuxer *demuxer) {
+    const AVFormatContext *format = demuxer->format;
+    double start =
+        demuxer->framing == VT_FRAMING_PROBED ? vt_to_seconds(format->start_time, AV_TIME_BASE_Q) : 0;
+    return start + vt_to_seconds(format->duration, AV_TIME_BASE_Q);
+}
+
+static VtStatus describe(VtStream *stream, VtDemuxer *demuxer, const AVStream *chosen, VtError *error) {
     const AVCodecParameters *parameters = chosen->codecpar;
     stream->codec = avcodec_find_decoder(parameters->codec_id);
     if (!stream->codec || stream->codec->type != AVMEDIA_TYPE_VIDEO)
@@ -144,26 +182,30 @@ static VtStatus describe(VtStream *stream, const VtDemuxer *demuxer, const AVStr
     AVRational rate = chosen->avg_frame_rate.num > 0 ? chosen->avg_frame_rate : chosen->r_frame_rate;
     /* A raw stream has no header: the rate would be libavformat's default. */
     bool has_rate = rate.num > 0 && rate.den > 0 && demuxer->framing != VT_FRAMING_ELEMENTARY;
-    stream->aspect = chosen->sample_aspect_ratio;
     stream->info = (VtStreamInfo){
         .stream_index = chosen->index,
         .codec = avcodec_get_name(parameters->codec_id),
         .container = stream->container->name,
         .time_base_num = time_base.num,
         .time_base_den = time_base.den,
+        .is_tagged_hdr =
+            parameters->color_trc == AVCOL_TRC_SMPTE2084 || parameters->color_trc == AVCOL_TRC_ARIB_STD_B67,
         .bit_rate = parameters->bit_rate,
         .header_frames = chosen->nb_frames,
         .header_fps = has_rate ? av_q2d(rate) : 0,
-        .header_begin_seconds = to_seconds(chosen->start_time, time_base),
-        .header_duration_seconds = to_seconds(chosen->duration, time_base),
+        .header_begin_seconds = vt_to_seconds(chosen->start_time, time_base),
+        .header_duration_seconds = vt_to_seconds(chosen->duration, time_base),
     };
-    read_orientation(stream, vt_display_matrix(chosen));
+    stream->file_end_seconds = file_end_seconds(demuxer);
+    VT_TRY(read_presentation(stream, demuxer, chosen, error));
     return vt_stream_check_size(stream, parameters->width, parameters->height, error);
 }
 
 VtStatus vt_stream_open(VtStream *stream, VtDemuxer **demuxer, VtSource *source,
                         const VtDecoderOptions *options, const VtInterrupt *interrupt, VtError *error) {
     stream->source = source;
+    stream->color_space = options->color_space;
+    stream->color_range = options->color_range;
     stream->max_pixels = options->max_pixels;
     stream->max_frames = VT_MIN(options->max_frames, INT32_MAX / 2);
     VT_TRY(vt_demuxer_open(demuxer, source, NULL, interrupt, error));
@@ -171,6 +213,8 @@ VtStatus vt_stream_open(VtStream *stream, VtDemuxer **demuxer, VtSource *source,
     Survey survey = {0};
     if (needs_survey(*demuxer))
         VT_TRY(take_survey(&survey, *demuxer, options->stream_index, error));
+    if (vt_demuxer_is_mp4(*demuxer))
+        VT_TRY(find_auxiliary_tracks(&survey, *demuxer, error));
     AVStream *chosen;
     VT_TRY(choose_stream(&chosen, &survey, (*demuxer)->format, options->stream_index, error));
     VT_TRY(describe(stream, *demuxer, chosen, error));

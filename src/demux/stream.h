@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "convert/picture.h"
-#include "demux/demuxer.h"
+#include "demux/track.h"
 
 /* Constant once open, but for the counters. Shared by all of a decoder's threads. */
 typedef struct VtStream {
@@ -14,8 +14,11 @@ typedef struct VtStream {
     AVCodecParameters *parameters;
     const AVCodec *codec;
     AVRational aspect;
+    VtCrop crop;
     VtOrientation orientation;
-    VtStreamInfo info; /* its size is the index's to find */
+    int color_space, color_range; /* what overrides the frames' tags, or negative */
+    double file_end_seconds;      /* as the header claims, on the container's clock; or NaN */
+    VtStreamInfo info;            /* its size is the index's to find */
     int64_t max_pixels, max_frames;
     _Atomic int64_t seeks, frames_decoded, frames_converted;
 } VtStream;
@@ -29,6 +32,15 @@ void vt_stream_clear(VtStream *stream);
 /* Replaces `*demuxer` by a new one, selected at the stream's first packet. */
 VtStatus vt_stream_rewind(const VtStream *stream, VtDemuxer **demuxer, const VtInterrupt *interrupt,
                           VtError *error);
+
+/* Applies a display matrix of nine values, unless it is NULL or empty, or the picture is turned already. */
+void vt_stream_orient(VtStream *stream, const int32_t *matrix);
+
+/* start.c: the start of the file on the container's clock, which is not after the stream's first frame.
+ * `open` is any demuxer of the file, or NULL; it may save opening another. */
+VtStatus vt_stream_find_start(const VtStream *stream, const VtDemuxer *open, double first_frame_seconds,
+                              bool begins_with_first_frame, double *seconds, const VtInterrupt *interrupt,
+                              VtError *error);
 
 VtStatus vt_stream_check_size(const VtStream *stream, int width, int height, VtError *error);
 VtStatus vt_stream_check_length(const VtStream *stream, int64_t frames, VtError *error);

@@ -184,9 +184,7 @@ VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const
         return vt_fail(error, VT_ERROR_ARGUMENT, "unknown interpolation");
     VT_TRY(check_destination(from, to, error));
     VtImage turned = *from;
-    turned.orientation = turns[(rotate_degrees / 90 % 4 + 4) % 4];
-    turned.shown_width = turned.orientation.transposed ? from->description.height : from->description.width;
-    turned.shown_height = turned.orientation.transposed ? from->description.width : from->description.height;
+    vt_image_orient(&turned, turns[(rotate_degrees / 90 % 4 + 4) % 4]);
     VtPicture source, destination;
     VT_TRY(vt_image_to_picture(&destination, to, &converter->unpacker, error));
     VT_TRY(vt_image_to_picture(&source, &turned, &converter->unpacker, error));

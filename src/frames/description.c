@@ -41,6 +41,14 @@ VtColorModel vt_model_of(const VtDescription *description) {
     return vt_model_of_space(description->space);
 }
 
+VtTransfer vt_transfer_of(const VtDescription *description) {
+    switch (description->transfer) {
+    case AVCOL_TRC_SMPTE2084: return VT_TRANSFER_PQ;
+    case AVCOL_TRC_ARIB_STD_B67: return VT_TRANSFER_HLG;
+    default: return VT_TRANSFER_SDR;
+    }
+}
+
 bool vt_is_full_range(const VtDescription *description) {
     const AVPixFmtDescriptor *layout = av_pix_fmt_desc_get(description->pixel_format);
     if (vt_format_is_rgb(layout) || description->range == AVCOL_RANGE_JPEG || layout->comp[0].depth == 1)
@@ -227,15 +235,13 @@ static VtStatus resolve_labels(VtDescription *wanted, const VtDescription *from,
     if (wanted->primaries == AVCOL_PRI_UNSPECIFIED)
         wanted->primaries = from->primaries;
     if (from->transfer != AVCOL_TRC_UNSPECIFIED && curve_of(wanted->transfer) != curve_of(from->transfer))
-        return vt_fail(
-            error, VT_ERROR_ARGUMENT,
-            "cannot change color_transfer from %s to %s; for HDR to SDR, make a tensor with tone_map",
-            av_color_transfer_name(from->transfer), av_color_transfer_name(wanted->transfer));
+        return vt_fail(error, VT_ERROR_ARGUMENT,
+                       "cannot change color_transfer from %s to %s; for HDR to SDR, make a tensor",
+                       av_color_transfer_name(from->transfer), av_color_transfer_name(wanted->transfer));
     if (from->primaries != AVCOL_PRI_UNSPECIFIED && wanted->primaries != from->primaries)
-        return vt_fail(
-            error, VT_ERROR_ARGUMENT,
-            "cannot change color_primaries from %s to %s; for HDR to SDR, make a tensor with tone_map",
-            av_color_primaries_name(from->primaries), av_color_primaries_name(wanted->primaries));
+        return vt_fail(error, VT_ERROR_ARGUMENT,
+                       "cannot change color_primaries from %s to %s; for HDR to SDR, make a tensor",
+                       av_color_primaries_name(from->primaries), av_color_primaries_name(wanted->primaries));
     return VT_OK;
 }
 

@@ -20,6 +20,7 @@ void vt_description_apply(const VtDescription *description, AVFrame *frame);
 
 VtColorModel vt_model_of_space(int space);
 VtColorModel vt_model_of(const VtDescription *description);
+VtTransfer vt_transfer_of(const VtDescription *description);
 bool vt_is_full_range(const VtDescription *description);
 
 #endif

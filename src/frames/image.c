@@ -41,6 +41,12 @@ VtStatus vt_image_complete(VtImage *image, VtError *error) {
                            image->shown_height);
 }
 
+void vt_image_orient(VtImage *image, VtOrientation orientation) {
+    image->orientation = orientation;
+    image->shown_width = orientation.transposed ? image->description.height : image->description.width;
+    image->shown_height = orientation.transposed ? image->description.width : image->description.height;
+}
+
 bool vt_image_overlaps(const VtImage *image, const uint8_t *data, size_t size) {
     VtPlaneShape shapes[4];
     for (int plane = vt_plane_shapes(&image->description, shapes); plane-- > 0;) {
@@ -153,7 +159,7 @@ static void point_at_samples(VtPicture *picture, const VtImage *image) {
 VtStatus vt_image_to_picture(VtPicture *picture, const VtImage *image, VtUnpacker *unpacker, VtError *error) {
     const VtDescription *description = &image->description;
     const AVPixFmtDescriptor *layout = av_pix_fmt_desc_get(description->pixel_format);
-    int transfer = description->transfer, primaries = description->primaries;
+    int primaries = description->primaries;
     *picture = (VtPicture){.format = {.width = description->width,
                                       .height = description->height,
                                       .shown_width = image->shown_width,
@@ -161,9 +167,8 @@ VtStatus vt_image_to_picture(VtPicture *picture, const VtImage *image, VtUnpacke
                                       .orientation = image->orientation,
                                       .model = (int32_t)vt_model_of(description),
                                       .full_range = vt_is_full_range(description)}};
-    picture->format.transfer = transfer == AVCOL_TRC_SMPTE2084      ? VT_TRANSFER_PQ
-                               : transfer == AVCOL_TRC_ARIB_STD_B67 ? VT_TRANSFER_HLG
-                                                                    : VT_TRANSFER_SDR;
+    picture->format.transfer = (int32_t)vt_transfer_of(description);
+    picture->format.peak_nits = (int32_t)fminf(fmaxf(image->peak_nits, 0), VT_PQ_NITS);
     picture->format.primaries = primaries == AVCOL_PRI_BT709      ? VT_PRIMARIES_BT709
                                 : primaries == AVCOL_PRI_SMPTE432 ? VT_PRIMARIES_P3
                                                                   : VT_PRIMARIES_BT2020;

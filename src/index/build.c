@@ -368,14 +368,21 @@ VtStatus vt_index_obtain(VtIndex **index, VtIndex *saved, VtStream *stream, VtDe
                 "the index does not match the file: it is of another one, or the file has changed");
         VT_TRY(vt_stream_check_size(stream, header->width, header->height, error));
         VT_TRY(vt_stream_check_length(stream, header->frame_count, error));
-        if (header->method != VT_METHOD_COUNTED || header->counted_by == decoder_build()) {
-            *index = vt_index_retain(saved);
-            return VT_OK;
-        }
     }
     VtBuild build = {.stream = stream, .interrupt = interrupt, .error = error};
-    VtStatus status = build_index(&build, demuxer, fingerprint);
+    VtStatus status;
+    if (!saved ||
+        (saved->header.method == VT_METHOD_COUNTED && saved->header.counted_by != decoder_build())) {
+        status = build_index(&build, demuxer, fingerprint);
+    } else if (saved->header.time_base_den == 0) { /* of format 1 */
+        status = vt_index_copy(&build.index, saved, error);
+    } else {
+        *index = vt_index_retain(saved);
+        return VT_OK;
+    }
     free(build.listed);
+    if (status == VT_OK)
+        status = vt_index_complete(build.index, stream, *demuxer, interrupt, error);
     if (status == VT_OK)
         *index = build.index;
     else

@@ -3,12 +3,15 @@
  * The index must know which packet yields frame i. There are three ways to learn it, and each is tried only
  * when the one before finds something that it cannot vouch for.
  *
- *   table    An MP4's sample table, with the first bytes of a few packets read to check its claims. Frames
- * are the packets in order of time. scanned  Every packet is read and its headers inspected, but none is
- * decoded. This holds when each packet is one frame or plainly none, and the times agree with the order that
- * the bitstream states. If the stream does not start cleanly, its first keyframe interval is decoded to see
- * what comes out. counted  The whole stream is decoded once, and a hash of each picture is kept. Any later
- * read is checked against it, so nothing has to be assumed about the codec or where it can start. */
+ * Table: an MP4's sample table, with the first bytes of a few packets read to check its claims. Frames are
+ * the packets in order of time.
+ *
+ * Scanned: every packet is read and its headers inspected, but none is decoded. This holds when each packet
+ * is one frame or plainly none, and the times agree with the order that the bitstream states. If the stream
+ * does not start cleanly, its first keyframe interval is decoded to see what comes out.
+ *
+ * Counted: the whole stream is decoded once, and a hash of each picture is kept. Any later read is checked
+ * against it, so nothing has to be assumed about the codec or where it can start. */
 #ifndef VT_INDEX_BUILD_H
 #define VT_INDEX_BUILD_H
 
@@ -57,5 +60,11 @@ VtStatus vt_count_frames(VtBuild *build, int32_t end, VtFrame **frames, int32_t 
 
 /* times.c: fills in the times of the index's frames. */
 VtStatus vt_assign_times(VtBuild *build);
+/* times.c: holds the last frame's duration, which is mostly a guess, against what the header says. */
+void vt_correct_last_duration(VtIndex *index, const VtStream *stream);
+
+/* presentation.c: adds what format 1 lacks. `demuxer` is any of the file, or NULL. */
+VtStatus vt_index_complete(VtIndex *index, const VtStream *stream, const VtDemuxer *demuxer,
+                           const VtInterrupt *interrupt, VtError *error);
 
 #endif

@@ -64,21 +64,35 @@ typedef struct VtIndexHeader {
     uint32_t sequence_hash, picture_set_hash; /* of that packet's parameter sets, or 0 */
     int32_t packet_count, frame_count, keyframe_count, side_count, side_size;
 
+    /* Format 1 ends here. For such an index the time base is 0/0, and the file starts at its first frame. */
+    double start_seconds; /* of the file, on the container's clock */
+    int32_t time_base_num, time_base_den;
+    int32_t display_matrix[9]; /* the bitstream's, or zeros */
+    float peak_nits;           /* the bitstream's, or 0 */
 } VtIndexHeader;
 
 struct VtIndex {
     atomic_int references;
     VtIndexHeader header;
-    VtPacket *packets; /* in decoding order */
-    VtFrame *frames;   /* in showing order */
-    double *pts_seconds, *duration_seconds;
+    VtPacket *packets;                      /* in decoding order */
+    VtFrame *frames;                        /* in showing order */
+    double *pts_seconds, *duration_seconds; /* like the header's end, on the container's clock */
     VtKeyframe *keyframes;
     VtSide *sides; /* by packet */
     uint8_t *side_bytes;
+
+    /* These count from the start of the file, and are not saved. */
+    double *pts_from_start, end_from_start;
 };
 
 /* Empty, with one reference. NULL when out of memory. */
 VtIndex *vt_index_new(void);
+
+/* With one reference. */
+VtStatus vt_index_copy(VtIndex **copy, const VtIndex *index, VtError *error);
+
+/* Fills in the times that count from the start of the file. */
+VtStatus vt_index_count_from_start(VtIndex *index, VtError *error);
 
 /* The last keyframe that gives a frame. */
 int32_t vt_index_keyframe_for(const VtIndex *index, int32_t frame);

@@ -1,7 +1,9 @@
-/* A saved index, format 1. All little-endian:
+/* A saved index, format 2. All little-endian:
  *
  *   "VTIX", the format's version (4 bytes), a VtIndexHeader, the lists in the order of `lists_of`, and
  *   vt_hash(0, ...) of all that (8 bytes).
+ *
+ * Format 1 differs only in that its header ends sooner.
  *
  * Every release reads every earlier format. Changing one of these structs needs a new version, a reader for
  * the old one, and a fixture in tests/fixtures. */
@@ -13,13 +15,13 @@
 #include "base/util.h"
 #include "index/index.h"
 
-_Static_assert(sizeof(VtIndexHeader) == 80 && sizeof(VtPacket) == 24 && sizeof(VtFrame) == 12 &&
+_Static_assert(sizeof(VtIndexHeader) == 136 && sizeof(VtPacket) == 24 && sizeof(VtFrame) == 12 &&
                    sizeof(VtKeyframe) == 16 && sizeof(VtSide) == 16,
-               "format 1 saves these structs as they lie");
+               "format 2 saves these structs as they lie");
 
-enum { LIST_COUNT = 7, PREFIX_SIZE = 8, CHECKSUM_SIZE = 8, MAX_SIDE = 1 << 16 };
+enum { LIST_COUNT = 7, PREFIX_SIZE = 8, CHECKSUM_SIZE = 8, MAX_SIDE = 1 << 16, FORMAT_1_HEADER_SIZE = 80 };
 static const uint8_t magic[4] = {'V', 'T', 'I', 'X'};
-static const uint32_t format_version = 1;
+static const uint32_t format_version = 2;
 
 typedef struct Lists {
     void *data[LIST_COUNT];
@@ -72,7 +74,8 @@ static bool header_is_sound(const VtIndexHeader *header) {
            within(header->packet_count, 1, INT32_MAX / 2 + 1) &&
            within(header->frame_count, 1, INT32_MAX / 2 + 1) &&
            within(header->primer, -1, header->packet_count) && header->keyframe_count > 0 &&
-           header->side_count >= 0 && header->side_size >= 0;
+           header->side_count >= 0 && header->side_size >= 0 &&
+           (header->time_base_den == 0 || (header->time_base_den > 0 && header->time_base_num > 0));
 }
 
 static bool frames_are_sound(const VtIndex *index) {
@@ -94,7 +97,9 @@ static bool frames_are_sound(const VtIndex *index) {
             !isfinite(index->duration_seconds[f]) || index->duration_seconds[f] <= 0)
             return false;
     }
-    return isfinite(header->end_seconds) && header->end_seconds > index->pts_seconds[header->frame_count - 1];
+    return isfinite(header->end_seconds - header->start_seconds) &&
+           header->start_seconds <= index->pts_seconds[0] &&
+           header->end_seconds > index->pts_seconds[header->frame_count - 1];
 }
 
 static bool keyframes_and_sides_are_sound(const VtIndex *index) {
@@ -114,25 +119,15 @@ static bool keyframes_and_sides_are_sound(const VtIndex *index) {
     return true;
 }
 
-static void *take(const uint8_t **at, size_t size) {
-    void *copy = malloc(VT_MAX(size, 1));
-    if (copy)
-        memcpy(copy, *at, size);
-    *at += size;
-    return copy;
-}
-
-static VtStatus load_format_1(VtIndex *index, const uint8_t *data, size_t size, VtError *error) {
-    const uint8_t *at = data + PREFIX_SIZE;
-    memcpy(&index->header, at, sizeof index->header);
-    at += sizeof index->header;
-    if (!header_is_sound(&index->header) || vt_index_saved_size(index) != size)
-        return vt_fail(error, VT_ERROR_INDEX, "the saved index is corrupt: its header is impossible");
-    Lists lists = lists_of(index);
+/* Gives the index lists of its own, of the sizes that its header says. */
+static VtStatus copy_lists(VtIndex *index, Lists lists, VtError *error) {
     bool allocated = true;
     for (int i = 0; i < LIST_COUNT; i++) {
-        lists.data[i] = take(&at, lists.size[i]);
-        allocated = allocated && lists.data[i];
+        void *copy = malloc(VT_MAX(lists.size[i], 1));
+        if (copy)
+            put(copy, lists.data[i], lists.size[i]);
+        lists.data[i] = copy;
+        allocated = allocated && copy;
     }
     index->packets = lists.data[0];
     index->frames = lists.data[1];
@@ -141,8 +136,41 @@ static VtStatus load_format_1(VtIndex *index, const uint8_t *data, size_t size, 
     index->keyframes = lists.data[4];
     index->sides = lists.data[5];
     index->side_bytes = lists.data[6];
-    if (!allocated)
+    return allocated ? VT_OK : vt_fail_memory(error);
+}
+
+/* Hands the index over if all went well, and frees it otherwise. */
+static VtStatus finish(VtIndex **result, VtIndex *index, VtStatus status, VtError *error) {
+    if (status == VT_OK)
+        status = vt_index_count_from_start(index, error);
+    *result = status == VT_OK ? index : NULL;
+    if (status != VT_OK)
+        vt_index_release(index);
+    return status;
+}
+
+VtStatus vt_index_copy(VtIndex **result, const VtIndex *original, VtError *error) {
+    VtIndex *index = *result = vt_index_new();
+    if (!index)
         return vt_fail_memory(error);
+    index->header = original->header;
+    return finish(result, index, copy_lists(index, lists_of(original), error), error);
+}
+
+static VtStatus load_parts(VtIndex *index, const uint8_t *data, size_t size, size_t header_size,
+                           VtError *error) {
+    const uint8_t *at = data + PREFIX_SIZE;
+    memcpy(&index->header, at, header_size);
+    at += header_size;
+    if (!header_is_sound(&index->header) ||
+        vt_index_saved_size(index) - sizeof index->header + header_size != size)
+        return vt_fail(error, VT_ERROR_INDEX, "the saved index is corrupt: its header is impossible");
+    Lists lists = lists_of(index);
+    for (int i = 0; i < LIST_COUNT; at += lists.size[i++])
+        lists.data[i] = (void *)at;
+    VT_TRY(copy_lists(index, lists, error));
+    if (header_size == FORMAT_1_HEADER_SIZE)
+        index->header.start_seconds = index->pts_seconds[0];
     if (!frames_are_sound(index) || !keyframes_and_sides_are_sound(index))
         return vt_fail(error, VT_ERROR_INDEX, "the saved index is corrupt: its lists contradict each other");
     return VT_OK;
@@ -154,23 +182,18 @@ VtStatus vt_index_load(VtIndex **result, const uint8_t *data, size_t size, VtErr
         return vt_fail(error, VT_ERROR_INDEX, "these bytes are not a saved index");
     uint32_t version;
     memcpy(&version, data + sizeof magic, sizeof version);
-    if (version != format_version)
+    if (version < 1 || version > format_version)
         return vt_fail(error, VT_ERROR_INDEX,
                        "the saved index has format version %u, and this vidtensor reads up to %u; upgrade it",
                        version, format_version);
-    uint64_t checksum = size >= PREFIX_SIZE + sizeof(VtIndexHeader) + CHECKSUM_SIZE
-                            ? vt_hash(0, data, size - CHECKSUM_SIZE)
-                            : 0;
+    size_t header_size = version == 1 ? FORMAT_1_HEADER_SIZE : sizeof(VtIndexHeader);
+    uint64_t checksum =
+        size >= PREFIX_SIZE + header_size + CHECKSUM_SIZE ? vt_hash(0, data, size - CHECKSUM_SIZE) : 0;
     if (!checksum || memcmp(&checksum, data + size - CHECKSUM_SIZE, CHECKSUM_SIZE) != 0)
         return vt_fail(error, VT_ERROR_INDEX,
                        "the saved index is corrupt or cut short: its checksum is wrong");
     VtIndex *index = vt_index_new();
     if (!index)
         return vt_fail_memory(error);
-    VtStatus status = load_format_1(index, data, size, error);
-    if (status == VT_OK)
-        *result = index;
-    else
-        vt_index_release(index);
-    return status;
+    return finish(result, index, load_parts(index, data, size, header_size, error), error);
 }

@@ -1,14 +1,16 @@
 /* Note: time.
  *
- * A frame's time is its container's, not rebased to zero, wherever those times increase. They must, for a
- * time to name one frame, so the rest are mended:
+ * Users' times count from the start of the file, which is the earliest time of any of its streams. The index
+ * keeps the container's times and that start, and derives the others from them.
  *
- *   - Without showing times (AVI), or where they are really decoding times, frame i takes the i-th decoding
- * time.
+ * The container's times must increase, for a time to name one frame. Where they do not, they are mended:
+ *
+ *   - Without showing times (AVI), or with decoding times in their place, frame i takes the i-th of those.
  *   - Missing and repeated times, and brief steps back, are spread evenly between their sound neighbours.
  *   - After a reset, all later times are shifted to carry on from the frame before.
  *
- * A frame lasts until the next one; the last, as long as its packet says. */
+ * A frame lasts until the next one. The last lasts as long as its packet says, or else as the one before it,
+ * unless that would repeat a pause or the header knows better. */
 #include <math.h>
 
 #include "base/error.h"
@@ -115,4 +117,49 @@ VtStatus vt_assign_times(VtBuild *build) {
     }
     index->header.end_seconds = fmax(end, nextafter(times[count - 1], INFINITY));
     return VT_OK;
+}
+
+static int compare_seconds(const void *a, const void *b) {
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+/* The median duration, from frames that are spread over the video and are not its last. */
+static double usual_duration(const VtIndex *index) {
+    double sample[63];
+    int64_t frames = index->header.frame_count - 1, count = VT_MIN(frames, (int64_t)VT_COUNT_OF(sample));
+    for (int64_t i = 0; i < count; i++)
+        sample[i] = index->duration_seconds[i * frames / count];
+    qsort(sample, (size_t)count, sizeof *sample, compare_seconds);
+    return sample[(count - 1) / 2];
+}
+
+void vt_correct_last_duration(VtIndex *index, const VtStream *stream) {
+    /* A frame that lasts this many times as long as most do is a pause, and not jitter or a dropped frame. */
+    const double pause = 2.5;
+    const VtStreamInfo *info = &stream->info;
+    int32_t last = index->header.frame_count - 1;
+    if (last == 0)
+        return;
+    double pts = index->pts_seconds[last], guess = index->duration_seconds[last],
+           usual = usual_duration(index);
+    double begin = isnan(info->header_begin_seconds) ? index->pts_seconds[0] : info->header_begin_seconds;
+    double left_of_stream = begin + info->header_duration_seconds - pts, duration;
+    /* Where frames are reordered, an MP4's packet lasts until the next is decoded, which says nothing here.
+     */
+    bool is_doubtful = guess == index->duration_seconds[last - 1] || index->header.reorder_depth > 0;
+    bool has_whole_table =
+        index->header.method == VT_METHOD_TABLE && info->header_frames == index->header.packet_count;
+    if (!is_doubtful)
+        return;
+    if (has_whole_table && left_of_stream > pause * usual) {
+        duration = left_of_stream;
+    } else if (guess > pause * usual) {
+        double left = left_of_stream > 0 ? left_of_stream : stream->file_end_seconds - pts;
+        duration = left > pause * usual ? fmin(left, guess) : usual;
+    } else {
+        return;
+    }
+    index->duration_seconds[last] = duration;
+    index->header.end_seconds = fmax(pts + duration, nextafter(pts, INFINITY));
 }

@@ -67,3 +67,17 @@ PyObject *vt_py_empty(PyObject *Py_UNUSED(module), PyObject *arguments) {
 PyObject *vt_py_owns(PyObject *Py_UNUSED(module), PyObject *array) {
     return PyBool_FromLong(PyArray_Check(array) && vt_py_array_buffer((PyArrayObject *)array));
 }
+
+/* fetch_add(counters, position, amount) -> what that counter held. It is atomic between processes. */
+PyObject *vt_py_fetch_add(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyArrayObject *array;
+    Py_ssize_t position;
+    int amount;
+    if (!PyArg_ParseTuple(arguments, "O!ni", &PyArray_Type, &array, &position, &amount))
+        return NULL;
+    if (PyArray_TYPE(array) != NPY_INT32 || !PyArray_ISCARRAY(array) || position < 0 ||
+        position >= PyArray_SIZE(array))
+        return PyErr_Format(PyExc_ValueError, "there is no int32 counter %zd", position);
+    int32_t *counter = (int32_t *)PyArray_DATA(array) + position;
+    return PyLong_FromLong(__atomic_fetch_add(counter, amount, __ATOMIC_SEQ_CST));
+}

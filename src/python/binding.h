@@ -76,6 +76,7 @@ VtBuffer *vt_py_array_buffer(PyArrayObject *array);
 int64_t *vt_py_frame_numbers(PyArrayObject *array);
 PyObject *vt_py_empty(PyObject *module, PyObject *arguments);
 PyObject *vt_py_owns(PyObject *module, PyObject *array);
+PyObject *vt_py_fetch_add(PyObject *module, PyObject *arguments);
 
 /* ---- dlpack.c ---- */
 
@@ -118,7 +119,8 @@ const VtView *vt_py_views(PyObject *bytes, size_t *count);
 
 extern PyMethodDef vt_py_image_functions[];
 /* From a raw frame, an HWC array of uint8, or (description, planes), which it borrows from. A plane on a GPU
- * is its address and three strides. */
+ * is its address and three strides. HDR's peak in cd/m2 may follow, and then the 2x2 corner of a display
+ * matrix. */
 bool vt_py_image(VtImage *image, PyObject *object, bool writable);
 /* Takes over `frame` if it succeeds. */
 PyObject *vt_py_raw_frame_wrap(VtRawFrame *frame);

@@ -25,11 +25,20 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+/* Only the main thread gets signals. Others are told to stop through vidtensor._threads. */
+static bool is_called_off(void) {
+    PyObject *threads = PyImport_ImportModule("vidtensor._threads");
+    PyObject *result = threads ? PyObject_CallMethod(threads, "check_not_stopped", NULL) : NULL;
+    Py_XDECREF(threads);
+    Py_XDECREF(result);
+    return !result;
+}
+
 static bool check_signals(void *opaque) {
     VtPyCall *call = opaque;
     if (!call->signalled.type && now() >= call->next_check) {
         PyEval_RestoreThread(call->thread);
-        if (PyErr_CheckSignals() < 0)
+        if (PyErr_CheckSignals() < 0 || is_called_off())
             vt_py_keep_exception(&call->signalled);
         call->thread = PyEval_SaveThread();
         call->next_check = now() + SECONDS_BETWEEN_SIGNAL_CHECKS;

@@ -44,13 +44,15 @@ static bool open_decoder(Decoder *self, const VtDecoderOptions *options) {
     return end_call(&call, self, status);
 }
 
-/* Decoder(source, size, name, stream_index, threads, nearest_on_error, max_pixels, max_frames, index) */
+/* Decoder(source, size, name, stream_index, threads, nearest_on_error, max_pixels, max_frames, color_space,
+ * color_range, peak_nits, index) */
 static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *source, *name, *index;
     long long size, max_pixels, max_frames;
-    int stream_index, threads, nearest;
-    if (!PyArg_ParseTuple(arguments, "OLUiipLLO", &source, &size, &name, &stream_index, &threads, &nearest,
-                          &max_pixels, &max_frames, &index))
+    int stream_index, threads, nearest, color_space, color_range;
+    float peak_nits;
+    if (!PyArg_ParseTuple(arguments, "OLUiipLLiifO", &source, &size, &name, &stream_index, &threads, &nearest,
+                          &max_pixels, &max_frames, &color_space, &color_range, &peak_nits, &index))
         return NULL;
     if (index != Py_None && Py_TYPE(index) != ((VtModuleState *)PyType_GetModuleState(type))->index_type)
         return PyErr_Format(PyExc_TypeError, "index must be an Index or None");
@@ -58,9 +60,10 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
     if (!self)
         return NULL;
     self->name = Py_NewRef(name);
-    VtDecoderOptions options = {stream_index, threads,
-                                nearest,      max_pixels,
-                                max_frames,   index == Py_None ? NULL : ((VtPyIndex *)index)->index};
+    VtDecoderOptions options = {
+        stream_index, threads,    nearest,
+        max_pixels,   max_frames, color_space,
+        color_range,  peak_nits,  index == Py_None ? NULL : ((VtPyIndex *)index)->index};
     if (vt_py_source_init(&self->source, source, size) && open_decoder(self, &options))
         return (PyObject *)self;
     VtPyException failure = {0};
@@ -94,21 +97,28 @@ static PyObject *get_size(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 static PyObject *get_info(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     const VtStreamInfo *info = vt_decoder_info(((Decoder *)self)->decoder);
-    return Py_BuildValue("{si si si ss ss si si si s(ii) sL sL sd sd sd}", "stream_index", info->stream_index,
-                         "width", info->width, "height", info->height, "codec", info->codec, "container",
-                         info->container, "has_rotation", info->has_rotation, "mirrored", info->mirrored,
-                         "rotation", info->rotation_degrees, "time_base", info->time_base_num,
-                         info->time_base_den, "bit_rate", (long long)info->bit_rate, "frames",
-                         (long long)info->header_frames, "fps", info->header_fps, "begin",
-                         info->header_begin_seconds, "duration", info->header_duration_seconds);
+    return Py_BuildValue(
+        "{si si si ss ss si si si s(ii) sL sL sd sd sd si si si sf}", "stream_index", info->stream_index,
+        "width", info->width, "height", info->height, "codec", info->codec, "container", info->container,
+        "has_rotation", info->has_rotation, "mirrored", info->mirrored, "rotation", info->rotation_degrees,
+        "time_base", info->time_base_num, info->time_base_den, "bit_rate", (long long)info->bit_rate,
+        "frames", (long long)info->header_frames, "fps", info->header_fps, "begin",
+        info->header_begin_seconds, "duration", info->header_duration_seconds, "is_oriented_by_bitstream",
+        info->is_oriented_by_bitstream, "is_transposed", info->is_transposed, "is_tagged_hdr",
+        info->is_tagged_hdr, "peak_nits", info->peak_nits);
 }
 
-static PyObject *get_picture_info(PyObject *object, PyObject *Py_UNUSED(ignored)) {
+static PyObject *get_picture_info(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
+    int sequel = VT_SEQUEL_NONE;
+    if (!PyArg_ParseTuple(arguments, "|i", &sequel))
+        return NULL;
     VtPictureInfo info;
     VtPyCall call;
     vt_py_begin_call(&call);
-    if (!end_call(&call, self, vt_decoder_picture_info(self->decoder, &info, &call.interrupt, &call.error)))
+    if (!end_call(
+            &call, self,
+            vt_decoder_picture_info(self->decoder, &info, (VtSequel)sequel, &call.interrupt, &call.error)))
         return NULL;
     return Py_BuildValue("{sz sz sz sz sz sz si s(ii) si}", "pixel_format", info.pixel_format, "color_space",
                          info.color_space, "color_range", info.color_range, "color_primaries",
@@ -199,7 +209,7 @@ static PyMethodDef methods[] = {
     {"index", get_index, METH_NOARGS, NULL},
     {"size", get_size, METH_NOARGS, NULL},
     {"info", get_info, METH_NOARGS, NULL},
-    {"picture_info", get_picture_info, METH_NOARGS, NULL},
+    {"picture_info", get_picture_info, METH_VARARGS, NULL},
     {"stats", get_stats, METH_NOARGS, NULL},
     {"backend", get_backend, METH_NOARGS, NULL},
     {"read", read_frames, METH_VARARGS, NULL},

@@ -74,11 +74,12 @@ bool vt_py_image(VtImage *image, PyObject *object, bool writable) {
         return true;
     }
     PyObject *planes = NULL;
+    int32_t m[9] = {1, 0, 0, 0, 1};
     *image = (VtImage){0};
     if (PyArray_Check(object))
         image->description = describe_array((PyArrayObject *)object);
-    else if (!PyArg_ParseTuple(object, "O&O!", parse_description, &image->description, &PyTuple_Type,
-                               &planes))
+    else if (!PyArg_ParseTuple(object, "O&O!|f(iiii)", parse_description, &image->description, &PyTuple_Type,
+                               &planes, &image->peak_nits, &m[0], &m[1], &m[3], &m[4]))
         return false;
     VtPlaneShape shapes[4];
     int count = vt_plane_shapes(&image->description, shapes);
@@ -89,7 +90,10 @@ bool vt_py_image(VtImage *image, PyObject *object, bool writable) {
     if (!valid)
         return PyErr_Format(PyExc_ValueError, writable ? "out must be writable, but is read-only"
                                                        : "a frame's planes do not fit its description");
-    return vt_image_complete(image, &error) == VT_OK || vt_py_raise(&error, Py_None);
+    if (vt_image_complete(image, &error) != VT_OK)
+        return vt_py_raise(&error, Py_None);
+    vt_image_orient(image, vt_orientation_of_matrix(m));
+    return true;
 }
 
 /* are_alike(frames): whether a tuple holds only arrays of one shape and dtype */
@@ -104,7 +108,7 @@ static PyObject *are_alike(PyObject *Py_UNUSED(module), PyObject *frames) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_True);
 }
 
-/* raw_planes(frame) -> (description, planes). The planes are read-only, and keep the frame. */
+/* raw_planes(frame) -> (description, planes, peak_nits). The planes are read-only, and keep the frame. */
 static PyObject *raw_planes(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const VtImage *image = vt_py_raw_image(capsule);
     VtPlaneShape shapes[4];
@@ -121,7 +125,8 @@ static PyObject *raw_planes(PyObject *Py_UNUSED(module), PyObject *capsule) {
             PyArray_SetBaseObject((PyArrayObject *)plane, Py_NewRef(capsule)) < 0)
             Py_CLEAR(planes);
     }
-    return planes ? Py_BuildValue("NN", build_description(&image->description), planes) : NULL;
+    return planes ? Py_BuildValue("NNf", build_description(&image->description), planes, image->peak_nits)
+                  : NULL;
 }
 
 /* plane_shapes(description) -> for each plane, ((rows, pixels, channels), dtype, is_regular) */

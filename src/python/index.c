@@ -45,16 +45,29 @@ static PyObject *view_per_frame(PyObject *self, const double *values) {
     return array;
 }
 
-static PyObject *pts_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return view_per_frame(self, vt_index_pts_seconds(index_of(self)));
+static PyObject *build_times(PyObject *self, VtTimes times) {
+    PyObject *pts = view_per_frame(self, times.pts_seconds);
+    return pts ? Py_BuildValue("Nd", pts, times.end_seconds) : NULL;
+}
+
+static PyObject *times(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return build_times(self, vt_index_times(index_of(self)));
+}
+
+static PyObject *container_times(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return build_times(self, vt_index_container_times(index_of(self)));
+}
+
+static PyObject *container_start_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyFloat_FromDouble(vt_index_container_start_seconds(index_of(self)));
 }
 
 static PyObject *duration_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return view_per_frame(self, vt_index_duration_seconds(index_of(self)));
 }
 
-static PyObject *end_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyFloat_FromDouble(vt_index_end_seconds(index_of(self)));
+static PyObject *tick_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyFloat_FromDouble(vt_index_tick_seconds(index_of(self)));
 }
 
 static PyObject *keyframe_indices(PyObject *self, PyObject *Py_UNUSED(ignored)) {
@@ -118,9 +131,11 @@ static PyMethodDef methods[] = {
     {"group", group, METH_O, NULL},
     {"load", load, METH_O | METH_CLASS, NULL},
     {"save", save, METH_NOARGS, NULL},
-    {"pts_seconds", pts_seconds, METH_NOARGS, NULL},
+    {"times", times, METH_NOARGS, NULL},
+    {"container_times", container_times, METH_NOARGS, NULL},
+    {"container_start_seconds", container_start_seconds, METH_NOARGS, NULL},
     {"duration_seconds", duration_seconds, METH_NOARGS, NULL},
-    {"end_seconds", end_seconds, METH_NOARGS, NULL},
+    {"tick_seconds", tick_seconds, METH_NOARGS, NULL},
     {"keyframe_indices", keyframe_indices, METH_NOARGS, NULL},
     {"method", method, METH_NOARGS, NULL},
     {"cheapen", cheapen, METH_VARARGS, NULL},

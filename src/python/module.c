@@ -48,6 +48,7 @@ static PyMethodDef functions[] = {
     {"cpu_count", cpu_count, METH_NOARGS, NULL},
     {"fingerprint", vt_py_fingerprint, METH_VARARGS, NULL},
     {"empty", vt_py_empty, METH_VARARGS, NULL},
+    {"fetch_add", vt_py_fetch_add, METH_VARARGS, NULL},
     {"owns", vt_py_owns, METH_O, NULL},
     {"to_dlpack", vt_py_to_dlpack, METH_VARARGS, NULL},
     {"view_dlpack", vt_py_view_dlpack, METH_O, NULL},

@@ -27,8 +27,7 @@ static bool describe_planes(VtDescription *stored, const VtImage *image, const V
     int width = stored->width, height = stored->height;
     VtView whole = vt_view_whole(width, height, width, height, VT_BILINEAR);
     if (memcmp(view, &whole, sizeof whole) != 0 || image->shown_width != width ||
-        image->shown_height != height || image->orientation.transposed || image->orientation.mirror_x ||
-        image->orientation.mirror_y || width % 2 || height % 2)
+        image->shown_height != height || vt_orientation_is_set(image->orientation) || width % 2 || height % 2)
         return false;
     stored->range = vt_is_full_range(stored) ? AVCOL_RANGE_JPEG : AVCOL_RANGE_MPEG;
     for (size_t i = 0; i < VT_COUNT_OF(formats); i++) {
@@ -47,19 +46,26 @@ static bool jpeg_may_subsample(const VtImage *image, const VtView *view) {
            layout->log2_chroma_h;
 }
 
-static VtStatus prepare_rgb(VtRecorder *recorder, bool deep, VtError *error) {
+static VtStatus prepare_rgb(VtRecorder *recorder, VtError *error) {
+    bool is_jpeg = recorder->recording == VT_RECORD_JPEG;
+    bool is_hdr = vt_transfer_of(&recorder->source) != VT_TRANSFER_SDR;
+    bool deep = !is_jpeg && (is_hdr || av_pix_fmt_desc_get(recorder->source.pixel_format)->comp[0].depth > 8);
     int width = recorder->view.x.output_size, height = recorder->view.y.output_size;
     ptrdiff_t stride = (ptrdiff_t)width * (deep ? 2 : 1), plane = stride * height;
     recorder->pixels = vt_buffer_new(3 * (size_t)plane);
     if (!recorder->pixels)
         return vt_fail_memory(error);
     uint8_t *red = vt_buffer_data(recorder->pixels);
-    recorder->batch =
-        (VtBatch){1, 1, &recorder->view, 1, {deep ? VT_UINT16 : VT_UINT8, VT_NCHW, VT_RGB}, red};
+    recorder->batch = (VtBatch){
+        1, 1, &recorder->view, 1, {deep ? VT_UINT16 : VT_UINT8, VT_NCHW, VT_RGB, .tone_map = is_jpeg}, red};
     recorder->rgb = (VtImage){{deep ? AV_PIX_FMT_GBRP16 : AV_PIX_FMT_GBRP, width, height, AVCOL_SPC_RGB,
                                AVCOL_RANGE_JPEG, recorder->source.transfer, recorder->source.primaries},
                               {red + plane, red + 2 * plane, red},
                               {{stride}, {stride}, {stride}}};
+    if (is_jpeg && is_hdr) {
+        recorder->rgb.description.transfer = AVCOL_TRC_IEC61966_2_1;
+        recorder->rgb.description.primaries = AVCOL_PRI_BT709;
+    }
     return VT_OK;
 }
 
@@ -67,9 +73,7 @@ static VtStatus prepare(VtRecorder *recorder, const VtImage *first, VtError *err
     VtDescription stored;
     if (recorder->recording != VT_RECORD_PLANES || !describe_planes(&stored, first, &recorder->view)) {
         bool is_jpeg = recorder->recording == VT_RECORD_JPEG;
-        VT_TRY(prepare_rgb(
-            recorder, !is_jpeg && av_pix_fmt_desc_get(first->description.pixel_format)->comp[0].depth > 8,
-            error));
+        VT_TRY(prepare_rgb(recorder, error));
         recorder->recording = is_jpeg ? VT_RECORD_JPEG : VT_RECORD_RGB;
         stored = recorder->rgb.description;
         if (is_jpeg) {

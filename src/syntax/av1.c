@@ -2,7 +2,7 @@
 #include "base/util.h"
 #include "syntax/syntax.h"
 
-enum { OBU_SEQUENCE_HEADER = 1, OBU_FRAME_HEADER = 3, OBU_FRAME = 6 };
+enum { OBU_SEQUENCE_HEADER = 1, OBU_FRAME_HEADER = 3, OBU_METADATA = 5, OBU_FRAME = 6 };
 enum { KEY_FRAME, INTER_FRAME, INTRA_ONLY_FRAME, SWITCH_FRAME };
 enum { PER_FRAME = 2 }; /* a sequence's way to leave a choice to each frame */
 
@@ -81,7 +81,8 @@ static bool read_frame(const VtAv1Sequence *sequence, VtTraits *traits, VtBits *
     return type != INTER_FRAME || vt_bits_read(bits, 8) != 0;
 }
 
-VtTraits vt_av1_inspect(VtAv1Sequence *sequence, const uint8_t *data, int size, int whole_size) {
+VtTraits vt_av1_inspect(VtSyntax *syntax, const uint8_t *data, int size, int whole_size) {
+    VtAv1Sequence *sequence = &syntax->av1;
     VtTraits traits = {0};
     bool has_sequence = false, referenced = false;
     for (int64_t at = 0; at < size;) {
@@ -102,6 +103,8 @@ VtTraits vt_av1_inspect(VtAv1Sequence *sequence, const uint8_t *data, int size, 
             has_sequence = true;
         } else if (type == OBU_FRAME || type == OBU_FRAME_HEADER) {
             referenced |= read_frame(sequence, &traits, &bits, has_sequence);
+        } else if (type == OBU_METADATA) {
+            vt_display_read_av1_metadata(&syntax->display, &bits);
         }
         at += length;
     }

@@ -35,18 +35,23 @@ static int64_t read_sei_number(const uint8_t *nal, int size, int *at) {
     return total;
 }
 
-static void find_recovery_point(Walk *walk, const uint8_t *nal, int size) {
+static void add_sei(Walk *walk, const uint8_t *nal, int size) {
     enum { RECOVERY_POINT = 6 };
-    for (int at = 1; at + 2 < size;) {
+    bool hevc = walk->syntax->codec == AV_CODEC_ID_HEVC;
+    for (int at = 1 + hevc; at + 2 < size;) {
         int64_t type = read_sei_number(nal, size, &at), length = read_sei_number(nal, size, &at);
-        if (type == RECOVERY_POINT && length > 0) {
+        uint8_t payload[24]; /* as much as is read of any message */
+        VtBits bits = {payload, 0, 0};
+        for (int byte; length-- > 0 && (byte = next_byte(nal, size, &at)) >= 0;)
+            if (bits.size < (int64_t)sizeof payload)
+                payload[bits.size++] = (uint8_t)byte;
+        if (type == RECOVERY_POINT && !hevc && bits.size > 0) {
             /* A count of zero frames, then the flag that promises an exact match. */
-            walk->recovers_at_once = next_byte(nal, size, &at) >> 6 == 3;
+            walk->recovers_at_once = payload[0] >> 6 == 3;
             walk->recovers_later = !walk->recovers_at_once;
-            return;
+        } else {
+            vt_display_read_sei(&walk->syntax->display, type, &bits);
         }
-        while (length-- > 0 && next_byte(nal, size, &at) >= 0)
-            continue;
     }
 }
 
@@ -76,7 +81,7 @@ static bool add_h264(Walk *walk, const uint8_t *nal, int size) {
     };
     int type = nal[0] & 31;
     if (type == SEI)
-        find_recovery_point(walk, nal, size);
+        add_sei(walk, nal, size);
     else if (type == SPS)
         add_sequence(walk, nal, size);
     else if (type == PPS)
@@ -102,7 +107,8 @@ static bool add_hevc(Walk *walk, const uint8_t *nal, int size) {
         SPS = 33,
         PPS = 34,
         END_OF_SEQUENCE = 36,
-        END_OF_STREAM = 37
+        END_OF_STREAM = 37,
+        PREFIX_SEI = 39
     };
     int type = nal[0] >> 1 & 63;
     if (size < 2 || nal[0] & 1 || nal[1] >> 3) /* FFmpeg shows the base layer */
@@ -113,9 +119,10 @@ static bool add_hevc(Walk *walk, const uint8_t *nal, int size) {
     if (type == SPS) {
         add_sequence(walk, nal, size);
         walk->syntax->top_temporal_id = VT_MAX(walk->syntax->top_temporal_id, nal[2] >> 1 & 7);
-
     } else if (type == PPS) {
         add_hash(&walk->traits.picture_set_hash, nal, size);
+    } else if (type == PREFIX_SEI) {
+        add_sei(walk, nal, size);
     }
     if (type > CRA || (type > LAST_ORDINARY && type < BLA_FIRST))
         return false;

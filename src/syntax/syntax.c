@@ -119,13 +119,20 @@ bool vt_syntax_is_known(enum AVCodecID codec) {
            codec == AV_CODEC_ID_MPEG2VIDEO || codec == AV_CODEC_ID_MPEG4;
 }
 
+bool vt_syntax_has_display(enum AVCodecID codec) {
+    return codec == AV_CODEC_ID_H264 || codec == AV_CODEC_ID_HEVC || codec == AV_CODEC_ID_AV1 ||
+           codec == AV_CODEC_ID_MJPEG;
+}
+
 VtTraits vt_syntax_inspect(VtSyntax *syntax, const uint8_t *data, int size, int whole_size) {
     if (size <= 0)
         return (VtTraits){.malformed = true};
+    if (syntax->codec == AV_CODEC_ID_MJPEG)
+        vt_display_read_jpeg(&syntax->display, data, size);
     switch (syntax->codec) {
     case AV_CODEC_ID_H264:
     case AV_CODEC_ID_HEVC: return vt_nal_inspect(syntax, data, size, whole_size);
-    case AV_CODEC_ID_AV1: return vt_av1_inspect(&syntax->av1, data, size, whole_size);
+    case AV_CODEC_ID_AV1: return vt_av1_inspect(syntax, data, size, whole_size);
     case AV_CODEC_ID_VP8: return inspect_vp8(data, size);
     case AV_CODEC_ID_VP9: return inspect_vp9(data, size);
     case AV_CODEC_ID_MPEG1VIDEO:

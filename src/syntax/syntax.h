@@ -25,6 +25,12 @@ typedef struct VtAv1Sequence {
     int screen_content_tools, integer_mv, order_hint_bits;
 } VtAv1Sequence;
 
+/* What a bitstream has said about showing its pictures. All is zero until it does. */
+typedef struct VtDisplay {
+    int32_t matrix[9]; /* as a container's display matrix */
+    double mastering_nits, content_nits;
+} VtDisplay;
+
 enum { VT_UNDECLARED = 256 };
 
 /* What has to be remembered from packet to packet. */
@@ -34,11 +40,14 @@ typedef struct VtSyntax {
     int top_temporal_id;     /* HEVC's highest sub-layer, or -1 until known */
     int declared_reordering; /* the least that an H.264 or HEVC parameter set has stated */
     VtAv1Sequence av1;
+    VtDisplay display;
 } VtSyntax;
 
 void vt_syntax_init(VtSyntax *syntax, const AVCodecParameters *parameters);
 /* For other codecs, the traits say only that a packet is shown. */
 bool vt_syntax_is_known(enum AVCodecID codec);
+/* Whether inspecting a packet can add to `display`. */
+bool vt_syntax_has_display(enum AVCodecID codec);
 /* `data` holds the first `size` bytes of a packet of `whole_size`. */
 VtTraits vt_syntax_inspect(VtSyntax *syntax, const uint8_t *data, int size, int whole_size);
 
@@ -49,7 +58,7 @@ int vt_syntax_x264_build(const uint8_t *data, int size);
 
 void vt_nal_init(VtSyntax *syntax, const uint8_t *extradata, int size);
 VtTraits vt_nal_inspect(VtSyntax *syntax, const uint8_t *data, int size, int whole_size);
-VtTraits vt_av1_inspect(VtAv1Sequence *sequence, const uint8_t *data, int size, int whole_size);
+VtTraits vt_av1_inspect(VtSyntax *syntax, const uint8_t *data, int size, int whole_size);
 
 /* The offset just after the next 00 00 01 at or after `from`, or `size`. */
 int vt_after_start_code(const uint8_t *data, int from, int size);
@@ -63,6 +72,11 @@ typedef struct VtBits {
 /* From a sequence parameter set, after its NAL header and without its escapes. */
 int vt_h264_declared_reordering(VtBits *bits);
 int vt_hevc_declared_reordering(VtBits *bits);
+
+/* From the payload of an SEI message without its escapes, from that of a metadata OBU, and from a JPEG. */
+void vt_display_read_sei(VtDisplay *display, int64_t payload_type, VtBits *bits);
+void vt_display_read_av1_metadata(VtDisplay *display, VtBits *bits);
+void vt_display_read_jpeg(VtDisplay *display, const uint8_t *data, int size);
 
 static inline uint32_t vt_bits_read(VtBits *bits, int count) {
     uint32_t value = 0;

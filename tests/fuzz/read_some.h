@@ -19,7 +19,7 @@ static inline void read_some(const uint8_t *data, size_t size, VtIndex *index, u
     VtSource *source;
     VtDecoder *decoder;
     VtError error;
-    VtDecoderOptions options = {-1, choice & 1 ? 2 : 1, choice & 2, 1 << 18, 1000, index};
+    VtDecoderOptions options = {-1, choice & 1 ? 2 : 1, choice & 2, 1 << 18, 1000, -1, -1, 0, index};
     if (vt_source_from_memory(&source, data, (int64_t)size, &error) != VT_OK ||
         vt_decoder_open(&decoder, source, &options, NULL, &error) != VT_OK)
         return;
@@ -39,7 +39,7 @@ static inline void read_some(const uint8_t *data, size_t size, VtIndex *index, u
     }
     VtPictureInfo picture;
     if (choice & 32)
-        vt_decoder_picture_info(decoder, &picture, NULL, &error);
+        vt_decoder_picture_info(decoder, &picture, VT_SEQUEL_NONE, NULL, &error);
     vt_decoder_free(decoder);
 }
 

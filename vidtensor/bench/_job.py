@@ -45,7 +45,8 @@ class Workload:
     def _options(self) -> dict[str, Any]:
         transforms: list[Any] = [vt.Resize(self.size, self.interpolation)] if self.size else []
         transforms += [vt.Normalize(MEAN, STD)] * (self.dtype != "uint8")
-        return {"transforms": transforms, "dtype": self.dtype, "layout": self.layout}
+        # No peer maps HDR to SDR, and all must do the same work.
+        return {"transforms": transforms, "dtype": self.dtype, "layout": self.layout, "tone_map": False}
 
     def _read(self, decoder: vt.VideoDecoder, draw: int, **options: Any) -> vt.FrameBatch:
         if self.sampling == "uniform":

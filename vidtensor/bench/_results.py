@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 
+from vidtensor._text import printable
+
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#999999", "#F0E442", "#000000")
 
@@ -34,7 +36,12 @@ class Measurement:
         return (high - low) / 2 / middle
 
 
+def _for_markup(text: str) -> str:
+    return html.escape(printable(text))
+
+
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    rows = [[printable(cell.replace("\\", "\\\\")).replace("|", "\\|") for cell in row] for row in rows]
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
     lines = [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
@@ -100,15 +107,15 @@ class Results:
 
     def __repr__(self) -> str:
         tables = [f"{title}:\n\n{markdown_table(rows)}" for title, rows in self._tables().items()]
-        return "\n\n".join([*tables, "\n".join(f"- {note}" for note in self._notes())])
+        return "\n\n".join([*tables, "\n".join(f"- {printable(note)}" for note in self._notes())])
 
     def _repr_html_(self) -> str:
         parts = []
         for title, rows in self._tables().items():
             tagged = [(row, "td" if i else "th") for i, row in enumerate(rows)]
-            cells = ("".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in row) for row, tag in tagged)
+            cells = ("".join(f"<{tag}>{_for_markup(text)}</{tag}>" for text in row) for row, tag in tagged)
             parts.append(f"<p>{title}</p><table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>")
-        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self._notes())
+        notes = "".join(f"<li>{_for_markup(note)}</li>" for note in self._notes())
         return f"{parts[0]}{self.to_svg()}{parts[1]}<ul>{notes}</ul>"
 
     def to_svg(self) -> str:
@@ -120,7 +127,7 @@ class Results:
         height = top + group * len(self.workloads)
 
         def text(x: float, y: float, words: str, style: str = "") -> str:
-            return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{html.escape(words)}</text>'
+            return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{_for_markup(words)}</text>'
 
         def box(x: float, y: float, width: float, reader: int) -> str:
             colour = _COLOURS[reader % len(_COLOURS)]

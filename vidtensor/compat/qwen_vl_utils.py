@@ -7,6 +7,7 @@ import torch
 from qwen_vl_utils import vision_process
 
 import vidtensor as vt
+from vidtensor.compat._presenting import constant_rate_frames, square_pixel_size
 
 __all__ = ["install"]
 
@@ -18,22 +19,22 @@ def _open(element: dict[str, Any]) -> vt.VideoDecoder:
     return vt.VideoDecoder(element["video"], threads=0, output="torch")
 
 
-def _choose_frames(element: dict[str, Any], decoder: vt.VideoDecoder) -> tuple[dict[str, Any], float]:
-    """The video's metadata, and the rate of the frames that it lists."""
-    fps = decoder.metadata.average_fps
-    first, last, total = vision_process.calculate_video_frame_range(element, len(decoder), fps)
+def _choose_frames(element: dict[str, Any], decoder: vt.VideoDecoder) -> tuple[Any, dict[str, Any], float]:
+    """The frames to read, the metadata that lists them as if the rate were constant, and the rate of those frames."""
+    frames, fps = constant_rate_frames(decoder.index)
+    first, last, total = vision_process.calculate_video_frame_range(element, len(frames), fps)
     count = vision_process.smart_nframes(element, total_frames=total, video_fps=fps)
     indices = torch.linspace(first, last, count).round().long().tolist()
     metadata = {"fps": fps, "frames_indices": indices, "total_num_frames": total, "video_backend": "vidtensor"}
-    return metadata, count / total * fps
+    return frames[indices], metadata, count / total * fps
 
 
 def _backend(element: dict[str, Any]) -> Any:
     if _PLAN in element:
         return element[_PLAN]
     with _open(element) as decoder:
-        metadata, rate = _choose_frames(element, decoder)
-        return decoder.get_frames_at(metadata["frames_indices"]).data, metadata, rate
+        frames, metadata, rate = _choose_frames(element, decoder)
+        return decoder.get_frames_at(frames, transforms=[vt.SquarePixels()]).data, metadata, rate
 
 
 def _fetch_video(
@@ -46,11 +47,10 @@ def _fetch_video(
     if not isinstance(ele["video"], str):
         return _their_fetch_video(ele, image_patch_size, return_video_sample_fps, return_video_metadata)
     with _open(ele) as decoder:
-        metadata, rate = _choose_frames(ele, decoder)
-        indices = metadata["frames_indices"]
-        hollow = torch.empty((len(indices), 3, decoder.metadata.height, decoder.metadata.width), device="meta")
+        frames, metadata, rate = _choose_frames(ele, decoder)
+        hollow = torch.empty((len(frames), 3, *square_pixel_size(decoder)), device="meta")
         size = _their_fetch_video(ele | {_PLAN: (hollow, metadata, rate)}, image_patch_size).shape[-2:]
-        video = decoder.get_frames_at(indices, transforms=[vt.Resize(tuple(size), "bicubic")]).data.float()
+        video = decoder.get_frames_at(frames, transforms=[vt.Resize(tuple(size), "bicubic")]).data.float()
     result = (video, metadata) if return_video_metadata else video
     return (result, rate) if return_video_sample_fps else result
 

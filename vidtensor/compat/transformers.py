@@ -10,25 +10,31 @@ from transformers import video_utils
 from transformers.video_processing_utils import BaseVideoProcessor
 
 import vidtensor as vt
+from vidtensor import _checks
+from vidtensor.compat._presenting import constant_rate_frames, square_pixel_size
 
 __all__ = ["install", "video_inputs"]
 
+_YOUTUBE = tuple(f"{scheme}://{www}youtube.com/" for scheme in ("http", "https") for www in ("", "www."))
+
 
 def _read(source: Any, choose: Callable[..., Any] | None, **options: Any) -> tuple[Any, video_utils.VideoMetadata]:
-    options = {"threads": 0, "output": "torch", **options}
-    with vt.VideoDecoder(source, **options) as decoder:
-        facts = decoder.metadata
+    """Processors take a frame's time to be its index over `fps`, so they are shown the video at a constant rate."""
+    transforms = [vt.SquarePixels(), *options.get("transforms", ())]
+    with vt.VideoDecoder(source, **{"threads": 0, "output": "torch", **options, "transforms": transforms}) as decoder:
+        frames, fps = constant_rate_frames(decoder.index)
+        height, width = square_pixel_size(decoder)
         metadata = video_utils.VideoMetadata(
-            total_num_frames=facts.num_frames,
-            fps=facts.average_fps,
-            width=facts.width,
-            height=facts.height,
-            duration=facts.duration_seconds,
+            total_num_frames=len(frames),
+            fps=fps,
+            width=width,
+            height=height,
+            duration=len(frames) / fps,
             video_backend="vidtensor",
         )
-        indices: Any = np.arange(len(decoder)) if choose is None else choose(metadata=metadata)
+        indices: Any = np.arange(len(frames)) if choose is None else choose(metadata=metadata)
         metadata.frames_indices = indices
-        return decoder.get_frames_at(indices).data, metadata
+        return decoder.get_frames_at(frames[_checks.vector("indices", indices, "iu")]).data, metadata
 
 
 def _backend(source: Any, sample_indices_fn: Callable[..., Any], **keywords: Any) -> tuple[Any, Any]:
@@ -40,6 +46,9 @@ def _backend(source: Any, sample_indices_fn: Callable[..., Any], **keywords: Any
 def _fetch_videos(self: Any, videos: Any, sample_indices_fn: Callable[..., Any] | None = None) -> Any:
     if isinstance(videos, list):
         return list(zip(*(self.fetch_videos(video, sample_indices_fn) for video in videos), strict=True))
+    # load_video would refuse file: and data: URLs, and fetch others whole and with no retries. Only it knows YouTube.
+    if isinstance(videos, str) and not videos.startswith(_YOUTUBE):
+        return _read(videos, sample_indices_fn)
     return video_utils.load_video(videos, backend="vidtensor", sample_indices_fn=sample_indices_fn)
 
 
@@ -57,7 +66,7 @@ def _sources(videos: Any) -> list[Any]:
 
 
 def video_inputs(
-    processor: Any, videos: Any, *, threads: int = 0, device: Any = None, tone_map: bool = False, **settings: Any
+    processor: Any, videos: Any, *, threads: int = 0, device: Any = None, tone_map: bool = True, **settings: Any
 ) -> dict[str, Any]:
     """Keywords for a call of `processor`, with the videos resized, cropped and normalised as they are decoded.
 

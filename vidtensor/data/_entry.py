@@ -1,6 +1,6 @@
 """One video's file in a frame cache.
 
-Format 1 is a Matroska video of keyframes that any player opens, followed by one EBML Void element, which players skip:
+Format 2 is a Matroska video of keyframes that any player opens, followed by one EBML Void element, which players skip:
 
     0xEC, the size of the rest as an 8-byte EBML integer
     the facts: JSON with the fields of `Facts`
@@ -9,12 +9,14 @@ Format 1 is a Matroska video of keyframes that any player opens, followed by one
     the sizes of the video and of these three, u64; the CRC-32 of the three, u32; the version, u32; b"vtframes"
 
 Numbers are little-endian. The file gets its name only once it is whole and on the disk.
+
+Format 1 has indexes of format 1, and facts that end with `video_crc32`. Its pictures were stored without the crop and
+the bitstream's orientation, and JPEG held HDR's encoded values.
 """
 
 import fcntl
 import json
 import os
-import shutil
 import struct
 import time
 import uuid
@@ -26,17 +28,17 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from vidtensor import _core
+from vidtensor import _core, _threads
 from vidtensor._options import DEFAULTS
 from vidtensor._source import Source
+from vidtensor.data._faults import WriteError
 from vidtensor.data._jobs import Report
-from vidtensor.data._videos import WriteError
-from vidtensor.decoder import VideoDecoder, _Sequel
-from vidtensor.errors import OpenError, VidtensorError
+from vidtensor.decoder import VideoDecoder, _InternalDecoder, _Sequel
+from vidtensor.errors import OpenError, VidtensorError, _RefusedIndexError
 from vidtensor.index import VideoIndex
 from vidtensor.transforms import Resize
 
-_FOOTER, _MAGIC, _VERSION = struct.Struct("<4Q2I8s"), b"vtframes", 1
+_FOOTER, _MAGIC, _VERSION = struct.Struct("<4Q2I8s"), b"vtframes", 2
 _VOID_HEADER_BYTES = 9
 _JPEG, _PLANES, _RGB = range(3)  # VtRecording of the core
 _FRAMES_PER_READ, _BLOCK_BYTES = 8, 1 << 20
@@ -64,6 +66,9 @@ class Facts(NamedTuple):
     source_height: int
     source_width: int
     video_crc32: int = 0
+    source_stretch: list[float] | tuple[float, float] | None = None  # what makes its pixels square
+    peak_nits: float = 0
+    is_tone_mapped: bool = False
 
 
 class Entry(NamedTuple):
@@ -72,17 +77,15 @@ class Entry(NamedTuple):
     facts: Facts
     own_index: bytes
     source_index: bytes
+    version: int = _VERSION
 
     @property
     def settings(self) -> Settings:
         return Settings.of(self.facts.size, self.facts.format)
 
     def open(self, threads: int = 1) -> VideoDecoder:
-        return _open(self.path, self.video_bytes, threads, VideoIndex.from_bytes(self.own_index))
-
-
-def _open(path: Path, video_bytes: int, threads: int = 1, index: VideoIndex | None = None) -> VideoDecoder:
-    return VideoDecoder(Source(str(path), str(path), video_bytes, str(path)), threads=threads, index=index)
+        source = Source(str(self.path), str(self.path), self.video_bytes, str(self.path), self.facts.peak_nits)
+        return _InternalDecoder(source, threads=threads, index=VideoIndex.from_bytes(self.own_index))
 
 
 def read(path: Path) -> Entry:
@@ -90,7 +93,7 @@ def read(path: Path) -> Entry:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - _FOOTER.size, 0))
         video_bytes, *sizes, checksum, version, magic = _FOOTER.unpack(file.read().rjust(_FOOTER.size, b"\0"))
-        if magic == _MAGIC and version != _VERSION:
+        if magic == _MAGIC and version not in (1, _VERSION):
             raise OpenError(f"{path} is of format {version}, from a later vidtensor")
         if magic != _MAGIC or video_bytes + _VOID_HEADER_BYTES + sum(sizes) + _FOOTER.size != size:
             raise OpenError(f"{path} is incomplete")
@@ -98,13 +101,32 @@ def read(path: Path) -> Entry:
         facts, index, source_index = parts = [file.read(part_size) for part_size in sizes]
     if zlib.crc32(b"".join(parts)) != checksum:
         raise OpenError(f"{path} is damaged")
-    return Entry(path, video_bytes, Facts(**json.loads(facts)), index, source_index)
+    return Entry(path, video_bytes, Facts(**json.loads(facts)), index, source_index, version)
+
+
+def migrated(entry: Entry, source: Source) -> Entry | None:
+    """An entry of format 1, with what its video can add. None if the video now gives other pictures."""
+    try:
+        video = _InternalDecoder(source, index=VideoIndex.from_bytes(entry.source_index))
+    except _RefusedIndexError:  # it is of another stream, such as an alpha track
+        return None
+    with video, entry.open() as stored:
+        info, facts = video._core.info(), entry.facts
+        has_other_shape = video._size != (facts.source_height, facts.source_width) or info["is_oriented_by_bitstream"]
+        if has_other_shape or (facts.format == "jpeg" and stored._core.info()["is_tagged_hdr"]):
+            return None
+        return entry._replace(
+            facts=facts._replace(peak_nits=info["peak_nits"]),
+            own_index=stored.index.to_bytes(),
+            source_index=video.index.to_bytes(),
+        )
 
 
 def _checksum(path: Path, size: int) -> int:
     checksum = 0
     with path.open("rb") as file:
         for position in range(0, size, _BLOCK_BYTES):
+            _threads.check_not_stopped()
             checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, size - position)), checksum)
     return checksum
 
@@ -169,7 +191,7 @@ def _append_facts(file: BinaryIO, entry: Entry) -> None:
 
 def _record(file: BinaryIO, path: Path, source: VideoDecoder, view: bytes, recording: int, report: Report) -> bool:
     """False if the planes were to be kept, but change their format on the way."""
-    recorder, fps = None, min(max(round(source.metadata.average_fps), 1), 500)
+    recorder, fps = None, min(max(round(1 / source.index._step), 1), 500)
     for start in range(0, len(source), _FRAMES_PER_READ):
         report(start / len(source))
         frames = source._core.read_raw(np.arange(start, min(start + _FRAMES_PER_READ, len(source))), _Sequel.FOLLOWS)
@@ -185,12 +207,18 @@ def _record(file: BinaryIO, path: Path, source: VideoDecoder, view: bytes, recor
 def write(path: Path, source: VideoDecoder, facts: Facts, report: Report) -> None:
     resize = Settings.of(facts.size, facts.format).resize
     view = DEFAULTS.overridden({"transforms": [resize] if resize else []}).views(source._size, 1, 1, None).packed
+    is_hdr = source._core.picture_info()["color_transfer"] in ("smpte2084", "arib-std-b67")
+    facts = facts._replace(
+        source_stretch=source._stretch,
+        peak_nits=source._core.info()["peak_nits"],
+        is_tone_mapped=is_hdr and facts.format == "jpeg",
+    )
     with replacing(path) as (file, partial):
         if not _record(file, path, source, view, _JPEG if facts.format == "jpeg" else _PLANES, report):
             file.truncate(0)
             _record(file, path, source, view, _RGB, report)
         with blaming(path):
-            with _open(partial, 0) as written:
+            with _InternalDecoder(partial) as written:
                 if len(written) != len(source):
                     raise VidtensorError(f"{path}: {len(written)} of {len(source)} frames were written")
             size = partial.stat().st_size
@@ -199,7 +227,9 @@ def write(path: Path, source: VideoDecoder, facts: Facts, report: Report) -> Non
 
 
 def rewrite(entry: Entry) -> None:
-    """With other facts."""
+    """With other facts, and in the current format."""
     with replacing(entry.path) as (file, _), blaming(entry.path), entry.path.open("rb") as old:
-        shutil.copyfileobj(old, file)
+        while block := old.read(_BLOCK_BYTES):
+            _threads.check_not_stopped()
+            file.write(block)
         _append_facts(file, entry)

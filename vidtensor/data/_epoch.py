@@ -1,5 +1,6 @@
 """One shard of one epoch of a plan: its order, and the reading of it."""
 
+import copy
 import itertools
 import math
 import zlib
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 
 from vidtensor import _checks
 from vidtensor.data import _order
-from vidtensor.data._reader import OpenVideo, Reader, as_cache, sample_options
+from vidtensor.data._faults import MOST_SUBSTITUTES, is_fault_of_video
+from vidtensor.data._reader import OpenVideo, Reader, as_cache
 from vidtensor.data._requests import Survey
-from vidtensor.data._videos import MOST_REPLACEMENTS, is_fault_of_video
+from vidtensor.data._resolution import sample_options
 from vidtensor.data._window import Window
 from vidtensor.data.samples import Sample
 from vidtensor.errors import OpenError
@@ -41,6 +43,25 @@ class Shard(NamedTuple):
         return cls(_checks.integer("epoch", epoch, 0), shard, num_shards, order)
 
 
+class Buffer(NamedTuple):
+    """The bounds of a shuffle buffer, under the names that states have for them."""
+
+    shuffle_buffer: int  # 0 for no bound if the bytes have one, and otherwise for no buffer
+    shuffle_buffer_bytes: int | None
+
+    @classmethod
+    def checked(cls, samples: int | None, most_bytes: int | None, order: str) -> "Buffer":
+        if samples is None and most_bytes is None and order == "grouped":
+            return _DEFAULT_BUFFER
+        return cls(
+            0 if samples is None else _checks.integer("shuffle_buffer", samples, 0),
+            None if most_bytes is None else _checks.integer("shuffle_buffer_bytes", most_bytes, 1),
+        )
+
+
+_DEFAULT_BUFFER = Buffer(1024, 1 << 30)
+
+
 def pieces_of(survey: Survey, part: Shard, seed: int) -> _order.Pieces:
     count = len(survey.groups.counts)
     groups = (
@@ -56,7 +77,8 @@ class Epoch:
         self,
         plan: "ReadPlan",
         part: Shard,
-        shuffle_buffer: int,
+        is_next_epoch: bool,
+        shuffle_buffer: int | None,
         shuffle_buffer_bytes: int | None,
         max_open: int,
         cache: Any,
@@ -64,19 +86,33 @@ class Epoch:
         output_options: Mapping[str, Any],
     ) -> None:
         self._plan, self._requests, self._survey, self._part = plan, plan._requests, plan._survey, part
-        self._most_samples = _checks.integer("shuffle_buffer", shuffle_buffer, 0)
-        self._most_bytes = (
-            None if shuffle_buffer_bytes is None else _checks.integer("shuffle_buffer_bytes", shuffle_buffer_bytes, 1)
-        )
+        self.buffer = Buffer.checked(shuffle_buffer, shuffle_buffer_bytes, part.order)
+        self._is_next_epoch = is_next_epoch
+        self._has_default_buffer = shuffle_buffer is None and shuffle_buffer_bytes is None
         cache, seed = as_cache(cache), output_options.get("seed")
         self._seed = plan._seed if seed is None else _checks.integer("seed", seed, 0)
-        self._options = sample_options(output_options, cache)
-        self._reader = Reader(plan._opener, cache, max_open, _checks.integer("threads", threads, 0))
+        self._options = sample_options(output_options, None if cache is None else cache.size)
+        self._reader = Reader(plan._opener, cache, self._options, max_open, _checks.integer("threads", threads, 0))
         self.on_bad_video = plan._on_bad_video
         self.note_bad: Callable[[int, str], object] = plan._bad.setdefault
 
     def __len__(self) -> int:
         return _order.shard_size(len(self._plan), self._part.shard, self._part.num_shards)
+
+    def resumed(self, state: Mapping[str, Any]) -> "Epoch":
+        """With the state's values for what was left to its default. A state of another order is refused."""
+        twin = copy.copy(self)
+        for name in ("_reading_order", "identity"):
+            vars(twin).pop(name, None)
+        if self._is_next_epoch:
+            twin._part = self._part._replace(epoch=_checks.integer("the state's epoch", state.get("epoch"), 0))
+        if self._has_default_buffer:
+            twin.buffer = Buffer.checked(
+                state.get("shuffle_buffer"), state.get("shuffle_buffer_bytes"), self._part.order
+            )
+        _checks.same_state(state, twin.identity)
+        self._plan._epochs.note(twin._part)
+        return twin
 
     # ---- Order ----
 
@@ -105,22 +141,23 @@ class Epoch:
 
     def _leaving_order(self) -> Iterator[int]:
         """Places in the reading order."""
-        if self._most_samples <= 1 and self._most_bytes is None:
+        most_samples, most_bytes = self.buffer
+        if most_samples <= 1 and most_bytes is None:
             return iter(range(len(self)))
         sizes: Iterator[int] = itertools.repeat(0, len(self))
-        if self._most_bytes is not None:
+        if most_bytes is not None:
             sizes = map(int, self._sample_bytes[self._requests.video_ids[self._reading_order[0]]])
         entropy = [self._plan._seed, self._part.epoch, _order.Purpose.BUFFER, self._part.shard]
-        return _order.buffered(sizes, self._most_samples or math.inf, self._most_bytes or math.inf, entropy)
+        return _order.buffered(sizes, most_samples or math.inf, most_bytes or math.inf, entropy)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that decides the order."""
         columns: list[NDArray[Any]] = [self._reading_order[0], self._requests.video_ids, self._requests.frames]
         checksum = 0
-        for column in columns if self._most_bytes is None else [*columns, self._sample_bytes]:
+        for column in columns if self.buffer.shuffle_buffer_bytes is None else [*columns, self._sample_bytes]:
             checksum = zlib.crc32(column.ravel().view(np.uint8).data, checksum)
-        buffer = {"shuffle_buffer": self._most_samples, "shuffle_buffer_bytes": self._most_bytes}
+        buffer = self.buffer._asdict()
         return {"seed": self._plan._seed, **self._part._asdict(), **buffer, "checksum of the requests": checksum}
 
     # ---- Reading ----
@@ -139,7 +176,11 @@ class Epoch:
     def extra(self) -> Sample:
         """A random sample of the plan, for evening out shards."""
         with closing(self._reader):
-            return self._any_other(len(self._requests) + self._part.shard, None)
+            return self._substitute(len(self._requests) + self._part.shard, 0, None)
+
+    def check_any_was_read(self) -> None:
+        if self._part.num_shards == 1:
+            self._plan._tally.check_any_was_read()
 
     def _read_in_order(self, to_read: NDArray[np.bool_]) -> Generator[tuple[int, Sample | None], None, None]:
         requests, counts = self._reading_order
@@ -147,12 +188,14 @@ class Epoch:
         for piece in range(ends.searchsorted(to_read.argmax(), "right"), len(ends)):
             start = int(ends[piece] - counts[piece])
             places = start + np.flatnonzero(to_read[start : ends[piece]])
-            with closing(self._read_group(requests[places])) as samples:
+            with closing(self._read_group(requests[places], places)) as samples:
                 for place in places:
                     yield int(place), next(samples)
                 next(samples, None)  # which hands its video back
 
-    def _read_group(self, requests: NDArray[np.int32]) -> Generator[Sample | None, None, None]:
+    def _read_group(
+        self, requests: NDArray[np.int32], places: NDArray[np.intp]
+    ) -> Generator[Sample | None, None, None]:
         done = 0
         try:
             for sample in self._read_or_fail(requests):
@@ -161,37 +204,41 @@ class Epoch:
         except Exception as error:
             self._tolerate(requests[0], error)
             # Damage may have spared the other requests.
-            for request in requests[done:]:
-                yield self._read_alone(request) or (
-                    self._any_other(int(request), error) if self.on_bad_video == "replace" else None
-                )
+            for request, place in zip(requests[done:].tolist(), places[done:].tolist(), strict=True):
+                spared = self._read_alone(request)
+                yield spared or (self._substitute(request, place, error) if self.on_bad_video == "replace" else None)
 
     def _tolerate(self, request: int, error: Exception) -> None:
         if self.on_bad_video == "raise" or not is_fault_of_video(error):
             raise error
         video_id = int(self._requests.video_ids[request])
-        self.note_bad(video_id, self._plan._opener.videos.describe(video_id, error))
+        message = self._plan._opener.videos.describe(video_id, error)
+        self.note_bad(video_id, message)
+        self._plan._tally.note_bad(video_id, error, message)
 
-    def _read_alone(self, request: int) -> Sample | None:
+    def _read_alone(self, request: int, in_place_of: int | None = None) -> Sample | None:
         try:
-            [sample] = self._read_or_fail(np.array([request], np.int32))
+            [sample] = self._read_or_fail(np.array([request], np.int32), in_place_of)
         except Exception as error:
             self._tolerate(request, error)
             return None
         return sample
 
-    def _any_other(self, position: int, cause: Exception | None) -> Sample:
+    def _substitute(self, position: int, place: int, cause: Exception | None) -> Sample:
+        """For the request at `position`: one that was read before `place` in this shard, or else any."""
         rng = np.random.default_rng([self._plan._seed, self._part.epoch, _order.Purpose.REPLACEMENT, position])
-        for request in rng.choice(self._sound_requests, MOST_REPLACEMENTS if len(self._sound_requests) else 0):
-            if sample := self._read_alone(request):
-                return sample
+        for candidates in (self._reading_order[0][:place], self._sound_requests):
+            for request in rng.choice(candidates, MOST_SUBSTITUTES if len(candidates) else 0):
+                if sample := self._read_alone(request, position):
+                    return sample
+        self.check_any_was_read()
         raise OpenError(f"found no request that can be read, to take the place of another: {cause}") from cause
 
     @cached_property
     def _sound_requests(self) -> NDArray[np.intp]:
         return np.flatnonzero((self._survey.frame_counts > 0)[self._requests.video_ids])
 
-    def _read_or_fail(self, requests: NDArray[np.int32]) -> Iterator[Sample]:
+    def _read_or_fail(self, requests: NDArray[np.int32], in_place_of: int | None = None) -> Iterator[Sample]:
         """The requests are of one video, sorted by their earliest frame."""
         done, survey = 0, self._survey
         while done < len(requests):
@@ -202,17 +249,24 @@ class Epoch:
                 planned = int(survey.fingerprints[video_id]), survey.frame_counts[video_id]
                 if (video.index._core.fingerprint(), len(video.index)) != planned:
                     raise OpenError(f"{video.name} has changed since the plan was made")
-                for sample in self._read_together(video, requests[done:]):
+                for sample in self._read_together(video, requests[done:], in_place_of):
+                    if done == 0 and self.on_bad_video != "raise":
+                        self._plan._tally.note_read(video_id)
                     done += 1
                     yield sample
 
-    def _read_together(self, video: OpenVideo, requests: NDArray[np.int32]) -> Iterator[Sample]:
+    def _read_together(
+        self, video: OpenVideo, requests: NDArray[np.int32], in_place_of: int | None
+    ) -> Iterator[Sample]:
+        """A substitute takes the random draws of the request that it stands in for, and so is not a mere copy."""
         columns, options, frame_count = self._requests, self._options, len(video.index)
         reader = Window(video.decoder, columns.distinct_rows(requests, frame_count)[0]) if len(requests) > 1 else video
         for start in range(0, len(requests), _BLOCK):
             block = requests[start : start + _BLOCK]
             for request, row in zip(block.tolist(), columns.rows(columns.frames[block], frame_count), strict=True):
                 indices = row.astype(np.int64)
-                views = video.views(options, len(row), self._seed, self._part.epoch, request)
+                views = video.views(
+                    options, len(row), self._seed, self._part.epoch, request if in_place_of is None else in_place_of
+                )
                 data = reader.read(indices, options, views)
-                yield Sample(request, video.video_id, data, indices, views.geometry[0].copy())
+                yield Sample(request, video.video_id, data, indices, views.geometry[0].copy(), in_place_of is not None)

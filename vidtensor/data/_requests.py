@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from vidtensor import _checks
 from vidtensor._positions import POLICIES, apply_policy
+from vidtensor._text import printable
 from vidtensor.data._jobs import Report, for_each_video, thread_count
 from vidtensor.data._order import ranges
 from vidtensor.data._reader import Opener
-from vidtensor.errors import LimitError
+from vidtensor.errors import LimitError, _UnfitError, _UnfitIndexError
 from vidtensor.index import VideoIndex
 
 _LARGEST = 2**31 - 1
@@ -125,8 +126,8 @@ def take_survey(requests: Requests, opener: Opener, on_bad_video: str) -> Survey
         own, frame_count = order[starts[video_id] : starts[video_id] + counts[video_id]], len(index)
         given = requests.frames[own].reshape(len(own), -1)
         for at, column in np.argwhere((given < -frame_count) | (given >= frame_count))[:1]:
-            raise IndexError(
-                f"{videos.name(video_id)}: frame index {given[at, column]} of request {own[at]} "
+            raise _UnfitIndexError(
+                f"{printable(videos.name(video_id))}: frame index {given[at, column]} of request {own[at]} "
                 f"is out of range for its {frame_count} frames"
             )
         earliest = (given % np.int32(frame_count)).min(axis=1)
@@ -134,9 +135,9 @@ def take_survey(requests: Requests, opener: Opener, on_bad_video: str) -> Survey
             for at in np.flatnonzero(earliest.astype(np.int64) + (requests.length - 1) * requests.step >= frame_count)[
                 :1
             ]:
-                raise ValueError(
-                    f"{videos.name(video_id)}: the clip of request {own[at]} reaches beyond the number of frames in "
-                    f"the video, {frame_count}; begin it earlier, shorten it, or use another policy"
+                raise _UnfitError(
+                    f"{printable(videos.name(video_id))}: the clip of request {own[at]} reaches beyond the number "
+                    f"of frames in the video, {frame_count}; begin it earlier, shorten it, or use another policy"
                 )
         own[:] = own[_stable_order(earliest, frame_count)]
         frame_counts[video_id], sizes[video_id], fingerprints[video_id] = frame_count, size, index._core.fingerprint()

@@ -1,32 +1,20 @@
-"""A data set's videos: their names, what identifies them, and which failures are their fault."""
+"""A data set's videos: their names, and what identifies them."""
 
-import errno
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from vidtensor import _core, _source
-from vidtensor.errors import VidtensorError
+from vidtensor import _core, _source, _threads
+from vidtensor._text import printable
 
-ON_BAD_VIDEO = ("raise", "skip", "replace")
-MOST_REPLACEMENTS = 200  # tried for one sample
 _BLOCK_BYTES = 4 << 20
 
 
-class WriteError(OSError):
-    """A failure to store something, which no video is to blame for."""
-
-
-def is_fault_of_video(error: BaseException) -> bool:
-    """It cannot be read, or is too short or too small for what is asked of it."""
-    if isinstance(error, OSError):
-        return not isinstance(error, WriteError) and error.errno not in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
-    return isinstance(error, VidtensorError | ValueError | IndexError)
-
-
 def _checked(position: int, video: Any) -> str | bytes:
+    video = _source.localised(video)
     if _source.is_url(video):
         return str(video)
     if isinstance(video, str | os.PathLike):
@@ -53,14 +41,25 @@ class Videos:
         source = self.sources[video_id]
         if isinstance(source, bytes):
             return f"videos[{video_id}]"
-        return source if os.path.isabs(source) else _source.without_secrets(source)
+        return source if os.path.isabs(source) else _source.name_of(source)
 
     def describe(self, video_id: int, error: BaseException) -> str:
         name, message = self.name(video_id), str(error)
-        return message if name in message or repr(name) in message else f"{name}: {message}"
+        is_named = printable(name) in message or repr(name) in message
+        return printable(message if is_named else f"{name}: {message}")
 
     def by_name(self, messages: dict[int, str]) -> dict[str, str]:
-        return {self.name(video_id): messages[video_id] for video_id in sorted(messages)}
+        """URLs that differ only in their queries have one name, so their places in the list tell them apart."""
+        names = {video_id: self.name(video_id) for video_id in sorted(messages)}
+        counts = Counter({self.sources[video_id]: name for video_id, name in names.items()}.values())
+        return {
+            name if counts[name] <= 1 else f"{name} (videos[{video_id}])": messages[video_id]
+            for video_id, name in names.items()
+        }
+
+    def is_path(self, video_id: int) -> bool:
+        source = self.sources[video_id]
+        return isinstance(source, str) and os.path.isabs(source)
 
     def resolve(self, video_id: int) -> _source.Source:
         return _source.resolve(self.sources[video_id])._replace(name=self.name(video_id))
@@ -82,17 +81,20 @@ class Videos:
         """Of the whole content, which is read only once."""
         stamp, known = self.stamp(source), self._digests.get(video_id)
         if known is None or known[0] != stamp:
-            known = self._digests[video_id] = stamp, _sha256(source)
+            digest = hashlib.sha256()
+            for block in _blocks(source):
+                _threads.check_not_stopped()
+                digest.update(block)
+            known = self._digests[video_id] = stamp, digest.hexdigest()
         return known[1]
 
 
-def _sha256(source: _source.Source) -> str:
+def _blocks(source: _source.Source) -> Iterator[bytes | memoryview]:
     if isinstance(source.content, str):
         with open(source.content, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    if not callable(source.content):
-        return hashlib.sha256(source.content).hexdigest()
-    digest = hashlib.sha256()
-    for position in range(0, source.size, _BLOCK_BYTES):
-        digest.update(source.content(position, min(_BLOCK_BYTES, source.size - position)))
-    return digest.hexdigest()
+            yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
+    elif callable(source.content):
+        for position in range(0, source.size, _BLOCK_BYTES):
+            yield source.content(position, min(_BLOCK_BYTES, source.size - position))
+    else:
+        yield source.content

@@ -8,16 +8,19 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, Self
 
 from vidtensor import _checks
 from vidtensor._source import Source
+from vidtensor._text import printable
 from vidtensor.data import _entry
 from vidtensor.data._entry import Entry, Facts, Settings
 from vidtensor.data._jobs import Report, for_each_video, thread_count
 from vidtensor.data._videos import Videos
-from vidtensor.decoder import VideoDecoder
+from vidtensor.decoder import _InternalDecoder
 from vidtensor.errors import OpenError, VidtensorError
+from vidtensor.index import VideoIndex
 
 _MANIFEST, _KIND, _VERSION = "cache.json", "vidtensor frame cache", 1
 _FORMATS = ("jpeg", "lossless")
@@ -35,6 +38,21 @@ def _read_settings(root: Path) -> Settings | None:
     if manifest.get("kind") != _KIND:
         return None
     raise ValueError(f"{root} is a frame cache of format {manifest['version']}, from a later vidtensor; upgrade")
+
+
+def _settings_of_entries(root: Path) -> Settings | None:
+    """For a cache that has lost its manifest."""
+    for path in root.glob("*.mkv"):
+        with suppress(OSError, OpenError):
+            return _entry.read(path).settings
+    return None
+
+
+def _migrated(entry: Entry, source: Source) -> Entry | None:
+    try:
+        return _entry.migrated(entry, source)
+    except VidtensorError:  # the entry is damaged, or the video, which then shows when it is read itself
+        return None
 
 
 class FrameCache:
@@ -96,8 +114,9 @@ class FrameCache:
             if (stamp and stamp == facts.source_stamp) or videos.digest(video_id, source) == facts.source_digest:
                 if entry.settings != self._settings:
                     return path, None, f"its entry is stale: it has size={facts.size} and format={facts.format!r}"
-                return path, entry, ""
-            if stamp and facts.source_name == source.name:
+                usable = _migrated(entry, source) if entry.version == 1 else entry
+                return path, usable, "" if usable else "its entry is stale: an earlier vidtensor stored other pictures"
+            if videos.is_path(video_id) and facts.source_name == source.name:
                 free = free or (path, None, "its entry is stale: the video has changed since")
         raise AssertionError
 
@@ -119,14 +138,13 @@ class FrameCache:
         except (OSError, OpenError):
             return False
 
-    def _warn(self, name: str, problem: Exception, is_damage: bool = False) -> None:
+    def _warn(self, name: str, problem: object, remedy: str) -> None:
         if name in self._warned or len(self._warned) >= _MOST_WARNINGS:
             return
         self._warned.add(name)
         last = " Further videos will get no warning." if len(self._warned) == _MOST_WARNINGS else ""
-        remedy = "FrameCache.build with verify=True" if is_damage else "FrameCache.build"
         warnings.warn(
-            f"reading {name} itself, not the frame cache {self.root}: {problem}. {remedy} mends it.{last}",
+            printable(f"reading {name} itself, not the frame cache {self.root}: {problem}. {remedy} mends it.{last}"),
             RuntimeWarning,
             stacklevel=1,
         )
@@ -139,8 +157,9 @@ class FrameCache:
         videos: Iterable[Any],
         root: str | os.PathLike[str],
         *,
-        size: int | tuple[int, int] | None = None,
-        format: str = "jpeg",
+        size: int | tuple[int, int] | EllipsisType | None = ...,
+        format: str | None = None,
+        overwrite: bool = False,
         threads: int = 0,
         on_bad_video: str = "raise",
         verify: bool = False,
@@ -148,13 +167,16 @@ class FrameCache:
     ) -> Self:
         """Writes the entries that are missing, stale or partial. After any failure, calling it again goes on.
 
-        `size` means what it does to `Resize`; `format` is "jpeg" or "lossless". With `on_bad_video="skip"`, videos
-        that cannot be read whole are left out and listed in `bad_videos`. `verify=True` also reads the entries that
-        are kept, to find damage among their frames.
+        `size` means what it does to `Resize`; `format` is "jpeg" or "lossless". Settings that are left out are the
+        cache's, or for a new one, JPEG at each video's own size. Other settings than the cache's are a ValueError,
+        unless `overwrite=True`, which replaces the entries; with it, `size=None` goes back to the videos' own size.
+
+        With `on_bad_video="skip"`, videos that cannot be read whole are left out and listed in `bad_videos`.
+        `verify=True` also reads the entries that are kept, to find damage among their frames.
         """
         listed, threads = Videos(videos), thread_count(threads)
         skips = _checks.choice("on_bad_video", on_bad_video, ("raise", "skip")) == "skip"
-        cache, bad = cls._prepare(root, size, format), dict[int, str]()
+        cache, bad = cls._prepare(root, size, format, overwrite), dict[int, str]()
         threads_each = max(threads // max(len(listed), 1), 1)
         results = for_each_video(
             listed,
@@ -168,13 +190,22 @@ class FrameCache:
         return cache
 
     @classmethod
-    def _prepare(cls, root: str | os.PathLike[str], size: Any, format: str) -> Self:
-        settings, root = Settings.of(size, _checks.choice("format", format, _FORMATS)), Path(root)
+    def _prepare(cls, root: str | os.PathLike[str], size: Any, format: str | None, overwrite: bool) -> Self:
+        keeps_size = size is ... or (size is None and not _checks.flag("overwrite", overwrite))
+        given = Settings.of(None if keeps_size else size, _checks.choice("format", format or "jpeg", _FORMATS))
+        root = Path(root)
         root.mkdir(parents=True, exist_ok=True)
         _entry.remove_leftovers(root)
         found, path = _read_settings(root), root / _MANIFEST
         if found is None and _is_someone_elses(path):
             raise ValueError(f"{path} is not a frame cache's, and would be overwritten: choose another folder")
+        known = found or _settings_of_entries(root) or given
+        settings = Settings(known.size if keeps_size else given.size, format or known.format)
+        if settings != known and not overwrite:
+            raise ValueError(
+                f"{root} is a cache with size={known.size} and format={known.format!r}, not size={settings.size} and "
+                f"format={settings.format!r}: choose another folder, or replace its entries with overwrite=True"
+            )
         if found != settings:
             with _entry.replacing(path) as (file, _), _entry.blaming(path):
                 file.write(json.dumps({"kind": _KIND, "version": _VERSION, **settings._asdict()}).encode())
@@ -188,22 +219,27 @@ class FrameCache:
             stamp = videos.stamp(source)
             path, entry, _ = self._locate(videos, video_id, source)
             if entry is not None and (not verify or _entry.is_intact(entry)):
-                if stamp not in (None, entry.facts.source_stamp) and not _still_stands(entry.facts, source):
-                    facts = entry.facts._replace(source_name=source.name, source_stamp=stamp)
+                facts = entry.facts
+                if stamp not in (None, facts.source_stamp) and not _still_stands(facts, source):
+                    facts = facts._replace(source_name=source.name, source_stamp=stamp)
+                if facts.source_stretch is None:
+                    with _InternalDecoder(source, index=VideoIndex.from_bytes(entry.source_index)) as decoder:
+                        facts = facts._replace(source_stretch=decoder._stretch)
+                if facts != entry.facts:
                     _entry.rewrite(entry._replace(facts=facts))
                 return path.name
             digest = videos.digest(video_id, source)
-            with VideoDecoder(source, threads=threads) as decoder:
+            with _InternalDecoder(source, threads=threads) as decoder:
                 _entry.write(path, decoder, Facts(*self._settings, source.name, stamp, digest, *decoder._size), report)
             if videos.stamp(source) != stamp:
                 path.unlink()
-                raise OpenError(f"{source.name} changed while it was being cached")
+                raise OpenError(f"{printable(source.name)} changed while it was being cached")
             return path.name
 
     def _finish(self, videos: Videos, stored: dict[int, str], bad: dict[int, str]) -> None:
-        """Removes the entries of what these files held before they changed."""
+        """Removes the entries of what these files held before they changed. URLs with one name may be many videos."""
         self.bad_videos = videos.by_name(bad)
-        names = {videos.name(video_id) for video_id in stored if isinstance(videos.sources[video_id], str)}
+        names = {videos.name(video_id) for video_id in stored if videos.is_path(video_id)}
         for name in {path.name for path in self.root.glob("*.mkv")} - set(stored.values()):
             with suppress(OSError, OpenError):
                 if _entry.read(self.root / name).facts.source_name in names:

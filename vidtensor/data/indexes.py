@@ -2,9 +2,13 @@
 
 Format 1 is an SQLite database with the application id below and `user_version` 1. Its table `indexes` has each video's
 key, its stamp when it was indexed, and `VideoIndex.to_bytes()`.
+
+Readers take no locks, which fail or stall on network file systems. One that meets a half-written page, while a build
+runs, gets an error from SQLite or from the index's checksum, and indexes that video itself.
 """
 
 import os
+import struct
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -14,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Self
 from vidtensor import _checks
 from vidtensor.data._jobs import Report, for_each_video, thread_count
 from vidtensor.data._videos import Videos
-from vidtensor.decoder import VideoDecoder
+from vidtensor.decoder import _InternalDecoder
 from vidtensor.index import VideoIndex
 
 if TYPE_CHECKING:
@@ -22,6 +26,9 @@ if TYPE_CHECKING:
 
 _APPLICATION_ID, _VERSION = int.from_bytes(b"vtix"), 1
 _VIDEOS_PER_COMMIT = 64
+_READ_WITHOUT_LOCKS = "ro&immutable=1"
+# The start of SQLite's file header: its magic string, and then `user_version` and the application id.
+_HEADER, _MAGIC = struct.Struct(">16s44xI4xI"), b"SQLite format 3\0"
 
 
 @contextmanager
@@ -48,13 +55,9 @@ class IndexStore:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
         self.bad_videos: dict[str, str] = {}
-        self.path.stat()
-        # Only a writer can roll back what a killed build left half done.
-        with _connect(self.path, "rw" if os.access(self.path, os.W_OK) else "ro") as database:
-            application, version = (
-                database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-            )
-        if application != _APPLICATION_ID:
+        with self.path.open("rb") as file:
+            magic, version, application = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
+        if (magic, application) != (_MAGIC, _APPLICATION_ID):
             raise ValueError(f"{self.path} is not an index store")
         if version != _VERSION:
             raise ValueError(f"{self.path} is an index store of format {version}, from a later vidtensor; upgrade")
@@ -80,7 +83,7 @@ class IndexStore:
                     "CREATE TABLE IF NOT EXISTS indexes (key TEXT PRIMARY KEY, stamp BLOB, data BLOB); COMMIT"
                 )
         store = cls(path)
-        with _connect(path, "ro") as database:
+        with _connect(path, "rw") as database:
             stamps = dict(database.execute("SELECT key, stamp FROM indexes"))
 
         def index(video_id: int, report: Report) -> tuple[str, bytes, bytes] | None:
@@ -88,7 +91,7 @@ class IndexStore:
             key, stamp = listed.key(video_id, source), listed.stamp(source) or listed.digest(video_id, source)
             if stamps.get(key) == os.fsencode(stamp):
                 return None
-            with VideoDecoder(source) as decoder:
+            with _InternalDecoder(source) as decoder:
                 return key, os.fsencode(stamp), decoder.index.to_bytes()
 
         bad: dict[int, str] = {}
@@ -114,7 +117,7 @@ class IndexStore:
 
     def _find(self, key: str) -> VideoIndex | None:
         try:
-            with _connect(self.path, "ro") as database:
+            with _connect(self.path, _READ_WITHOUT_LOCKS) as database:
                 row = database.execute("SELECT data FROM indexes WHERE key = ?", [key]).fetchone()
             return None if row is None else VideoIndex.from_bytes(row[0])
         except (OSError, ValueError) as error:
@@ -122,7 +125,7 @@ class IndexStore:
             return None
 
     def __len__(self) -> int:
-        with _connect(self.path, "ro") as database:
+        with _connect(self.path, _READ_WITHOUT_LOCKS) as database:
             return int(database.execute("SELECT count(*) FROM indexes").fetchone()[0])
 
     def __reduce__(self) -> tuple[Any, ...]:

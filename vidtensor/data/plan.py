@@ -1,7 +1,9 @@
 """Read plans: many requests over many videos, in the order that decodes least."""
 
+import mmap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,9 +11,10 @@ import numpy as np
 from vidtensor import _checks
 from vidtensor._options import DefaultOptions
 from vidtensor.data._epoch import Epoch, Shard, pieces_of
+from vidtensor.data._faults import ON_BAD_VIDEO, Tally
 from vidtensor.data._reader import Opener
 from vidtensor.data._requests import Groups, Requests, Survey, take_survey
-from vidtensor.data._videos import ON_BAD_VIDEO, Videos
+from vidtensor.data._videos import Videos
 from vidtensor.data.samples import SampleIterator
 
 
@@ -36,12 +39,35 @@ class PlanSummary:
         )
 
 
+class _NextEpochs:
+    """The epoch that each shard takes next. Forked workers share the memory, and so go on from earlier ones."""
+
+    _SLOTS = 1 << 18  # one for each shard of any number of shards up to 723, and rarely the same beyond
+
+    def __init__(self, stored: dict[int, int]) -> None:
+        self._next = np.frombuffer(mmap.mmap(-1, 8 * self._SLOTS), np.int64)
+        self._next[list(stored)] = list(stored.values())
+
+    def _slot(self, part: Shard) -> int:
+        return (part.num_shards * (part.num_shards - 1) // 2 + part.shard) % self._SLOTS
+
+    def of(self, part: Shard) -> int:
+        return int(self._next[self._slot(part)])
+
+    def note(self, part: Shard) -> None:
+        self._next[self._slot(part)] = (part.epoch + 1) % 2**63
+
+    def stored(self) -> dict[int, int]:
+        return {slot: int(self._next[slot]) for slot in np.flatnonzero(self._next).tolist()}
+
+
 class ReadPlan:
     """Requests over many videos, grouped so that each keyframe interval is decoded once. It opens each video to plan.
 
     Request `i` is for `videos[video_ids[i]]`. `frame_indices` holds the first frame of each request's clip, or is 2-D
     with each request's own frames. `indexes` is an `IndexStore`. With `on_bad_video="skip"` a request that cannot be
-    read is left out, and with "replace" a random other one comes in its place.
+    read is left out, and with "replace" an earlier one comes in its place. Under either, it is an error if most
+    videos are bad.
     """
 
     def __init__(
@@ -63,7 +89,14 @@ class ReadPlan:
         clips = num_frames_per_clip, num_indices_between_frames, policy
         self._requests = Requests(len(self._opener.videos), video_ids, frame_indices, *clips)
         self._survey = take_survey(self._requests, self._opener, on_bad_video)
-        self._bad = dict(self._survey.bad)
+        self._bad, self._epochs = dict(self._survey.bad), _NextEpochs({})
+
+    @cached_property
+    def _tally(self) -> Tally:
+        opened, bad = np.flatnonzero(self._survey.frame_counts), list(self._survey.bad)
+        tally = Tally(np.zeros(len(self._opener.videos), np.uint8), len(opened) + len(bad))
+        tally.note_planned(opened, bad)
+        return tally
 
     def __len__(self) -> int:
         """The samples of an epoch: the requests, less those of the videos that were skipped in planning."""
@@ -99,10 +132,10 @@ class ReadPlan:
     def iterate(
         self,
         *,
-        epoch: int = 0,
+        epoch: int | None = None,
         shard: int = 0,
         num_shards: int = 1,
-        shuffle_buffer: int = 0,
+        shuffle_buffer: int | None = None,
         shuffle_buffer_bytes: int | None = None,
         order: str = "grouped",
         max_open: int = 4,
@@ -110,20 +143,31 @@ class ReadPlan:
         threads: int = 1,
         **output_options: Unpack[DefaultOptions],
     ) -> SampleIterator:
-        """One shard of an epoch. Over all shards, every request comes once.
+        """One shard of an epoch, by default of that shard's next. Over all shards, every request comes once.
 
         `order` is "grouped" (the groups are shuffled), "sequential" (they are not) or "random" (the requests are, and
         each is read alone: use it with a `cache`). Samples then pass through a shuffle buffer that holds at most
-        `shuffle_buffer` of them and `shuffle_buffer_bytes`. Random transforms follow from seed, epoch and request.
+        `shuffle_buffer` of them and `shuffle_buffer_bytes`; in grouped order, by default 1,024 within 1 GiB. Random
+        transforms follow from seed, epoch and request.
         """
-        part = Shard.checked(epoch, shard, num_shards, order)
+        part = Shard.checked(0 if epoch is None else epoch, shard, num_shards, order)
+        if epoch is None:
+            part = part._replace(epoch=self._epochs.of(part))
         buffer = shuffle_buffer, shuffle_buffer_bytes
-        return SampleIterator(Epoch(self, part, *buffer, max_open, cache, threads, output_options))
+        samples = SampleIterator(Epoch(self, part, epoch is None, *buffer, max_open, cache, threads, output_options))
+        self._epochs.note(part)
+        return samples
+
+    def _iterate_aside(self, **arguments: Any) -> SampleIterator:
+        """For a caller that counts epochs itself, and must not move those of `iterate`."""
+        twin = ReadPlan.__new__(ReadPlan)
+        vars(twin).update(vars(self), _tally=self._tally, _epochs=_NextEpochs({}))
+        return twin.iterate(**arguments)
 
     def __getstate__(self) -> dict[str, Any]:
         requests = self._requests
         return {
-            "version": 1,
+            "version": 2,
             "videos": self._opener.videos.sources,
             "indexes": self._opener.store,
             "requests": (requests.video_ids, requests.frames, requests.length, requests.step, requests.policy),
@@ -131,10 +175,12 @@ class ReadPlan:
             "on_bad_video": self._on_bad_video,
             "survey": self._survey._asdict() | {"groups": self._survey.groups._asdict()},
             "bad": self._bad,
+            "next epochs": self._epochs.stored(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _checks.version("this plan", state)
+        _checks.version("this plan", state, 2)
+        self._epochs = _NextEpochs(state.get("next epochs", {}))
         self._seed, self._on_bad_video, self._bad = state["seed"], state["on_bad_video"], state["bad"]
         self._opener = Opener(Videos(state["videos"]), state["indexes"])
         self._requests = Requests(len(self._opener.videos), *state["requests"])

@@ -15,13 +15,17 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Sample:
-    """One request's clip. `request` is its position in the plan's arrays, and `data` is 4-D in memory of its own."""
+    """One request's clip. `request` is its position in the plan's arrays, and `data` is 4-D in memory of its own.
+
+    `is_substitute` says that it stands in for a request that could not be read, or evens out ranks.
+    """
 
     request: int
     video_id: int
     data: Any
     indices: NDArray[np.int64]
     geometry: NDArray[np.float64]
+    is_substitute: bool = False
 
 
 class SampleIterator:
@@ -50,6 +54,7 @@ class SampleIterator:
             if sample is not None:
                 return sample
         self.close()
+        self._epoch.check_any_was_read()
         raise StopIteration
 
     def close(self) -> None:
@@ -63,7 +68,12 @@ class SampleIterator:
         return {"version": 1, "position": self._position, **self._epoch.identity}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Goes on from there, in the same order. Only the samples that are still to come are decoded."""
-        _checks.same_state(state, self._epoch.identity)
+        """Goes on from there, in the same order. Only the samples that are still to come are decoded.
+
+        If `iterate` was given no epoch or no shuffle buffer, the state's hold.
+        """
+        _checks.version("this state", state)
+        position = _checks.integer("the state's position", state.get("position"), 0)
+        epoch = self._epoch.resumed(state)
         self.close()
-        self._position = _checks.integer("the state's position", state.get("position"), 0)
+        self._epoch, self._position = epoch, position

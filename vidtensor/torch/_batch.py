@@ -68,11 +68,18 @@ class Item(dict[str, Any]):
 
 
 def fields(
-    video: torch.Tensor, labels: Any, index: int, frames: NDArray[np.int64], geometry: NDArray[np.float64]
+    video: torch.Tensor,
+    labels: Any,
+    index: int,
+    frames: NDArray[np.int64],
+    geometry: NDArray[np.float64],
+    is_substitute: bool | None,
 ) -> dict[str, Any]:
+    """`is_substitute` is None where bad videos raise, and so nothing can be one."""
+    flag = {} if is_substitute is None else {"is_substitute": is_substitute}
     label = {} if labels is None else {"label": getattr(labels, "iloc", labels)[index]}
     tensors = {"frame_indices": torch.from_numpy(frames), "geometry": torch.from_numpy(geometry.copy())}
-    return {"video": video, **label, "index": index, **tensors}
+    return {"video": video, **label, "index": index, **tensors, **flag}
 
 
 def check_labels(labels: Any, count: int, what: str) -> None:

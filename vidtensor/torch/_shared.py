@@ -1,64 +1,190 @@
-"""What a data set and its copies in worker processes tell each other, and which rank they are of."""
+"""What a data set and its copies in worker processes tell each other.
 
-from typing import Any
+Note: drawing anew.
+
+Every random choice follows from the seed, the item and a *turn*. A turn is made of the epoch, which `set_epoch` gives,
+and of how often the item has been read since. So nothing repeats, whether or not anyone calls `set_epoch`, and the
+same script draws the same again. A DataLoader's reads are counted item by item, as nothing tells a data set of its
+passes. A ClipLoader and a stream count whole passes, so that what they read ahead, and then drop, changes nothing.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from vidtensor import _checks
+from vidtensor import _checks, _core
+from vidtensor.data._faults import Tally
+from vidtensor.torch._trainers import steps_done_by_trainer
 
-_NUMBERS, _MESSAGE_SLOTS, _MESSAGE_BYTES = 3, 256, 1024
+_MESSAGE_SLOTS, _MESSAGE_BYTES = 256, 1024
+_RECENT_PASSES = 16
+_NUMBERS = ("epoch", "batches_done", "batch_size", "set_epoch_calls", "passes", "has_met_trainer", "trainer_steps")
+_PASS = np.dtype([(name, np.int64) for name in ("seed", "round", "number", "workers_missing")])
+_READS, _LOCK = range(2)
+# An item's counter holds twice its reads since `set_epoch`, plus one if it was read before.
+_ONE_READ = 2
+
+
+def turn(epoch: int, repeat: int = 0, twin: int = 0, trainer_steps: int = 0) -> int:
+    """One number for the entropy of a draw, which is the epoch itself while the others are zero.
+
+    `twin` tells apart reads that agree in all else, as on two ranks.
+    """
+    return epoch + (repeat << 64) + (trainer_steps << 96) + (twin << 160)
+
+
+class _Views(NamedTuple):
+    numbers: Any
+    recent_passes: Any
+    message_owners: NDArray[np.int64]
+    counters: NDArray[np.int32]
+    item_reads: NDArray[np.int32]
+    messages: NDArray[np.bytes_]
+    is_bad: NDArray[np.uint8]
+    video_states: NDArray[np.uint8]
 
 
 class Shared:
-    """Shared memory: forked workers inherit it, and torch hands it to spawned ones. Any other pickle copies it.
+    """Shared memory: forked workers inherit it, and torch hands it to spawned ones. Any other pickle copies it."""
 
-    It holds the epoch and where in it to resume, a flag for each bad video, and the messages of some.
-    """
-
-    def __init__(self, video_count: int, memory: torch.Tensor | None = None) -> None:
+    def __init__(self, video_count: int, item_count: int = 0, memory: torch.Tensor | None = None) -> None:
         slots = min(video_count, _MESSAGE_SLOTS)
-        edges = np.cumsum([8 * _NUMBERS, 8 * slots, _MESSAGE_BYTES * slots, video_count])
-        self.memory = torch.zeros(int(edges[-1]), dtype=torch.uint8, device="cpu") if memory is None else memory
+        self._layout: list[tuple[np.dtype[Any], int]] = [
+            (np.dtype([(name, np.int64) for name in _NUMBERS]), 1),
+            (_PASS, _RECENT_PASSES),
+            (np.dtype(np.int64), slots),
+            (np.dtype(np.int32), 2),
+            (np.dtype(np.int32), item_count),
+            (np.dtype(f"S{_MESSAGE_BYTES}"), slots),
+            (np.dtype(np.uint8), video_count),
+            (np.dtype(np.uint8), video_count),
+        ]
+        size = sum(dtype.itemsize * count for dtype, count in self._layout)
+        self.memory = torch.zeros(size, dtype=torch.uint8, device="cpu") if memory is None else memory
         self.memory.share_memory_()  # type: ignore[no-untyped-call]
-        numbers, owners, messages, self._flags = np.split(self.memory.numpy(), edges[:-1])
-        self._numbers, self._owners = numbers.view(np.int64), owners.view(np.int64)
-        self._messages = messages.view(f"S{_MESSAGE_BYTES}")
+        self._address, self._rounds = 0, 0
 
-    def start_at(self, epoch: int, batches_done: int = 0, batch_size: int = 1) -> None:
-        self._numbers[:] = _checks.integer("epoch", epoch, 0), batches_done, batch_size
+    @classmethod
+    def from_format_1(cls, video_count: int, item_count: int, memory: torch.Tensor) -> "Shared":
+        """That held the epoch and where in it to resume, the messages' owners, the messages, and the bad videos."""
+        self, slots = cls(video_count, item_count), min(video_count, _MESSAGE_SLOTS)
+        numbers, owners, messages, is_bad = np.split(memory.numpy(), np.cumsum([24, 8 * slots, _MESSAGE_BYTES * slots]))
+        if numbers.any():
+            self.set_epoch(*numbers.view(np.int64).tolist())
+        views = self._views
+        views.message_owners[:], views.messages[:] = owners.view(np.int64), messages.view(views.messages.dtype)
+        views.is_bad[:] = is_bad
+        return self
 
     @property
-    def epoch(self) -> int:
-        return int(self._numbers[0])
+    def _views(self) -> _Views:
+        """Torch moves the memory if it is sent under another sharing strategy than it was made under."""
+        if self._address != self.memory.data_ptr():
+            edges = np.cumsum([dtype.itemsize * count for dtype, count in self._layout])
+            parts = zip(np.split(self.memory.numpy(), edges[:-1]), self._layout, strict=True)
+            numbers, *others = (part.view(dtype) for part, (dtype, _) in parts)
+            self._made_views = _Views(numbers[0], *others)
+            self._tally, self._address = Tally(self._made_views.video_states), self.memory.data_ptr()
+        return self._made_views
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._views.numbers[name])
+
+    # ---- Turns ----
+
+    def set_epoch(self, epoch: int, batches_done: int = 0, batch_size: int = 1) -> None:
+        views, numbers = self._views, self._views.numbers
+        numbers["epoch"] = _checks.integer("epoch", epoch, 0)
+        numbers["batches_done"], numbers["batch_size"] = batches_done, batch_size
+        numbers["set_epoch_calls"] += 1
+        numbers["passes"] = views.counters[_READS] = 0
+        views.recent_passes["workers_missing"] = 0
+        np.minimum(views.item_reads, 1, out=views.item_reads)
+
+    def trainer_steps(self) -> int:
+        """Where a trainer resumed that does not give the epoch, or else 0."""
+        numbers = self._views.numbers
+        if numbers["set_epoch_calls"]:
+            return 0
+        if not numbers["has_met_trainer"] and (steps := steps_done_by_trainer()) is not None:
+            numbers["trainer_steps"], numbers["has_met_trainer"] = steps, True
+        return int(numbers["trainer_steps"])
+
+    def count_read(self, item: int) -> int:
+        """How often the item has been read before, in whole passes too."""
+        return self["passes"] + _core.fetch_add(self._views.item_reads, item, _ONE_READ) // _ONE_READ
+
+    def count_read_of_any(self, most: int) -> int:
+        """How many items have been read before, counted up to `most`."""
+        counters = self._views.counters
+        return _core.fetch_add(counters, _READS, int(counters[_READS] < most))
+
+    def item_reads(self) -> NDArray[np.int32]:
+        """A copy of how often each item has been read outside whole passes."""
+        return self._views.item_reads // np.int32(_ONE_READ)
+
+    def items_ever_read(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self._views.item_reads)
+
+    def note_pass(self, number: int) -> None:
+        self._views.numbers["passes"] = max(self["passes"], number + 1)
+
+    def join_pass(self, workers: int, loader_seed: int) -> int:
+        """The number of the pass that a DataLoader begins. Each of its workers asks, and the first starts it.
+
+        They know each other by their loader's seed, and if they persist, by how many passes they have made.
+        """
+        recent, key = self._views.recent_passes, (loader_seed, self._rounds)
+        self._rounds += 1
+        with self._locked():
+            for entry in recent:
+                if entry["workers_missing"] and (entry["seed"], entry["round"]) == key:
+                    entry["workers_missing"] -= 1
+                    return int(entry["number"])
+            number = self["passes"]
+            recent[number % _RECENT_PASSES] = (*key, number, workers - 1)
+            self.note_pass(number)
+            return number
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """multiprocessing's locks could not be pickled with a data set."""
+        counters = self._views.counters
+        while _core.fetch_add(counters, _LOCK, 1):
+            _core.fetch_add(counters, _LOCK, -1)
+            time.sleep(0.001)
+        try:
+            yield
+        finally:
+            _core.fetch_add(counters, _LOCK, -1)
+
+    # ---- Bad videos: a flag for each, and the messages of some ----
 
     @property
-    def resumption(self) -> tuple[int, int]:
-        """The batches that are done, and their size."""
-        return int(self._numbers[1]), int(self._numbers[2])
+    def tally(self) -> Tally:
+        _ = self._views
+        return self._tally
 
     def note_bad(self, video_id: int, message: str) -> None:
-        slot = video_id % _MESSAGE_SLOTS
-        self._messages[slot], self._owners[slot] = message.encode(errors="replace")[:_MESSAGE_BYTES], video_id
-        self._flags[video_id] = 1
+        views, slot = self._views, video_id % _MESSAGE_SLOTS
+        views.messages[slot], views.message_owners[slot] = message.encode(errors="replace")[:_MESSAGE_BYTES], video_id
+        views.is_bad[video_id] = 1
 
     def bad(self) -> dict[int, str]:
+        views = self._views
         return {
-            video_id: self._messages[video_id % _MESSAGE_SLOTS].decode(errors="replace")
-            if self._owners[video_id % _MESSAGE_SLOTS] == video_id
+            video_id: views.messages[video_id % _MESSAGE_SLOTS].decode(errors="replace")
+            if views.message_owners[video_id % _MESSAGE_SLOTS] == video_id
             else "it could not be read"
-            for video_id in np.flatnonzero(self._flags).tolist()
+            for video_id in np.flatnonzero(views.is_bad).tolist()
         }
 
 
-def rank_and_world_size(rank: int | None, world_size: int | None, otherwise: Any = (0, 1)) -> tuple[int, int]:
-    """What is not given is torch.distributed's."""
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        otherwise = torch.distributed.get_rank(), torch.distributed.get_world_size()
-    if rank is None and world_size not in (None, otherwise[1], 1):
-        raise ValueError(f"world_size={world_size} is not torch.distributed's, so it needs a rank")
-    world_size = otherwise[1] if world_size is None else _checks.integer("world_size", world_size, 1)
-    rank = otherwise[0] % world_size if rank is None else _checks.integer("rank", rank, 0)
-    if rank >= world_size:
-        raise ValueError(f"rank must be smaller than world_size={world_size}, not {rank}")
-    return rank, world_size
+def draw_seed() -> int:
+    """From torch's generator, so that `torch.manual_seed` decides it."""
+    return int(torch.randint(2**32, (), device="cpu"))

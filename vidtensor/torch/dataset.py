@@ -1,24 +1,28 @@
 """A map-style data set of clips."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from vidtensor import _checks
 from vidtensor.torch import _batch
-from vidtensor.torch._clips import Clips
+from vidtensor.torch._clips import Clips, Relay
+from vidtensor.torch._shared import Shared
 
 
 class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
-    """`clips_per_video` clips of each video. Positions and augmentations follow from seed, epoch and index.
+    """`clips_per_video` clips of each video. Every read of an item draws its position and augmentations anew.
+
+    They follow from `seed`, which by default is taken from torch's generator, so the same script gives the same clips.
 
     An item is a dict of "video", "label" if there are labels, "index" (the video's), "frame_indices" and "geometry".
     A stock DataLoader has each batch decoded straight into one tensor, in shared memory if it has workers.
 
-    `sampling="regular"` spreads a video's clips evenly, or takes the middle one. `on_bad_video="skip"` opens every
-    video first, and leaves out those that fail; "replace" gives a clip of another video in place of one that fails.
-    `cache` is a `FrameCache` and `indexes` an `IndexStore`.
+    `sampling="regular"` spreads a video's clips evenly, or takes the middle one. `on_bad_video="skip"` leaves a bad
+    sample out of its batch, and "replace" gives one of the items that were asked for before; items then also have
+    "is_substitute". `cache` is a `FrameCache` and `indexes` an `IndexStore`.
     """
 
     def __init__(
@@ -33,7 +37,7 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         sampling: str = "random",
         policy: str = "repeat_last",
         on_bad_video: str = "raise",
-        seed: int = 0,
+        seed: int | None = None,
         cache: Any = None,
         indexes: Any = None,
         max_open: int = 4,
@@ -56,8 +60,7 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
             "options": output_options,
         }
         self._clips = Clips(arguments)
-        if on_bad_video == "skip":
-            self._clips.leave_out_bad_videos()
+        self._clips.draw_seed()
 
     def __len__(self) -> int:
         return len(self._clips)
@@ -68,7 +71,9 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         if self._has_own_items():
-            return [self[index] for index in indices]
+            read = partial(self._clips.read_through, self.__getitem__)
+            items = [item for index in indices for item in read(index, Relay(may_skip=True))]
+            return items or [self[index] for index in indices[:1]]
         in_worker = torch.utils.data.get_worker_info() is not None
         return self._clips.read_batch(indices, _batch.allocate_shared if in_worker else _batch.allocate_pooled)
 
@@ -77,8 +82,9 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         return type(self).__getitem__ is not ClipDataset.__getitem__
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each epoch, or every epoch has the same clips. It reaches persistent workers too."""
-        self._clips.shared.start_at(epoch)
+        """Makes the next read of each item that epoch's, whatever was read before. Training does not need it."""
+        self._clips.shared.set_epoch(epoch)
+        self._clips.next_passes.clear()
 
     @property
     def bad_videos(self) -> dict[str, str]:
@@ -88,10 +94,17 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
     def __getstate__(self) -> dict[str, Any]:
         clips, attributes = self._clips, {name: value for name, value in vars(self).items() if name != "_clips"}
         state = {"arguments": clips.arguments, "video_ids": clips.video_ids, "shared": clips.shared.memory}
-        return {"version": 1, **state, "attributes": attributes}
+        clips.shared.trainer_steps()  # a spawned worker could not find the trainer
+        draws = {"seed": clips.seed, "ranks": clips.ranks(), "next passes": clips.next_passes}
+        return {"version": 2, **state, **draws, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _checks.version("this data set", state)
-        self._clips = Clips(state["arguments"], state["shared"])
-        self._clips.video_ids = state["video_ids"]
+        version = _checks.version("this data set", state, 2)
+        clips = self._clips = Clips(state["arguments"])
+        clips.video_ids, counts = state["video_ids"], (len(clips.videos), len(clips))
+        if version == 1:
+            clips.shared = Shared.from_format_1(*counts, state["shared"])
+        else:
+            clips.shared = Shared(*counts, state["shared"])
+            clips.seed, clips.pickled_ranks, clips.next_passes = state["seed"], state["ranks"], state["next passes"]
         vars(self).update(state["attributes"])

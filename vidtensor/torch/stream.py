@@ -11,16 +11,21 @@ from vidtensor.data import ReadPlan, Sample
 from vidtensor.data._order import shard_size
 from vidtensor.data._reader import as_cache
 from vidtensor.torch import _batch
-from vidtensor.torch._shared import Shared, rank_and_world_size
+from vidtensor.torch._ranks import rank_and_world_size
+from vidtensor.torch._shared import Shared, draw_seed, turn
 
 
 class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
     """A plan's samples, shared out over ranks and their workers. Each worker has a shuffle buffer of its own.
 
+    Each pass has a new order. The random transforms follow from `seed`, by default drawn from torch's generator.
+
     An item is a dict of "video", "label" if there are labels (one per request), "index" (the request's),
-    "frame_indices" and "geometry". Every rank gets equally many from each worker, and so equally many batches: for
-    that, fewer than `world_size` requests come twice, and one that fails is replaced rather than skipped.
-    `pad=False` does neither, as evaluation wants. The other arguments are those of `ReadPlan.iterate`.
+    "frame_indices" and "geometry", and "is_substitute" if the plan skips or replaces bad videos.
+
+    With `pad=True`, every rank gets equally many items from each worker, and so equally many batches: for that, fewer
+    than `world_size` requests come twice, and one that fails is replaced rather than skipped. That is the default,
+    but for `order="sequential"`, as evaluation wants neither. The other arguments are those of `ReadPlan.iterate`.
     """
 
     def __init__(
@@ -28,14 +33,15 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
         plan: ReadPlan,
         labels: Any = None,
         *,
-        shuffle_buffer: int = 0,
+        shuffle_buffer: int | None = None,
         shuffle_buffer_bytes: int | None = None,
         order: str = "grouped",
         max_open: int = 4,
         cache: Any = None,
         rank: int | None = None,
         world_size: int | None = None,
-        pad: bool = True,
+        pad: bool | None = None,
+        seed: int | None = None,
         **output_options: Any,
     ) -> None:
         if not isinstance(plan, ReadPlan):
@@ -43,7 +49,8 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
         for name in output_options.keys() & {"epoch", "shard", "num_shards"}:
             raise TypeError(f"unexpected keyword argument {name!r}")
         _batch.check_labels(labels, len(plan._requests), "requests")
-        self._plan, self._labels, self._pad = plan, labels, bool(pad)
+        self._plan, self._labels, self._pad = plan, labels, order != "sequential" if pad is None else bool(pad)
+        self._has_drawn_seed = seed is None
         self._given_ranks, self._pickled_ranks = (rank, world_size), (0, 1)
         self._reading: dict[str, Any] = _batch.torch_options(output_options) | {
             "shuffle_buffer": shuffle_buffer,
@@ -51,10 +58,13 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
             "order": order,
             "max_open": max_open,
             "cache": as_cache(cache),
+            "seed": draw_seed() if seed is None else seed,
         }
         self._shared = Shared(len(plan._opener.videos))
         rank, world_size = self._ranks()
-        plan.iterate(shard=rank, num_shards=world_size, **self._reading)  # checks the arguments, and reads nothing
+        plan._iterate_aside(
+            shard=rank, num_shards=world_size, **self._reading
+        )  # checks the arguments, and reads nothing
 
     def _ranks(self) -> tuple[int, int]:
         """Asked for late, as a data set is often made before the process group. A spawned worker has none."""
@@ -68,13 +78,13 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
         return self._count(*self._ranks())
 
     def set_epoch(self, epoch: int, *, batches_done: int = 0, batch_size: int | None = None) -> None:
-        """Call it before each epoch, or every epoch has the same order. It reaches persistent workers too.
+        """Makes the next pass that epoch's, whatever was read before. Training does not need it.
 
         To resume within an epoch, say how many batches the DataLoader gave, and keep its size and workers as they were.
         """
         if _checks.integer("batches_done", batches_done, 0) and batch_size is None:
             raise ValueError("batches_done needs the DataLoader's batch_size")
-        self._shared.start_at(epoch, batches_done, _checks.integer("batch_size", batch_size or 1, 1))
+        self._shared.set_epoch(epoch, batches_done, _checks.integer("batch_size", batch_size or 1, 1))
 
     @property
     def bad_videos(self) -> dict[str, str]:
@@ -82,19 +92,27 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
         return self._plan._opener.videos.by_name(self._plan._bad | self._shared.bad())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        info, (batches_done, batch_size) = torch.utils.data.get_worker_info(), self._shared.resumption
+        info, shared = torch.utils.data.get_worker_info(), self._shared
         worker, workers = (0, 1) if info is None else (info.id, info.num_workers)
+        if info is None:
+            shared.note_pass(repeat := shared["passes"])
+        else:
+            repeat = shared.join_pass(workers, info.seed - info.id)
+        batches_done = shared["batches_done"] if repeat == 0 else 0
         # A DataLoader asks its workers in turn, beginning with the first, which so takes the part of the one due.
         worker = (worker + batches_done) % workers
-        done = shard_size(batches_done, worker, workers) * batch_size
-        return self._items(self._shared.epoch, *self._ranks(), worker, workers, done)
+        done = shard_size(batches_done, worker, workers) * shared["batch_size"]
+        epoch = turn(shared["epoch"], repeat, trainer_steps=shared.trainer_steps())
+        return self._items(epoch, *self._ranks(), worker, workers, done)
 
     def _items(
         self, epoch: int, rank: int, world_size: int, worker: int, workers: int, done: int, **reading: Any
     ) -> Generator[dict[str, Any], None, None]:
         # Numbered so, the shards of one worker on all ranks are neighbours, and only one worker's differ in size.
         first, num_shards = worker * world_size, workers * world_size
-        samples = self._plan.iterate(epoch=epoch, shard=first + rank, num_shards=num_shards, **self._reading | reading)
+        samples = self._plan._iterate_aside(
+            epoch=epoch, shard=first + rank, num_shards=num_shards, **self._reading | reading
+        )
         samples._position, samples._epoch.note_bad = done, self._shared.note_bad
         evens_out = self._pad and world_size > 1
         if evens_out and samples._epoch.on_bad_video == "skip":
@@ -105,18 +123,22 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
             yield self._item(samples._epoch.extra())
 
     def _item(self, sample: Sample) -> dict[str, Any]:
-        return _batch.fields(sample.data, self._labels, sample.request, sample.indices, sample.geometry)
+        is_substitute = None if self._plan._on_bad_video == "raise" else sample.is_substitute
+        return _batch.fields(sample.data, self._labels, sample.request, sample.indices, sample.geometry, is_substitute)
 
     def __getstate__(self) -> dict[str, Any]:
         own = {name.removeprefix("_"): getattr(self, name) for name in _PICKLED}
         attributes = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
-        return {"version": 1, **own, "ranks": self._ranks(), "shared": self._shared.memory, "attributes": attributes}
+        self._shared.trainer_steps()  # a spawned worker could not find the trainer
+        return {"version": 2, **own, "ranks": self._ranks(), "shared": self._shared.memory, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _checks.version("this stream", state)
+        version = _checks.version("this stream", state, 2)
+        state = {"has_drawn_seed": False} | state
         vars(self).update({name: state[name.removeprefix("_")] for name in _PICKLED}, **state["attributes"])
-        self._pickled_ranks, self._shared = state["ranks"], Shared(len(self._plan._opener.videos), state["shared"])
+        self._pickled_ranks, counts = state["ranks"], (len(self._plan._opener.videos), 0)
+        self._shared = (Shared.from_format_1 if version == 1 else Shared)(*counts, state["shared"])
 
 
-_PICKLED = ("_plan", "_labels", "_pad", "_given_ranks", "_reading")
+_PICKLED = ("_plan", "_labels", "_pad", "_given_ranks", "_reading", "_has_drawn_seed")
 _OWN_ATTRIBUTES = (*_PICKLED, "_pickled_ranks", "_shared")

@@ -1,5 +1,6 @@
 """A stream's properties, as torchcodec reports them."""
 
+import math
 from dataclasses import dataclass, fields
 from fractions import Fraction
 from functools import partial
@@ -52,7 +53,7 @@ class VideoStreamMetadata:
             raise AttributeError(f"'VideoStreamMetadata' object has no attribute {name!r}")
         if (reopen := vars(self).get("_reopen")) is not None:
             try:
-                found = _picture_facts(reopen().metadata)
+                found = _picture_facts(reopen())
             except (OSError, vt.VidtensorError):  # the file is gone
                 found = dict.fromkeys(_OF_A_PICTURE)
             vars(self).update(found | vars(self))
@@ -69,32 +70,43 @@ class VideoStreamMetadata:
         return describe(type(self).__name__, self._fields())
 
 
-def _picture_facts(native: vt.VideoMetadata) -> dict[str, Any]:
-    facts = {name: getattr(native, name) for name in _OF_A_PICTURE}
-    return facts if native._has_aspect else facts | {"pixel_aspect_ratio": Fraction(0)}
+def _picture_facts(decoder: vt.VideoDecoder) -> dict[str, Any]:
+    facts = {name: getattr(decoder.metadata, name) for name in _OF_A_PICTURE}
+    return facts if decoder._core.picture_info()["has_aspect"] else facts | {"pixel_aspect_ratio": Fraction(0)}
+
+
+def _on_container_clock(decoder: vt.VideoDecoder) -> dict[str, Any]:
+    times, end = decoder.index._core.container_times()
+    begin, stated_begin = float(times[0]), decoder._core.info()["begin"]
+    return {
+        "begin_stream_seconds": begin,
+        "begin_stream_seconds_from_content": begin,
+        "begin_stream_seconds_from_header": begin if math.isnan(stated_begin) else stated_begin,
+        "end_stream_seconds": end,
+        "end_stream_seconds_from_content": end,
+        "duration_seconds": end - begin,
+        "average_fps": len(times) / (end - begin),
+    }
 
 
 def metadata_of(decoder: vt.VideoDecoder, is_approximate: bool) -> VideoStreamMetadata:
     """It keeps no file open. What the header leaves out, torchcodec finds by probing, and here the index knows."""
     native, facts = decoder.metadata, VideoStreamMetadata.__new__(VideoStreamMetadata)
     names = [field.name for field in fields(facts) if field.name not in (*_OF_A_PICTURE, "media_type")]
-    vars(facts).update(
-        {name: getattr(native, name) for name in names}, media_type="video", bit_rate=native.bit_rate or 0
-    )
-    if isinstance(decoder._origin, str | memoryview):
+    vars(facts).update({name: getattr(native, name) for name in names} | _on_container_clock(decoder))
+    facts.media_type, facts.bit_rate = "video", native.bit_rate or 0
+    if decoder._is_local:
         vars(facts)["_reopen"] = partial(
             vt.VideoDecoder, decoder._origin, stream_index=native.stream_index, index=decoder.index
         )
     else:
-        vars(facts).update(_picture_facts(native))
-    if native.begin_stream_seconds_from_header is None:
-        facts.begin_stream_seconds_from_header = native.begin_stream_seconds
+        vars(facts).update(_picture_facts(decoder))
     if native.duration_seconds_from_header is None and native.container.startswith("mpeg"):
-        facts.duration_seconds_from_header = native.duration_seconds
-    rate = facts.average_fps_from_header = native.average_fps_from_header or native.average_fps
+        facts.duration_seconds_from_header = facts.duration_seconds
+    rate = facts.average_fps_from_header = native.average_fps_from_header or facts.average_fps
     if is_approximate:
         facts.begin_stream_seconds_from_content = facts.end_stream_seconds_from_content = None
         facts.num_frames_from_content = None
-        if abs(rate * native.duration_seconds - native.num_frames) < 0.5:
+        if abs(rate * facts.duration_seconds - facts.num_frames) < 0.5:
             facts.average_fps = rate
     return facts

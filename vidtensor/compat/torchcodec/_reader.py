@@ -22,8 +22,6 @@ def open_native(source: Any, stream_index: int | None, threads: int) -> vt.Video
         source = source.cpu().numpy()
     if isinstance(source, bytes) and not source:
         raise ValueError("the source is empty")
-    if isinstance(source, str):
-        source = source.removeprefix("file:")
     try:
         return vt.VideoDecoder(source, stream_index=None if stream_index == -1 else stream_index, threads=threads)
     except TypeError as error:
@@ -42,13 +40,19 @@ class Reader:
     def __init__(
         self, native: vt.VideoDecoder, transforms: Sequence[Any], is_float: bool, is_channels_first: bool, device: str
     ) -> None:
-        facts = native.metadata
+        self._info = native._core.info()
         self.native, self.device, self._is_channels_first = native, device, is_channels_first
-        self.count, self.begin, self.end = len(native), facts.begin_stream_seconds, facts.end_stream_seconds
-        self.times = native.index.pts_seconds
-        common = {"dtype": "uint16" if is_float else "uint8", "layout": "NHWC", "output": "torch", "device": device}
+        self.times, self.end = native.index._core.container_times()
+        self.count, self.begin = len(native), float(self.times[0])
+        common: dict[str, Any] = {
+            "dtype": "uint16" if is_float else "uint8",
+            "layout": "NHWC",
+            "output": "torch",
+            "device": device,
+        }
+        common["tone_map"] = False
         self._passes: list[dict[str, Any]] = [
-            {"transforms": own, **common} for own in _passes(transforms, (facts.height, facts.width))
+            {"transforms": own, **common} for own in _passes(transforms, native._size)
         ]
         self._passes[-1]["dtype"] = "float32" if is_float else "uint8"
 
@@ -61,15 +65,15 @@ class Reader:
 
     @property
     def _is_mp4(self) -> bool:
-        return self.native.metadata.container.startswith("mov")
+        return bool(self._info["container"].startswith("mov"))
 
     @cached_property
     def _ends(self) -> NDArray[np.float64]:
         if self._is_mp4:
             return self.times[1:]
-        base = self.native.metadata.time_base
-        ticks = np.rint((self.times + self._durations)[:-1] * base.denominator / base.numerator)
-        return np.asarray(ticks * base.numerator / base.denominator)
+        numerator, denominator = self._info["time_base"]
+        ticks = np.rint((self.times + self._durations)[:-1] * denominator / numerator)
+        return np.asarray(ticks * numerator / denominator)
 
     def on_screen_at(self, seconds: Any) -> Any:
         return self.times.searchsorted(seconds, "right") - 1

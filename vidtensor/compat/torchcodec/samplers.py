@@ -85,7 +85,8 @@ def _times(
         if value is None:
             raise ValueError(f"Could not infer {what} from the metadata: use an index-based sampler")
     offsets = np.arange(length, dtype=np.float64) * float(1 / facts.average_fps if spacing is None else spacing)
-    return offsets, *time_range(facts.begin_stream_seconds, facts.end_stream_seconds, offsets, start, end)
+    begin = facts.begin_stream_seconds
+    return offsets, *time_range(begin, begin, facts.end_stream_seconds, offsets, start, end)
 
 
 def _by_time(decoder: VideoDecoder, starts: torch.Tensor, offsets: NDArray[Any], policy: str) -> FrameBatch:

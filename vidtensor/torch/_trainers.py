@@ -1,0 +1,26 @@
+"""Where a Lightning or Hugging Face trainer stands when it first reads a data set.
+
+A run that resumes makes its data set anew, from the same seed, and so would repeat the draws of its first epoch.
+Lightning tells a data set nothing of that, and neither trainer reaches one through a `Subset`. But both read it, or
+start its workers, from within their training call, so the trainer can be found on the stack.
+"""
+
+import inspect
+
+_LIGHTNING_MODULES = ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
+_TRANSFORMERS_MODULE = "transformers.trainer"
+
+
+def steps_done_by_trainer() -> int | None:
+    """0 for a run that has just begun, and None outside a trainer."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        module, function = frame.f_globals.get("__name__"), frame.f_code.co_name
+        if module == _TRANSFORMERS_MODULE and function == "train":
+            return int(frame.f_locals["self"].state.global_step)
+        if module in _LIGHTNING_MODULES and function in ("fit", "_fit_impl"):
+            trainer = frame.f_locals["self"]
+            # Asking for the number of steps starts the workers before the checkpoint's progress is restored.
+            return int(trainer.global_step) or int(trainer.ckpt_path is not None)
+        frame = frame.f_back
+    return None
