@@ -114,8 +114,10 @@ class Clips:
         first draw of an item the same on all ranks, for as long as this can be the first pass since `set_epoch`."""
         shared, (rank, world_size) = self.shared, self.ranks()
         repeat, share = shared.count_read(item), shard_size(len(self), 0, world_size)
-        is_first = rank > 0 and not self.has_drawn_seed and shared.count_read_of_any(share) < share and repeat == 0
-        return turn(shared["epoch"], repeat, 0 if is_first else rank, shared.trainer_steps())
+        is_alike = world_size == 1 or (
+            not self.has_drawn_seed and shared.count_read_of_any(share) < share and not repeat
+        )
+        return turn(shared["epoch"], repeat, 0 if is_alike else rank + 1, shared.trainer_steps())
 
     def _ask(self, indices: Sequence[int]) -> Asked:
         items = [self._item_number(index) for index in indices]

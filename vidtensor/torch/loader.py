@@ -145,9 +145,12 @@ class ClipLoader:
             if epoch_was_set or position.batches_done < self._share(position.kept).batches:
                 return position
             return Position(epoch, position.repeat + 1, 0, False, {})
-        if isinstance(self.dataset, PlannedStream):
-            return Position(epoch, shared["passes"], 0, epoch_was_set, {})
-        return Position(epoch, self.dataset._clips.next_passes.get(self._ranks(), 0), 0, epoch_was_set, {})
+        dataset = self.dataset
+        passes = (
+            dataset._clips.next_passes.get(self._ranks(), 0) if isinstance(dataset, ClipDataset) else shared["passes"]
+        )
+        # Lightning loads no state after a whole epoch. Its steps are at least as many as the passes that it has made.
+        return Position(epoch, passes or shared.trainer_steps(), 0, epoch_was_set, {})
 
     def _seed_of_order(self, dataset: ClipDataset) -> int:
         """Ranks that were seeded apart have drawn different seeds, and must still share one order."""
