@@ -199,8 +199,8 @@ VT_PIXEL_FUNCTION float3 map_tone(const VtToneMap *map, float3 in) {
         float display_gain = vt_hlg_display_gain(map, in.x, in.y, in.z);
         in = float3{in.x * display_gain, in.y * display_gain, in.z * display_gain};
     }
-    float largest = vt_largest_light(in.x, in.y, in.z);
-    float gain = vt_srgb_to_light(vt_tone_signal(vt_tone_perceptual(map, largest))) / largest;
+    float luminance = vt_luminance(map, in.x, in.y, in.z);
+    float gain = vt_srgb_to_light(vt_tone_signal(vt_tone_perceptual(map, luminance))) / luminance;
     float out[3];
     UNROLL
     for (int c = 0; c < 3; c++)

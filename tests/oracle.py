@@ -128,22 +128,22 @@ def nits_of(pq):
     return 1e4 * (np.maximum(pq ** (1 / M2) - C1, 0) / (C2 - C3 * pq ** (1 / M2))) ** (1 / M1)
 
 
-def tone_mapped(rgb, transfer, primaries="bt2020", peak=1000):
+def tone_mapped(rgb, transfer, primaries="bt2020", peak=2000):
     """What docs/transforms.md states, on [3, height, width] from 0 to 1."""
     if transfer == "smpte2084":
         nits = np.minimum(nits_of(rgb), peak)
     else:
-        a = 0.17883277
+        a, peak = 0.17883277, 1000
         scene = np.where(rgb <= 0.5, rgb**2 / 3, (np.exp((rgb - 0.5 + a * np.log(4 * a)) / a) + 1 - 4 * a) / 12)
         nits = 1000 * np.tensordot(TO_XYZ[primaries][1], scene, 1) ** 0.2 * scene
-    largest = np.maximum(nits.max(axis=0), 1e-9)
+    luminance = np.maximum(np.tensordot(TO_XYZ[primaries][1], nits, 1), 1e-9)
     rho_hdr, rho_sdr = (1 + 32 * (white / 1e4) ** (1 / 2.4) for white in (peak, 100))
-    even = np.log1p((rho_hdr - 1) * (largest / peak) ** (1 / 2.4)) / np.log(rho_hdr)
+    even = np.log1p((rho_hdr - 1) * (luminance / peak) ** (1 / 2.4)) / np.log(rho_hdr)
     bent = np.select(
         [even <= 0.7399, even < 0.9909], [1.077 * even, np.polyval([-1.151, 2.7811, -0.6302], even)], (even + 1) / 2
     )
     signal = (rho_sdr**bent - 1) / (rho_sdr - 1)
-    light = nits / largest * np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
+    light = nits / luminance * np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
     light = np.tensordot(np.linalg.solve(TO_XYZ["bt709"], TO_XYZ[primaries]), light, 1).clip(0, 1)
     return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
 

@@ -54,6 +54,7 @@ def test_install(checkout, route, numpy):
         "pip",
         "setuptools",
         "numpy",
+        "tenacity",
         "vidtensor",
     }
 

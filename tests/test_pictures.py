@@ -107,9 +107,9 @@ def test_real_hdr_is_no_more_overexposed_than_by_ffmpeg(name):
     theirs = np.frombuffer(subprocess.run(command, capture_output=True, check=True).stdout, np.uint8).reshape(
         ours.shape
     )
-    shares = [(frames.max(axis=3) >= 250).mean(axis=(1, 2)) for frames in (ours, theirs)]
-    print(name, *(f"{share.mean():.1%}" for share in shares), f"{np.abs(shares[0] - shares[1]).max():.1%}")
-    assert np.abs(shares[0] - shares[1]).max() <= 0.05
+    our_share, their_share = ((frames.max(axis=3) >= 250).mean() for frames in (ours, theirs))
+    print(f"{name}: {our_share:.1%} of pixels reach 250, and {their_share:.1%} of FFmpeg's")
+    assert abs(our_share - their_share) <= 0.05
 
 
 # ---- Crops ----

@@ -53,7 +53,7 @@ INLINE void reorder_from(const VtReorder *job, ptrdiff_t start) {
 /* Each step is a loop of its own: together they are one long chain of dependent operations. */
 INLINE void tone_map_row(float rows[3][VT_TONE_ROW], int width, const VtToneMap *shared_map) {
     const VtToneMap map = *shared_map;
-    float largest[VT_TONE_ROW], mapped[VT_TONE_ROW];
+    float luminance[VT_TONE_ROW], mapped[VT_TONE_ROW];
     if (map.transfer == VT_TRANSFER_PQ) {
         for (int c = 0; c < 3; c++)
             for (int x = 0; x < width; x++)
@@ -69,15 +69,15 @@ INLINE void tone_map_row(float rows[3][VT_TONE_ROW], int width, const VtToneMap 
         }
     }
     for (int x = 0; x < width; x++) {
-        largest[x] = vt_largest_light(rows[0][x], rows[1][x], rows[2][x]);
-        mapped[x] = vt_tone_perceptual(&map, largest[x]);
+        luminance[x] = vt_luminance(&map, rows[0][x], rows[1][x], rows[2][x]);
+        mapped[x] = vt_tone_perceptual(&map, luminance[x]);
     }
     for (int x = 0; x < width; x++)
         mapped[x] = vt_tone_signal(mapped[x]);
     for (int x = 0; x < width; x++)
         mapped[x] = vt_srgb_to_light(mapped[x]);
     for (int x = 0; x < width; x++) {
-        float gain = mapped[x] / largest[x];
+        float gain = mapped[x] / luminance[x];
         float red = rows[0][x] * gain, green = rows[1][x] * gain, blue = rows[2][x] * gain;
         for (int c = 0; c < 3; c++)
             rows[c][x] = vt_tone_to_bt709(&map, c, red, green, blue);

@@ -1,8 +1,14 @@
 #include "convert/tone.h"
 
-/* Most HDR is mastered for the first, and HLG is displayed for it here. A peak below the second, HDR's
- * reference white, is a mistake in the metadata. */
-enum { USUAL_PEAK_NITS = 1000, LEAST_PEAK_NITS = 203 };
+/* Most PQ is mastered for 1000 cd/m2, but cameras that state no peak go past that, so they get a stop more. A
+ * peak below HDR's reference white is a mistake in the metadata. */
+enum { HLG_PEAK_NITS = 1000, UNSTATED_PQ_PEAK_NITS = 2000, LEAST_PEAK_NITS = 203 };
+
+static int peak_nits(const VtPictureFormat *source) {
+    if (source->transfer != VT_TRANSFER_PQ)
+        return HLG_PEAK_NITS;
+    return source->peak_nits >= LEAST_PEAK_NITS ? source->peak_nits : UNSTATED_PQ_PEAK_NITS;
+}
 
 VtToneMap vt_tone_map_for(const VtPictureFormat *source) {
     /* From each set of primaries to BT.709's, in linear light. All have D65 white. */
@@ -16,8 +22,7 @@ VtToneMap vt_tone_map_for(const VtPictureFormat *source) {
         [VT_PRIMARIES_BT709] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}},
     };
     static const float bt709_luminance[3] = {0.212639F, 0.715169F, 0.072192F};
-    bool has_peak = source->transfer == VT_TRANSFER_PQ && source->peak_nits >= LEAST_PEAK_NITS;
-    float peak = (float)(has_peak ? source->peak_nits : USUAL_PEAK_NITS) / VT_PQ_NITS;
+    float peak = (float)peak_nits(source) / VT_PQ_NITS;
     VtToneMap map = {
         .transfer = source->transfer, .pq_gain = 1 / peak, .rho_hdr = 1 + 32 * vt_power(peak, 1 / 2.4F)};
     map.per_log2_rho_hdr = 1 / vt_log2(map.rho_hdr);

@@ -2,7 +2,7 @@
  *
  * HLG and PQ become display light as ITU-R BT.2100 says, HLG for a display of 1000 cd/m2. Light is clipped at
  * the source's peak, as its mastering display clipped it. The curve of Report ITU-R BT.2446, method A, then
- * takes that range to an SDR signal. It is applied to the largest of R, G and B, and all three are scaled
+ * takes that range to an SDR signal. It is applied to the luminance, and R, G and B are scaled
  * alike, which keeps the hue. Colours are converted to BT.709's primaries and clipped, as in Report ITU-R
  * BT.2407, section 2.
  *
@@ -84,13 +84,13 @@ VT_PIXEL_FUNCTION float vt_hlg_to_scene(float signal) {
     return signal > 0.5F ? bright : dark;
 }
 
-VT_PIXEL_FUNCTION float vt_hlg_display_gain(const VtToneMap *map, float red, float green, float blue) {
-    return vt_power(red * map->luminance[0] + green * map->luminance[1] + blue * map->luminance[2], 0.2F);
+/* The floor keeps the curve's gain finite at black. */
+VT_PIXEL_FUNCTION float vt_luminance(const VtToneMap *map, float red, float green, float blue) {
+    return vt_larger(red * map->luminance[0] + green * map->luminance[1] + blue * map->luminance[2], 1e-9F);
 }
 
-/* The floor keeps the curve's gain finite at black. */
-VT_PIXEL_FUNCTION float vt_largest_light(float red, float green, float blue) {
-    return vt_larger(vt_larger(red, green), vt_larger(blue, 1e-9F));
+VT_PIXEL_FUNCTION float vt_hlg_display_gain(const VtToneMap *map, float red, float green, float blue) {
+    return vt_power(vt_luminance(map, red, green, blue), 0.2F);
 }
 
 /* Method A's first step: from light to a perceptually even scale. */
