@@ -268,6 +268,8 @@ VtTimes vt_index_container_times(const VtIndex *index);
 double vt_index_container_start_seconds(const VtIndex *index);
 /* The unit of the container's times, or 0 if it is not known. */
 double vt_index_tick_seconds(const VtIndex *index);
+/* Of the pictures as they are decoded, before any crop or rotation. */
+void vt_index_stored_size(const VtIndex *index, int32_t *width, int32_t *height);
 const double *vt_index_duration_seconds(const VtIndex *index);
 
 int32_t vt_index_keyframe_count(const VtIndex *index);

@@ -300,3 +300,13 @@ def test_the_commands():
     assert "1 of 2 videos" in done.stdout and "#] 2/2" in done.stderr and "skipped" in done.stderr
     assert read("set/a/base.mp4", "set/cache").data.shape == (5, 3, 24, 32)
     assert "1 of 2 videos" in command("index", "set", "-o", "indexes.db", "--on-bad-video", "skip").stdout
+
+
+def test_a_change_to_one_copy_leaves_the_entry_of_the_other():
+    for folder in "xy":
+        Path(folder).mkdir()
+        shutil.copyfile(BASE, f"{folder}/a.mp4")
+    build(["x/a.mp4", "y/a.mp4"], threads=1)
+    shutil.copyfile(odd("one_gop.mp4"), "x/a.mp4")
+    cache = build(["x/a.mp4"])
+    assert "x/a.mp4" in cache and "y/a.mp4" in cache

@@ -34,6 +34,7 @@ def install_in_transformers(monkeypatch):
     from vidtensor.compat import transformers as adapter
 
     monkeypatch.setattr(adapter.BaseVideoProcessor, "fetch_videos", adapter.BaseVideoProcessor.fetch_videos)
+    monkeypatch.setattr(adapter.video_utils, "load_video", adapter.video_utils.load_video)
     return adapter.install
 
 
@@ -218,6 +219,21 @@ def test_an_index_over_fps_is_when_that_frame_is_on_screen(name, qwen, install_i
         on_screen = np.maximum(np.searchsorted(stated, times + 1e-3) - 1, 0)
         assert oracle.levels_apart(frames, oracle.clip_model(case(name), on_screen)) <= 1
         assert times[-1] > 0.7 * stated[-1]
+
+
+def test_a_pause_leaves_the_other_frames_within_reach(qwen, install_in_transformers):
+    from transformers import video_utils
+
+    from vidtensor.compat import qwen_vl_utils
+
+    install_in_transformers()
+    qwen_vl_utils.install()
+    path = case("pause_before_last.flv")
+    frames, _ = video_utils.load_video(path.as_uri(), backend="vidtensor")
+    assert len({frame.numpy().tobytes() for frame in frames}) == 91
+    span = {"video": str(path), "video_start": 1, "video_end": 2, "nframes": 8}
+    frames = qwen.vision_process.VIDEO_READER_BACKENDS["vidtensor"](span)[0]
+    assert len({frame.numpy().tobytes() for frame in frames}) == 8
 
 
 def test_the_adapters_square_pixels_and_map_hdr(qwen, install_in_transformers):

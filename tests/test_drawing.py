@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import pickle
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -183,6 +184,41 @@ def test_a_state_carries_the_seed_and_the_pass(make):
         ClipLoader(clips(seed=1), 2).load_state_dict(ClipLoader(clips(seed=2), 2).state_dict())
 
 
+def read_as_rank(rank, streams, queue):
+    torch.distributed.init_process_group("gloo", f"file://{Path('group').absolute()}", rank=rank, world_size=2)
+    loaders = [DataLoader(streams[0], 4), DataLoader(streams[1], 4, num_workers=2, multiprocessing_context="fork")]
+    loaders.append(ClipLoader(streams[2], 4))
+    seen = [draws(loader) for _ in range(2) for loader in loaders]
+    streams[0].set_epoch(5)
+    queue.put(seen + draws_twice(loaders[0]))
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
+
+
+def draws_twice(loader):
+    return [draws(loader), draws(loader)]
+
+
+@pytest.mark.plain_build
+def test_ranks_that_inherit_one_stream_share_it_out(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    streams, queue = [stream(), stream(), stream()], torch.multiprocessing.get_context("spawn").Queue()
+    next(iter(streams[0]))
+    ranks = torch.multiprocessing.spawn(read_as_rank, (streams, queue), 2, join=False)
+    passes = [first + second for first, second in zip(queue.get(timeout=120), queue.get(timeout=120), strict=True)]
+    while not ranks.join():
+        pass
+    assert all(sorted(indices(rows)) == [*range(24)] for rows in passes)
+    assert len({row for rows in passes for row in rows}) == 8 * 24
+
+
+def test_a_ranks_pickle_keeps_its_epoch_and_its_pass():
+    saved = stream(rank=1, world_size=2)
+    saved.set_epoch(3)
+    draws(DataLoader(saved, 4))
+    assert draws(DataLoader(pickle.loads(pickle.dumps(saved)), 4)) == draws(DataLoader(saved, 4))
+
+
 # ---- Plans ----
 
 
@@ -201,13 +237,13 @@ def test_a_plan_takes_each_shards_next_epoch():
             part = {"shard": shard, "num_shards": 2}
             assert requests(own.iterate(**part)) == requests(fresh.iterate(epoch=epoch, **part))
     assert requests(own.iterate()) == requests(fresh.iterate(epoch=0))
-    context = multiprocessing.get_context("fork")
-    for epoch in (3, 4):
+    for epoch, method in enumerate(("fork", "spawn", "spawn", "fork"), 3):
+        context = multiprocessing.get_context(method)
         child = context.Process(target=first_shard_of, args=(own, queue := context.Queue()))
         child.start()
         assert queue.get(timeout=60) == requests(fresh.iterate(epoch=epoch, num_shards=2))
         child.join()
-    assert requests(copy.deepcopy(own).iterate(num_shards=2)) == requests(fresh.iterate(epoch=5, num_shards=2))
+    assert requests(copy.deepcopy(own).iterate(num_shards=2)) == requests(fresh.iterate(epoch=7, num_shards=2))
 
 
 def test_a_plan_mixes_by_default_and_its_state_carries_the_epoch_and_the_buffer():
@@ -271,3 +307,8 @@ def test_a_decoders_seed_differs_between_plain_forks():
     assert len({queue.get(timeout=60), queue.get(timeout=60), crop_of(decoder)}) == 3
     for child in children:
         child.join()
+
+
+def test_a_decoders_seed_differs_between_the_tasks_of_a_pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert len(set(pool.map(crop_of, [vt.VideoDecoder(BASE, seed=5, **AUGMENT)] * 4, chunksize=1))) == 4

@@ -216,6 +216,17 @@ def test_to_tensor_turns_a_pyav_frame(name):
     assert oracle.levels_apart(vt.to_tensor([frame, frame]), oracle.clip_model(odd(name), [0, 0])) <= 0.6
 
 
+def test_to_tensor_carries_a_keyframes_orientation_on():
+    path = case("orientation_sei.mp4")
+    with av.open(str(path)) as turned, av.open(str(BASE)) as plain:
+        frames, others = list(turned.decode(video=0)), list(plain.decode(video=0))
+    assert (vt.to_tensor(frames) == vt.VideoDecoder(path)[:]).all()
+    resize = {"transforms": [vt.Resize((16, 16))]}
+    assert (vt.to_tensor([frames[0], others[5]], **resize)[1] == vt.VideoDecoder(BASE, **resize)[5]).all()
+    with pytest.raises(ValueError, match="give SquarePixels to a decoder"):
+        vt.to_tensor(frames, transforms=[vt.SquarePixels()])
+
+
 def test_an_animated_avif_gives_its_colour():
     decoder = vt.VideoDecoder(case("alpha_track.avif"))
     assert len(decoder) == 12 and np.abs(decoder[0].mean(axis=(1, 2)) - (217, 64, 20)).max() < 1.5

@@ -114,6 +114,16 @@ def test_a_file_object_that_calls_its_own_decoder_gets_an_error_and_no_deadlock(
         file.decoder[5]
 
 
+def test_metadata_says_so_if_its_file_object_was_closed_too_soon():
+    with odd("bt709_tv.mp4").open("rb") as file:
+        unread, read = vt.VideoDecoder(file), vt.VideoDecoder(file)
+        read[0]
+    assert (unread.metadata.width, read.metadata.color_space) == (160, "bt709")
+    unread.close()
+    with pytest.raises(ValueError, match="source was gone"):
+        _ = unread.metadata.color_space
+
+
 def test_file_and_data_urls():
     data, expected = BASE.read_bytes(), oracle.clip_model(BASE, [7])
     for name in ("a b é.mp4", "100%25.mp4"):
@@ -148,16 +158,16 @@ def test_a_file_object_that_ends_before_its_size(name):
         vt.VideoDecoder(Short(odd(name).read_bytes()))
 
 
-@pytest.mark.parametrize("as_file", [False, True])
+@pytest.mark.parametrize("given", ["path", "file", "wrapped"])
 @pytest.mark.parametrize("change", ["other", "longer", "same size", "emptied"])
-def test_a_file_that_is_overwritten_while_it_is_open(change, as_file):
+def test_a_file_that_is_overwritten_while_it_is_open(change, given):
     """Any bytes of the right length are a frame of raw video."""
     path = encode("video.mov", "-c:v rawvideo -pix_fmt uyvy422")
     data = path.read_bytes()
     os.utime(path, (0, 0))
     other = encode("other.mov", "-c:v rawvideo -pix_fmt uyvy422 -vf negate").read_bytes()
-    with path.open("rb") as file:
-        decoder = vt.VideoDecoder(file if as_file else path)
+    with fsspec.open(path) if given == "wrapped" else path.open("rb") as file:
+        decoder = vt.VideoDecoder(path if given == "path" else file)
         decoder[0]
         edited = data[:20_000] + other[20_000:60_000] + data[60_000:]
         path.write_bytes({"other": other, "longer": other + b"more", "same size": edited, "emptied": b""}[change])

@@ -244,6 +244,19 @@ def test_states_resume_as_they_were_made_under_the_defaults_of_their_time(name, 
         assert got == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("name", ["bytes", "iterator", "padded"])
+def test_states_of_format_1_keep_the_buffer_of_uncropped_pictures_and_their_padding(name):
+    plan = ReadPlan([case("crop_clap.mp4")], [0] * 24, range(24))
+    source = {
+        "bytes": ClipLoader(PlannedStream(plan, shuffle_buffer_bytes=500_000), 1),
+        "iterator": plan.iterate(shuffle_buffer_bytes=500_000),
+        "padded": ClipLoader(PlannedStream(plan, order="sequential", rank=4, world_size=5), 1),
+    }[name]
+    stored = json.loads((FIXTURES / "cropped.state-1").read_text())[name]
+    source.load_state_dict(stored["state"])
+    assert [row[0] for row in all_that_comes(source)] == stored["rest"]
+
+
 def test_a_pickled_subset_of_format_1_keeps_its_rows():
     subset = pickle.loads((FIXTURES / "subset.pickle-1").read_bytes())
     for twin in (subset, copy.deepcopy(subset)):

@@ -71,6 +71,7 @@ def rounded_videos():
     for rate in ("24000/1001", "60000/1001", "240"):
         source = f"-f lavfi -i color=s=16x16:r={rate} -frames:v 700"
         yield encode("rate.mkv", "-preset ultrafast", source)
+    yield encode("ntsc.mkv", "-preset ultrafast", "-f lavfi -i color=s=16x16:r=30000/1001 -frames:v 310")
     yield encode("coarse.mov", "-video_track_timescale 600 -bf 0", "-f lavfi -i color=s=16x16:r=30000/1001:d=30")
 
 
@@ -78,20 +79,21 @@ def test_sampling_at_a_videos_own_rate_neither_repeats_nor_skips():
     for path in rounded_videos():
         decoder = vt.VideoDecoder(path, **TINY)
         count, facts = len(decoder), decoder.metadata
-        true_rate = min(
-            (10, 30, 240, 24000 / 1001, 30000 / 1001, 60000 / 1001), key=lambda it: abs(it - facts.average_fps)
-        )
+        measured_rate = (count - 1) / np.ptp(decoder.index.pts_seconds)
+        true_rate = min((10, 30, 240, 24000 / 1001, 30000 / 1001, 60000 / 1001), key=lambda it: abs(it - measured_rate))
         for fps in (true_rate, facts.average_fps):
             assert decoder.get_all_frames(fps).indices.tolist() == [*range(count)], (path, fps)
             spacing = {"num_frames_per_clip": 5, "seconds_between_frames": 2 / fps}
             random = samplers.clips_at_random_timestamps(decoder, num_clips=300, policy="error", seed=0, **spacing)
             assert (np.diff(random.indices) == 2).all(), (path, fps)
+            regular = samplers.clips_at_regular_timestamps(decoder, seconds_between_clip_starts=1 / fps)
+            assert regular.indices.ravel().tolist() == [*range(count)], (path, fps)
         times = facts.begin_stream_seconds + np.arange(count) / true_rate
-        for given in (times, times.round(3), times.astype(np.float32)):
+        assert decoder.index.nearest(times, 1e-4).tolist() == [*range(count)], path
+        by_average = facts.begin_stream_seconds + np.arange(count) / facts.average_fps
+        for given in (times, times.round(3), times.astype(np.float32), by_average):
             assert decoder.get_frames_played_at(given).indices.tolist() == [*range(count)], path
         assert decoder.get_frames_played_in_range(times[2], times[8]).indices.tolist() == [*range(2, 8)], path
-        regular = samplers.clips_at_regular_timestamps(decoder, seconds_between_clip_starts=1 / true_rate)
-        assert regular.indices.ravel().tolist() == [*range(count)], path
         assert samplers.uniform_frames(decoder, fps=true_rate).indices.tolist() == [*range(count)], path
         assert (decoder.get_frames_played_at(times[1:] - 0.4 / true_rate).indices == np.arange(count - 1)).all()
 

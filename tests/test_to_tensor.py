@@ -159,12 +159,15 @@ def test_tone_mapping_over_every_kind_of_colour(transfer, primaries):
     assert oracle.levels_apart(vt.to_tensor([frame], tone_map=True, color="gray")[0], luma) <= 1
 
 
-@pytest.mark.parametrize(("transfer", "signals"), [("pq", [0, 0.38, 0.58, 0.752, 1]), ("hlg", [0, 0.38, 0.75, 1, 1])])
-def test_the_reference_levels_of_bt_2408(transfer, signals):
-    """Black, an 18% grey card, reference white and the peak, as BT.2446's method A gives them."""
+@pytest.mark.parametrize(
+    ("transfer", "signals", "levels"),
+    [("pq", [0, 0.38, 0.58, 0.828, 1], [0, 73, 146, 255, 255]), ("hlg", [0, 0.38, 0.75, 1], [0, 86, 175, 255])],
+)
+def test_the_reference_levels_of_bt_2408(transfer, signals, levels):
+    """Black, an 18% grey card, reference white and the peak that is assumed, as BT.2446's method A gives them."""
     grey = np.rint(np.array([signals]) * 65535).astype(np.uint16)
     frame = vt.RawFrame.from_array(grey, vt.MediaDesc(color_transfer=transfer))
-    assert np.abs(vt.to_tensor([frame], tone_map=True)[0, :, 0] - np.array([0, 86, 175, 255, 255])).max() <= 1
+    assert np.abs(vt.to_tensor([frame], tone_map=True)[0, :, 0] - np.array(levels)).max() <= 1
 
 
 HDR = [
@@ -180,8 +183,12 @@ def test_a_decoder_maps_tones_after_the_resize(path):
         next(oracle.straight_decode(path)), lambda image: np.rot90(oracle.resize(image, (45, 80)), 1, (1, 2))
     )
     assert oracle.levels_apart(decoder.get_frame_at(0, tone_map=False).data, plain) <= 0.6
+    peak = 1000 if "mdcv" in path.name else 2000
     assert (
-        oracle.levels_apart(decoder[0], oracle.tone_mapped(plain, decoder.metadata.color_transfer_characteristic)) <= 2
+        oracle.levels_apart(
+            decoder[0], oracle.tone_mapped(plain, decoder.metadata.color_transfer_characteristic, peak=peak)
+        )
+        <= 2
     )
     boxed = decoder.get_frame_at(0, transforms=[vt.Letterbox((300, 20), fill=114)]).data
     assert (boxed[:, 0] == 114).all()

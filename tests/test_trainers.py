@@ -43,8 +43,12 @@ loader = {
     "stream": lambda: DataLoader(PlannedStream(plan, **augment), 2, num_workers=2),
     "ClipLoader": lambda: ClipLoader(dataset, 2, shuffle=True),
 }[kind]()
+if kind in ("plain", "ClipLoader"):
+    dataset.set_epoch(0)
+    next(iter(loader))
+saving = lightning.pytorch.callbacks.ModelCheckpoint(".", "checkpoint", enable_version_counter=False)
 trainer = lightning.Trainer(max_epochs=epochs, accelerator="cpu", logger=False, enable_progress_bar=False,
-                            callbacks=[lightning.pytorch.callbacks.ModelCheckpoint(".", "checkpoint")])
+                            callbacks=[saving])
 trainer.fit(Model(), loader, ckpt_path=checkpoint and "checkpoint.ckpt")
 """
 
@@ -83,7 +87,7 @@ def test_no_clip_comes_twice(program, kind, monkeypatch):
         run_python(f"{COMMON}{program}json.dump(seen, open('seen.json', 'w'))", BASE, kind, epochs, checkpoint)
         return [tuple(row) for row in json.loads(Path("seen.json").read_text())]
 
-    first, resumed = run(3), run(5, "resume")
+    first, resumed = run(3), run(4, "resume") + run(5, "resume")
     assert (len(first), len(resumed), len({*first, *resumed})) == (24, 16, 40)
     Path("again").mkdir()
     monkeypatch.chdir("again")

@@ -209,7 +209,7 @@ def test_what_remains_is_an_oserror_that_names_the_status_and_no_secret(
 
 def test_the_command_line_shows_no_secret(server):
     for url in (f"{server.url}/missing.mp4{SIGNATURE}", server.url.replace("://", "://user:TO/KEN@")):
-        for command in (["probe"], ["cache", "-o", "cache"], ["index", "-o", "indexes.db"], ["info"]):
+        for command in (["probe"], ["cache", "-o", "cache"], ["index", "-o", "indexes.db"], ["info"], ["bench"]):
             result = subprocess.run([sys.executable, "-m", "vidtensor", *command, url], capture_output=True, text=True)
             assert result.returncode > 0 and "127.0.0.1" in result.stderr and "KEN" not in result.stderr
 

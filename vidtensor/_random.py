@@ -1,5 +1,6 @@
 """Randomness from the `seed` option. NumPy's random module is slow to import, so it is touched only to draw."""
 
+import itertools
 import os
 import sys
 import zlib
@@ -13,6 +14,7 @@ from vidtensor import _checks
 Seed: TypeAlias = "int | np.random.Generator | None"
 # NumPy's `random`: one float in [0, 1), or with a count, an array of them.
 Draw: TypeAlias = Callable[..., Any]
+_COPIES = itertools.count(1)
 
 
 def check_seed(seed: Any) -> Seed:
@@ -34,7 +36,8 @@ class SeedStream:
 
     def __init__(self, seed: Seed, is_from_another_process: bool = False) -> None:
         self.seed = seed
-        self._is_copy, self._home = is_from_another_process, os.getpid()
+        # A pool sends the same decoder with each task, so the copies are numbered.
+        self._copy_number, self._home = next(_COPIES) if is_from_another_process else 0, os.getpid()
         self._worker: int | None = None
 
     def _this_worker(self) -> int | None:
@@ -43,8 +46,8 @@ class SeedStream:
         if loading is not None and (info := loading.get_worker_info()) is not None:
             return int(info.seed)
         is_forked, processes = self._home != os.getpid(), sys.modules.get("multiprocessing")
-        if (is_forked or self._is_copy) and processes is not None and processes.parent_process() is not None:
-            return zlib.crc32(processes.current_process().name.encode())
+        if (is_forked or self._copy_number) and processes is not None and processes.parent_process() is not None:
+            return zlib.crc32(processes.current_process().name.encode()) + (self._copy_number << 32)
         return os.getpid() if is_forked else None
 
     def generator(self) -> Seed:

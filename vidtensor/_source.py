@@ -40,6 +40,14 @@ _renew_file_locks()
 os.register_at_fork(after_in_child=_renew_file_locks)
 
 
+def _is_whole_file(file: Any, size: int) -> bool:
+    """Whether an object wraps a file on disk, and gives just that. A spooled file would be written out if asked."""
+    try:
+        return not hasattr(file, "rollover") and os.fstat(file.fileno()).st_size == size
+    except (AttributeError, OSError, ValueError, TypeError, NotImplementedError):
+        return False
+
+
 class _FileReader:
     def __init__(self, file: Any, name: str) -> None:
         self._file, self._name = file, printable(name)
@@ -50,6 +58,8 @@ class _FileReader:
             self.size: int = file.tell() if size is None else size
         if self._is_os_file:
             file.flush()
+        self._is_on_disk = self._is_os_file or _is_whole_file(file, self.size)
+        if self._is_on_disk:
             self._facts, self._ends = os.fstat(file.fileno()), self._read_ends()
 
     @property
@@ -57,19 +67,23 @@ class _FileReader:
         return _FILE_LOCKS[id(self._file) % len(_FILE_LOCKS)]
 
     def __call__(self, position: int, size: int) -> bytes:
-        data = self._read_os_file(position, size) if self._is_os_file else self._seek_and_read(position, size)
+        # pread leaves alone the offset, which forked processes share.
+        data = (
+            os.pread(self._file.fileno(), size, position) if self._is_os_file else self._seek_and_read(position, size)
+        )
+        if self._is_on_disk:
+            self._check_unchanged()
         if len(data) < size:
             raise OSError(f"{self._name} ends after {position + len(data)} bytes, though its size is {self.size}")
         return data
 
-    def _read_os_file(self, position: int, size: int) -> bytes:
-        """This leaves alone the offset, which forked processes share. A recording may grow meanwhile."""
-        data, now = os.pread(self._file.fileno(), size, position), os.fstat(self._file.fileno())
+    def _check_unchanged(self) -> None:
+        """A recording may grow meanwhile."""
+        now = os.fstat(self._file.fileno())
         if now.st_mtime_ns != self._facts.st_mtime_ns:
             if now.st_size <= self._facts.st_size or self._read_ends() != self._ends:
                 raise OSError(f"{self._name}: the file has changed since it was opened; open it again")
             self._facts = now
-        return data
 
     def _read_ends(self) -> list[bytes]:
         """The first and last bytes of what the file held when it was opened."""

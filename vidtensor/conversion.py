@@ -1,7 +1,7 @@
 """The decoder's fused conversion, for frames that are already in memory."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
 import numpy as np
@@ -44,11 +44,31 @@ def _listed(frames: Any) -> tuple[Any, ...]:
     return tuple(frames)
 
 
-def _image(frame: Any, position: int) -> tuple[Any, tuple[int, int], tuple[GpuArray, ...]]:
+def _display_matrices(frames: tuple[Any, ...]) -> Iterator[tuple[int, ...] | None]:
+    """Each PyAV frame's. A bitstream may give it with keyframes alone, and it then holds for the frames that follow."""
+    previous, matrix = None, None
+    for frame in frames:
+        if not is_instance(frame, "av", "VideoFrame"):
+            frame = matrix = None
+        else:
+            matrix = av_display_matrix(frame) or (matrix if matrix and _follows(frame, previous) else None)
+        previous = frame
+        yield matrix
+
+
+def _follows(frame: Any, previous: Any) -> bool:
+    is_later = None not in (frame.pts, previous.pts) and frame.pts > previous.pts
+    is_alike = all(getattr(frame, name) == getattr(previous, name) for name in ("width", "height", "time_base"))
+    return is_later and is_alike and not frame.key_frame
+
+
+def _image(
+    frame: Any, position: int, matrix: tuple[int, ...] | None = None
+) -> tuple[Any, tuple[int, int], tuple[GpuArray, ...]]:
     """A frame as the core takes it, its size, and its planes if they are on a GPU."""
     what = f"frame {position}"
     if is_instance(frame, "av", "VideoFrame"):
-        matrix = av_display_matrix(frame)
+        matrix = matrix or (1, 0, 0, 1)
         is_transposed = abs(matrix[1]) > abs(matrix[0])
         size = (frame.width, frame.height) if is_transposed else (frame.height, frame.width)
         return (*RawFrame.from_av(frame)._image, matrix), size, ()
@@ -99,10 +119,16 @@ def to_tensor(frames: Any, **output_options: Unpack[CallOptions]) -> Any:
     on_gpu: list[GpuArray] = []
     if not images:
         raise ValueError("frames is empty, so the result would have no size")
+    if options.squares_pixels and any(
+        isinstance(one, RawFrame) or is_instance(one, "av", "VideoFrame") for one in images
+    ):
+        raise ValueError("a raw or PyAV frame does not say what shape its pixels are: give SquarePixels to a decoder")
     if _core.are_alike(images):  # beside copying a small frame, Python's time for it would count
         sizes = [_image(images[0], 0)[1]]
     else:
-        images, all_sizes, planes = zip(*map(_image, images, range(len(images))), strict=True)
+        images, all_sizes, planes = zip(
+            *map(_image, images, range(len(images)), _display_matrices(images)), strict=True
+        )
         sizes = list(all_sizes if len(set(all_sizes)) > 1 else all_sizes[:1])
         on_gpu = [plane for own in planes for plane in own]
         if len(devices := sorted({_gpu.name_of(plane.device) for plane in on_gpu})) > 1:

@@ -158,7 +158,7 @@ class VideoDecoder:
         if self._origin is None:
             metadata._detach()
         elif not self._is_local:  # a file object may be closed, or a URL expire, before anyone asks
-            with suppress(DecodeError):
+            with suppress(DecodeError, ValueError, OSError):
                 metadata._fill_from_picture()
         return metadata
 

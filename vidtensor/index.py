@@ -63,7 +63,7 @@ class VideoIndex:
         """The frames whose times are nearest. Beyond the tolerance is a ValueError.
 
         A time that is more than a frame outside the video is an IndexError.
-        Times in float32 cannot be nearer than their own rounding, so for them that is allowed for.
+        No time can be nearer than the container's rounding, or in float32 than its own, so those are allowed for.
         """
         times = _checks.vector("seconds", seconds, "iuf").astype(np.float64)
         if not np.isfinite(times).all():
@@ -80,7 +80,7 @@ class VideoIndex:
             distances = np.abs(found - times)
             if is_float32(seconds):
                 distances = np.minimum(distances, np.abs(found.astype(np.float32) - times))
-            for i in np.flatnonzero(distances > _checks.tolerance(tolerance_seconds))[:1]:
+            for i in np.flatnonzero(distances > max(_checks.tolerance(tolerance_seconds), self._error_of_times))[:1]:
                 raise ValueError(
                     f"the frame nearest to {times[i]} s is {indices[i]}, {distances[i]:.6g} s away, "
                     f"beyond the tolerance of {tolerance_seconds} s"
@@ -130,6 +130,11 @@ class VideoIndex:
         """The farthest that a frame is from where a constant rate would put it."""
         return float(np.abs(self._pts - self._begin - np.arange(len(self)) * self._step).max())
 
+    @cached_property
+    def _error_of_times(self) -> float:
+        """How far the container has moved frames from a constant rate, where that is only its rounding."""
+        return min(2 * self._unevenness, self._rounding) if self._unevenness <= self._rounding else 0
+
     @property
     def _is_constant_rate(self) -> bool:
         """Jitter is allowed, as long as each frame is nearest to its own place, and the last does not linger."""
@@ -148,7 +153,12 @@ class VideoIndex:
 
     @cached_property
     def _next_frame_edges(self) -> NDArray[np.float64]:
-        return self._pts[1:] - self._margins[:-1]
+        """At a constant rate, `i / average_fps` means frame `i` too, though the last duration's rounding adds to it."""
+        edges = self._pts[1:] - self._margins[:-1]
+        if self._unevenness <= self._rounding and 1e-9 < abs(self._durations[-1] - self._step) <= self._rounding:
+            average_step = (self._end - self._begin) / len(self)
+            return np.minimum(edges, self._begin + (np.arange(1, len(self)) - 1e-6) * average_step)
+        return edges
 
     def _count_before(self, seconds: float) -> int:
         return int(np.searchsorted(self._pts + self._margins, seconds, side="left"))

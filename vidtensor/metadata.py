@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from vidtensor import _core
+from vidtensor.errors import DecodeError
 from vidtensor.index import VideoIndex
 
 
@@ -62,17 +63,21 @@ class VideoMetadata:
         vars(self).pop("_core", None)
 
     def _detach(self) -> None:
-        """Lets go of the decoder. If no frame can be read, what it would have said is None."""
+        """Lets go of the decoder. If no frame can be decoded, what it would have said is None."""
         try:
             self._fill_from_picture()
-        except Exception:  # a file object may raise anything
+        except DecodeError:
             vars(self).update(dict.fromkeys(VideoMetadata.__annotations__))
-            vars(self).pop("_core", None)
+        except Exception:  # a file object may raise anything, as once it is closed
+            pass
+        vars(self).pop("_core", None)
 
     def __getattr__(self, name: str) -> Any:
         if name not in VideoMetadata.__annotations__:
             raise AttributeError(f"'VideoMetadata' object has no attribute {name!r}")
         self._fill_from_picture()
+        if name not in vars(self):
+            raise ValueError(f"{name} is not known, as the video's source was gone before any frame was read")
         return vars(self)[name]
 
     def to_dict(self) -> dict[str, Any]:

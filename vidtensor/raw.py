@@ -312,9 +312,9 @@ def _av_peak_nits(frame: Any) -> float:
     return content[0] if content else 0
 
 
-def av_display_matrix(frame: Any) -> tuple[int, ...]:
+def av_display_matrix(frame: Any) -> tuple[int, ...] | None:
     """The 2x2 corner of a PyAV frame's display matrix."""
-    return _av_side_data(frame, "DISPLAYMATRIX", "2i4x2i") or (1, 0, 0, 1)
+    return _av_side_data(frame, "DISPLAYMATRIX", "2i4x2i") or None
 
 
 def _unpickle_v2(planes: Sequence[NDArray[Any]], desc: dict[str, Any], peak_nits: float) -> RawFrame:

@@ -132,8 +132,10 @@ static VtStatus choose_stream(AVStream **chosen, const Survey *survey, const AVF
 }
 
 void vt_stream_orient(VtStream *stream, const int32_t *matrix) {
-    double angle = matrix ? av_display_rotation_get(matrix) : NAN;
-    if (isnan(angle) || vt_orientation_is_set(stream->orientation))
+    if (!matrix || vt_orientation_is_set(stream->orientation))
+        return;
+    double angle = av_display_rotation_get(matrix);
+    if (isnan(angle))
         return;
     VtOrientation orientation = stream->orientation = vt_orientation_of_matrix(matrix);
     stream->info.has_rotation = true;

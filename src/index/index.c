@@ -46,6 +46,11 @@ VtTimes vt_index_container_times(const VtIndex *index) {
 
 double vt_index_container_start_seconds(const VtIndex *index) { return index->header.start_seconds; }
 
+void vt_index_stored_size(const VtIndex *index, int32_t *width, int32_t *height) {
+    *width = index->header.width;
+    *height = index->header.height;
+}
+
 double vt_index_tick_seconds(const VtIndex *index) {
     return index->header.time_base_den ? (double)index->header.time_base_num / index->header.time_base_den
                                        : 0;

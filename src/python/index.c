@@ -70,6 +70,12 @@ static PyObject *tick_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return PyFloat_FromDouble(vt_index_tick_seconds(index_of(self)));
 }
 
+static PyObject *stored_size(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    int32_t width, height;
+    vt_index_stored_size(index_of(self), &width, &height);
+    return Py_BuildValue("ii", height, width);
+}
+
 static PyObject *keyframe_indices(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     npy_intp count = vt_index_keyframe_count(index_of(self));
     PyObject *array = PyArray_SimpleNew(1, &count, NPY_INT64);
@@ -136,6 +142,7 @@ static PyMethodDef methods[] = {
     {"container_start_seconds", container_start_seconds, METH_NOARGS, NULL},
     {"duration_seconds", duration_seconds, METH_NOARGS, NULL},
     {"tick_seconds", tick_seconds, METH_NOARGS, NULL},
+    {"stored_size", stored_size, METH_NOARGS, NULL},
     {"keyframe_indices", keyframe_indices, METH_NOARGS, NULL},
     {"method", method, METH_NOARGS, NULL},
     {"cheapen", cheapen, METH_VARARGS, NULL},

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from vidtensor import _checks
+from vidtensor._source import is_url, localised, name_of
+from vidtensor._text import printable
 from vidtensor.bench import _contenders
 from vidtensor.bench._job import Job, Workload
 from vidtensor.bench._race import race
@@ -39,7 +41,10 @@ def compare(
     Each reader runs in a process of its own, by its fastest route, in turns with the others. One that is not
     installed, fails, or gives other frames than vidtensor is reported so.
     """
-    paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
+    listed = [localised(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+    for url in filter(is_url, listed):
+        raise ValueError(f"{printable(name_of(url))} is a URL, and only files are timed: download it first")
+    paths = [Path(file) for file in listed]
     if not paths or not workloads:
         raise ValueError("there is nothing to compare: give at least one file and one workload")
     names = [_checks.choice("peer", peer, PEERS) for peer in peers]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from vidtensor.compat._presenting import constant_rate_frames, square_pixel_size
 
 __all__ = ["install", "video_inputs"]
 
+_their_load_video, _SOURCE = video_utils.load_video, "vidtensor_source"
 _YOUTUBE = tuple(f"{scheme}://{www}youtube.com/" for scheme in ("http", "https") for www in ("", "www."))
 
 
@@ -38,18 +39,33 @@ def _read(source: Any, choose: Callable[..., Any] | None, **options: Any) -> tup
 
 
 def _backend(source: Any, sample_indices_fn: Callable[..., Any], **keywords: Any) -> tuple[Any, Any]:
+    source = keywords.pop(_SOURCE, source)
     return _read(
         source, lambda metadata: sample_indices_fn(metadata=metadata, **keywords), device=keywords.get("device")
     )
 
 
+def _is_ours_to_open(video: Any) -> bool:
+    """load_video would refuse file: and data: URLs, and fetch others whole, with no retries. Only it knows YouTube."""
+    return isinstance(video, str) and not video.startswith(_YOUTUBE)
+
+
+@wraps(_their_load_video)
+def _load_video(
+    video: Any, num_frames: Any = None, fps: Any = None, backend: str = "pyav", *rest: Any, **more: Any
+) -> Any:
+    """Their function still chooses the frames. It is shown a file that exists, and passes the source on unseen."""
+    if backend == "vidtensor" and _is_ours_to_open(video):
+        video, more = __file__, more | {_SOURCE: video}
+    return _their_load_video(video, num_frames, fps, backend, *rest, **more)
+
+
 def _fetch_videos(self: Any, videos: Any, sample_indices_fn: Callable[..., Any] | None = None) -> Any:
     if isinstance(videos, list):
         return list(zip(*(self.fetch_videos(video, sample_indices_fn) for video in videos), strict=True))
-    # load_video would refuse file: and data: URLs, and fetch others whole and with no retries. Only it knows YouTube.
-    if isinstance(videos, str) and not videos.startswith(_YOUTUBE):
+    if _is_ours_to_open(videos):
         return _read(videos, sample_indices_fn)
-    return video_utils.load_video(videos, backend="vidtensor", sample_indices_fn=sample_indices_fn)
+    return _their_load_video(videos, backend="vidtensor", sample_indices_fn=sample_indices_fn)
 
 
 def install() -> None:
@@ -58,6 +74,7 @@ def install() -> None:
     Frames are uint8 TCHW tensors, as from the torchcodec backend.
     """
     video_utils.VIDEO_DECODERS["vidtensor"] = _backend  # type: ignore[assignment]
+    video_utils.load_video = _load_video
     BaseVideoProcessor.fetch_videos = _fetch_videos  # type: ignore[method-assign,assignment]
 
 

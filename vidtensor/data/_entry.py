@@ -31,6 +31,7 @@ import numpy as np
 from vidtensor import _core, _threads
 from vidtensor._options import DEFAULTS
 from vidtensor._source import Source
+from vidtensor._text import printable
 from vidtensor.data._faults import WriteError
 from vidtensor.data._jobs import Report
 from vidtensor.decoder import VideoDecoder, _InternalDecoder, _Sequel
@@ -69,6 +70,7 @@ class Facts(NamedTuple):
     source_stretch: list[float] | tuple[float, float] | None = None  # what makes its pixels square
     peak_nits: float = 0
     is_tone_mapped: bool = False
+    is_shared: bool = False  # it serves copies of its video too, so a change to that does not end it
 
 
 class Entry(NamedTuple):
@@ -94,13 +96,13 @@ def read(path: Path) -> Entry:
         file.seek(max(size - _FOOTER.size, 0))
         video_bytes, *sizes, checksum, version, magic = _FOOTER.unpack(file.read().rjust(_FOOTER.size, b"\0"))
         if magic == _MAGIC and version not in (1, _VERSION):
-            raise OpenError(f"{path} is of format {version}, from a later vidtensor")
+            raise OpenError(f"{printable(str(path))} is of format {version}, from a later vidtensor")
         if magic != _MAGIC or video_bytes + _VOID_HEADER_BYTES + sum(sizes) + _FOOTER.size != size:
-            raise OpenError(f"{path} is incomplete")
+            raise OpenError(f"{printable(str(path))} is incomplete")
         file.seek(video_bytes + _VOID_HEADER_BYTES)
         facts, index, source_index = parts = [file.read(part_size) for part_size in sizes]
     if zlib.crc32(b"".join(parts)) != checksum:
-        raise OpenError(f"{path} is damaged")
+        raise OpenError(f"{printable(str(path))} is damaged")
     return Entry(path, video_bytes, Facts(**json.loads(facts)), index, source_index, version)
 
 
@@ -220,7 +222,7 @@ def write(path: Path, source: VideoDecoder, facts: Facts, report: Report) -> Non
         with blaming(path):
             with _InternalDecoder(partial) as written:
                 if len(written) != len(source):
-                    raise VidtensorError(f"{path}: {len(written)} of {len(source)} frames were written")
+                    raise VidtensorError(f"{printable(str(path))}: {len(written)} of {len(source)} frames were written")
             size = partial.stat().st_size
             facts = facts._replace(video_crc32=_checksum(partial, size))
             _append_facts(file, Entry(path, size, facts, written.index.to_bytes(), source.index.to_bytes()))

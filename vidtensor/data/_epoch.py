@@ -25,6 +25,7 @@ from vidtensor.errors import OpenError
 if TYPE_CHECKING:
     from vidtensor.data.plan import ReadPlan
 
+_CHECKSUM = "checksum of the requests"
 _BLOCK = 1024  # requests whose columns become Python objects together
 
 
@@ -87,7 +88,7 @@ class Epoch:
     ) -> None:
         self._plan, self._requests, self._survey, self._part = plan, plan._requests, plan._survey, part
         self.buffer = Buffer.checked(shuffle_buffer, shuffle_buffer_bytes, part.order)
-        self._is_next_epoch = is_next_epoch
+        self._is_next_epoch, self._sizes = is_next_epoch, plan._survey.sizes
         self._has_default_buffer = shuffle_buffer is None and shuffle_buffer_bytes is None
         cache, seed = as_cache(cache), output_options.get("seed")
         self._seed = plan._seed if seed is None else _checks.integer("seed", seed, 0)
@@ -110,9 +111,25 @@ class Epoch:
             twin.buffer = Buffer.checked(
                 state.get("shuffle_buffer"), state.get("shuffle_buffer_bytes"), self._part.order
             )
+        if [name for name, value in twin.identity.items() if state.get(name) != value] == [_CHECKSUM]:
+            twin.measure_uncropped()
         _checks.same_state(state, twin.identity)
         self._plan._epochs.note(twin._part)
         return twin
+
+    def measure_uncropped(self) -> None:
+        """For a state from the release that ignored containers' crops, where bytes decide what the buffer holds."""
+        if self.buffer.shuffle_buffer_bytes is None:
+            return
+        self._sizes = self._sizes.copy()
+        for video_id in np.flatnonzero(self._survey.frame_counts).tolist():
+            with self._plan._opener.open(video_id) as decoder:
+                info, size = decoder._core.info(), decoder.index._core.stored_size()
+            self._sizes[video_id] = (
+                size[::-1] if info["is_transposed"] and not info["is_oriented_by_bitstream"] else size
+            )
+        for name in ("_sample_bytes", "identity"):
+            vars(self).pop(name, None)
 
     # ---- Order ----
 
@@ -130,7 +147,7 @@ class Epoch:
     @cached_property
     def _sample_bytes(self) -> NDArray[np.int64]:
         """By video. A video that the transforms do not fit gives no samples."""
-        sizes, size_of_video = np.unique(self._survey.sizes, axis=0, return_inverse=True)
+        sizes, size_of_video = np.unique(self._sizes, axis=0, return_inverse=True)
         counts, options, length = np.zeros(len(sizes), np.int64), self._options, self._requests.length
         for position, (height, width) in enumerate(sizes.tolist()):
             with suppress(ValueError):
@@ -158,7 +175,7 @@ class Epoch:
         for column in columns if self.buffer.shuffle_buffer_bytes is None else [*columns, self._sample_bytes]:
             checksum = zlib.crc32(column.ravel().view(np.uint8).data, checksum)
         buffer = self.buffer._asdict()
-        return {"seed": self._plan._seed, **self._part._asdict(), **buffer, "checksum of the requests": checksum}
+        return {"seed": self._plan._seed, **self._part._asdict(), **buffer, _CHECKSUM: checksum}
 
     # ---- Reading ----
 

@@ -37,7 +37,9 @@ def _read_settings(root: Path) -> Settings | None:
         return None
     if manifest.get("kind") != _KIND:
         return None
-    raise ValueError(f"{root} is a frame cache of format {manifest['version']}, from a later vidtensor; upgrade")
+    raise ValueError(
+        f"{printable(str(root))} is a frame cache of format {manifest['version']}, from a later vidtensor; upgrade"
+    )
 
 
 def _settings_of_entries(root: Path) -> Settings | None:
@@ -116,7 +118,7 @@ class FrameCache:
                     return path, None, f"its entry is stale: it has size={facts.size} and format={facts.format!r}"
                 usable = _migrated(entry, source) if entry.version == 1 else entry
                 return path, usable, "" if usable else "its entry is stale: an earlier vidtensor stored other pictures"
-            if videos.is_path(video_id) and facts.source_name == source.name:
+            if videos.is_path(video_id) and facts.source_name == source.name and not facts.is_shared:
                 free = free or (path, None, "its entry is stale: the video has changed since")
         raise AssertionError
 
@@ -198,13 +200,16 @@ class FrameCache:
         _entry.remove_leftovers(root)
         found, path = _read_settings(root), root / _MANIFEST
         if found is None and _is_someone_elses(path):
-            raise ValueError(f"{path} is not a frame cache's, and would be overwritten: choose another folder")
+            raise ValueError(
+                f"{printable(str(path))} is not a frame cache's, and would be overwritten: choose another folder"
+            )
         known = found or _settings_of_entries(root) or given
         settings = Settings(known.size if keeps_size else given.size, format or known.format)
         if settings != known and not overwrite:
             raise ValueError(
-                f"{root} is a cache with size={known.size} and format={known.format!r}, not size={settings.size} and "
-                f"format={settings.format!r}: choose another folder, or replace its entries with overwrite=True"
+                f"{printable(str(root))} is a cache with size={known.size} and format={known.format!r}, "
+                f"not size={settings.size} and format={settings.format!r}: "
+                "choose another folder, or replace its entries with overwrite=True"
             )
         if found != settings:
             with _entry.replacing(path) as (file, _), _entry.blaming(path):
@@ -220,7 +225,9 @@ class FrameCache:
             path, entry, _ = self._locate(videos, video_id, source)
             if entry is not None and (not verify or _entry.is_intact(entry)):
                 facts = entry.facts
-                if stamp not in (None, facts.source_stamp) and not _still_stands(facts, source):
+                if _still_stands(facts, source):
+                    facts = facts._replace(is_shared=True)
+                elif stamp not in (None, facts.source_stamp):
                     facts = facts._replace(source_name=source.name, source_stamp=stamp)
                 if facts.source_stretch is None:
                     with _InternalDecoder(source, index=VideoIndex.from_bytes(entry.source_index)) as decoder:
@@ -242,7 +249,8 @@ class FrameCache:
         names = {videos.name(video_id) for video_id in stored if videos.is_path(video_id)}
         for name in {path.name for path in self.root.glob("*.mkv")} - set(stored.values()):
             with suppress(OSError, OpenError):
-                if _entry.read(self.root / name).facts.source_name in names:
+                facts = _entry.read(self.root / name).facts
+                if facts.source_name in names and not facts.is_shared:
                     (self.root / name).unlink()
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from vidtensor import _checks
+from vidtensor._text import printable
 from vidtensor.data._jobs import Report, for_each_video, thread_count
 from vidtensor.data._videos import Videos
 from vidtensor.decoder import _InternalDecoder
@@ -40,9 +41,9 @@ def _connect(path: Path, mode: str) -> Iterator["sqlite3.Connection"]:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=60)) as database:
             yield database
     except sqlite3.OperationalError as error:
-        raise OSError(f"{path}: {error}") from error
+        raise OSError(f"{printable(str(path))}: {error}") from error
     except sqlite3.DatabaseError as error:
-        raise ValueError(f"{path} is not a sound index store: {error}") from error
+        raise ValueError(f"{printable(str(path))} is not a sound index store: {error}") from error
 
 
 class IndexStore:
@@ -58,9 +59,11 @@ class IndexStore:
         with self.path.open("rb") as file:
             magic, version, application = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
         if (magic, application) != (_MAGIC, _APPLICATION_ID):
-            raise ValueError(f"{self.path} is not an index store")
+            raise ValueError(f"{printable(str(self.path))} is not an index store")
         if version != _VERSION:
-            raise ValueError(f"{self.path} is an index store of format {version}, from a later vidtensor; upgrade")
+            raise ValueError(
+                f"{printable(str(self.path))} is an index store of format {version}, from a later vidtensor; upgrade"
+            )
 
     @classmethod
     def build(
@@ -121,7 +124,9 @@ class IndexStore:
                 row = database.execute("SELECT data FROM indexes WHERE key = ?", [key]).fetchone()
             return None if row is None else VideoIndex.from_bytes(row[0])
         except (OSError, ValueError) as error:
-            warnings.warn(f"indexing anew, as {self.path} cannot be read: {error}", RuntimeWarning, stacklevel=1)
+            warnings.warn(
+                f"indexing anew, as {printable(str(self.path))} cannot be read: {error}", RuntimeWarning, stacklevel=1
+            )
             return None
 
     def __len__(self) -> int:

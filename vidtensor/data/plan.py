@@ -1,6 +1,8 @@
 """Read plans: many requests over many videos, in the order that decodes least."""
 
 import mmap
+import os
+import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,13 +42,22 @@ class PlanSummary:
 
 
 class _NextEpochs:
-    """The epoch that each shard takes next. Forked workers share the memory, and so go on from earlier ones."""
+    """The epoch that each shard takes next. Workers share the memory, and so go on from earlier ones."""
 
     _SLOTS = 1 << 18  # one for each shard of any number of shards up to 723, and rarely the same beyond
 
-    def __init__(self, stored: dict[int, int]) -> None:
-        self._next = np.frombuffer(mmap.mmap(-1, 8 * self._SLOTS), np.int64)
-        self._next[list(stored)] = list(stored.values())
+    def __init__(self, stored: Any) -> None:
+        if isinstance(stored, dict):
+            self._map(-1)
+            self._next[list(stored)] = list(stored.values())
+        else:
+            self._map(stored.detach())
+
+    def _map(self, descriptor: int) -> None:
+        """-1 stands for memory that only a fork shares."""
+        self._descriptor, self._next = descriptor, np.frombuffer(mmap.mmap(descriptor, 8 * self._SLOTS), np.int64)
+        if descriptor >= 0:
+            weakref.finalize(self, os.close, descriptor)
 
     def _slot(self, part: Shard) -> int:
         return (part.num_shards * (part.num_shards - 1) // 2 + part.shard) % self._SLOTS
@@ -57,7 +68,17 @@ class _NextEpochs:
     def note(self, part: Shard) -> None:
         self._next[self._slot(part)] = (part.epoch + 1) % 2**63
 
-    def stored(self) -> dict[int, int]:
+    def stored(self) -> Any:
+        """A copy, or for a process that is being spawned, memory that can be handed to it."""
+        import tempfile
+        from multiprocessing import context, reduction
+
+        if context.get_spawning_popen() is not None:
+            if self._descriptor < 0:
+                with tempfile.TemporaryFile() as file:
+                    self._next.tofile(file)
+                    self._map(os.dup(file.fileno()))
+            return reduction.DupFd(self._descriptor)
         return {slot: int(self._next[slot]) for slot in np.flatnonzero(self._next).tolist()}
 
 

@@ -23,7 +23,6 @@ from vidtensor.errors import OpenError
 from vidtensor.torch import _batch
 from vidtensor.torch._batch import Batch, Item
 from vidtensor.torch._placement import Placement
-from vidtensor.torch._ranks import rank_and_world_size
 from vidtensor.torch._shared import Shared, draw_seed, turn
 
 _REMEMBERED_ITEMS = 256
@@ -79,7 +78,6 @@ class Clips:
         self.arguments = given | {"videos": self.videos.sources, "cache": cache, "indexes": self._opener.store}
         self.video_ids = np.arange(len(self.videos))  # a pickle of format 1 may lack those that it skipped
         self.shared = Shared(len(self.videos), len(self))
-        self.pickled_ranks = 0, 1  # a spawned worker has no process group
         self.next_passes: dict[tuple[int, int], int] = {}  # of ClipLoaders, by rank and world size
         self._earlier: deque[int] = deque(maxlen=_REMEMBERED_ITEMS)
         self._this_thread = threading.local()
@@ -90,9 +88,6 @@ class Clips:
     def draw_seed(self) -> None:
         if self.has_drawn_seed:
             self.seed = draw_seed()
-
-    def ranks(self) -> tuple[int, int]:
-        return rank_and_world_size(None, None, self.pickled_ranks)
 
     def _video_of(self, item: int) -> int:
         return int(self.video_ids[item // self.placement.per_video])
@@ -112,7 +107,7 @@ class Clips:
     def _next_turn(self, item: int) -> int:
         """Each rank counts only its own reads, so the rank is part of the turn. A seed that was given keeps the
         first draw of an item the same on all ranks, for as long as this can be the first pass since `set_epoch`."""
-        shared, (rank, world_size) = self.shared, self.ranks()
+        shared, (rank, world_size) = self.shared, self.shared.ranks()
         repeat, share = shared.count_read(item), shard_size(len(self), 0, world_size)
         is_alike = world_size == 1 or (
             not self.has_drawn_seed and shared.count_read_of_any(share) < share and not repeat

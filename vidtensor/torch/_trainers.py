@@ -21,6 +21,7 @@ def steps_done_by_trainer() -> int | None:
         if module in _LIGHTNING_MODULES and function in ("fit", "_fit_impl"):
             trainer = frame.f_locals["self"]
             # Asking for the number of steps starts the workers before the checkpoint's progress is restored.
-            return int(trainer.global_step) or int(trainer.ckpt_path is not None)
+            checkpoint = getattr(trainer._checkpoint_connector, "_loaded_checkpoint", {})
+            return int(trainer.global_step or checkpoint.get("global_step", trainer.ckpt_path is not None))
         frame = frame.f_back
     return None

@@ -95,7 +95,7 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         clips, attributes = self._clips, {name: value for name, value in vars(self).items() if name != "_clips"}
         state = {"arguments": clips.arguments, "video_ids": clips.video_ids, "shared": clips.shared.memory}
         clips.shared.trainer_steps()  # a spawned worker could not find the trainer
-        draws = {"seed": clips.seed, "ranks": clips.ranks(), "next passes": clips.next_passes}
+        draws = {"seed": clips.seed, "ranks": clips.shared.ranks(), "next passes": clips.next_passes}
         return {"version": 2, **state, **draws, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -105,6 +105,6 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         if version == 1:
             clips.shared = Shared.from_format_1(*counts, state["shared"])
         else:
-            clips.shared = Shared(*counts, state["shared"])
-            clips.seed, clips.pickled_ranks, clips.next_passes = state["seed"], state["ranks"], state["next passes"]
+            clips.shared = Shared(*counts, state["shared"], pickled_ranks=state["ranks"])
+            clips.seed, clips.next_passes = state["seed"], state["next passes"]
         vars(self).update(state["attributes"])

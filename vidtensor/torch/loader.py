@@ -98,7 +98,7 @@ class ClipLoader:
     def _share(self, kept: Mapping[str, Any]) -> Share:
         dataset, (rank, world_size), batching = self.dataset, self._ranks(), (self.batch_size, self._drop_last)
         if isinstance(dataset, PlannedStream):
-            return Share.of(len(dataset), *batching)
+            return Share.of(dataset._count("is_of_format_1" in kept), *batching)
         total, pads = kept.get("clips", len(dataset)), self._pad is not False
         if self._pad is None and not self._shuffle and "is_of_format_1" not in kept:
             if share := Share.even_without_repeats(total, rank, world_size, *batching):
@@ -150,7 +150,8 @@ class ClipLoader:
             dataset._clips.next_passes.get(self._ranks(), 0) if isinstance(dataset, ClipDataset) else shared["passes"]
         )
         # Lightning loads no state after a whole epoch. Its steps are at least as many as the passes that it has made.
-        return Position(epoch, passes or shared.trainer_steps(), 0, epoch_was_set, {})
+        steps = shared.trainer_steps()
+        return Position(epoch, passes + steps if passes <= steps else passes, 0, epoch_was_set, {})
 
     def _seed_of_order(self, dataset: ClipDataset) -> int:
         """Ranks that were seeded apart have drawn different seeds, and must still share one order."""
@@ -205,6 +206,7 @@ class ClipLoader:
             dataset._reading["seed"] = state.get("transform_seed")
         if position.epoch_was_set or position.epoch != self._shared["epoch"]:
             dataset.set_epoch(position.epoch)
+        self._shared.disregard_trainer()
         self._position, self._resumes, self._set_epoch_calls = position, True, self._shared["set_epoch_calls"]
 
     def _begin_pass(self) -> Position:
@@ -267,7 +269,7 @@ class ClipLoader:
             identity = self._identity() | position.kept
             reading |= {name: identity[name] for name in Buffer._fields}
         epoch, done = turn(position.epoch, position.repeat), position.batches_done * self.batch_size
-        return stream._items(epoch, *self._ranks(), 0, 1, done, **reading)
+        return stream._items(epoch, 0, 1, done, "is_of_format_1" in position.kept, **reading)
 
     def _clip_pass(self, dataset: ClipDataset, position: Position, share: Share) -> ClipPass:
         items = np.arange(len(dataset))

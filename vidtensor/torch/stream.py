@@ -11,7 +11,6 @@ from vidtensor.data import ReadPlan, Sample
 from vidtensor.data._order import shard_size
 from vidtensor.data._reader import as_cache
 from vidtensor.torch import _batch
-from vidtensor.torch._ranks import rank_and_world_size
 from vidtensor.torch._shared import Shared, draw_seed, turn
 
 
@@ -49,9 +48,8 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
         for name in output_options.keys() & {"epoch", "shard", "num_shards"}:
             raise TypeError(f"unexpected keyword argument {name!r}")
         _batch.check_labels(labels, len(plan._requests), "requests")
-        self._plan, self._labels, self._pad = plan, labels, order != "sequential" if pad is None else bool(pad)
+        self._plan, self._labels, self._pad = plan, labels, None if pad is None else bool(pad)
         self._has_drawn_seed = seed is None
-        self._given_ranks, self._pickled_ranks = (rank, world_size), (0, 1)
         self._reading: dict[str, Any] = _batch.torch_options(output_options) | {
             "shuffle_buffer": shuffle_buffer,
             "shuffle_buffer_bytes": shuffle_buffer_bytes,
@@ -60,22 +58,26 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
             "cache": as_cache(cache),
             "seed": draw_seed() if seed is None else seed,
         }
-        self._shared = Shared(len(plan._opener.videos))
+        self._shared = Shared(len(plan._opener.videos), given_ranks=(rank, world_size))
         rank, world_size = self._ranks()
         plan._iterate_aside(
             shard=rank, num_shards=world_size, **self._reading
         )  # checks the arguments, and reads nothing
 
     def _ranks(self) -> tuple[int, int]:
-        """Asked for late, as a data set is often made before the process group. A spawned worker has none."""
-        return rank_and_world_size(*self._given_ranks, self._pickled_ranks)
+        return self._shared.ranks()
 
-    def _count(self, rank: int, world_size: int) -> int:
-        return shard_size(len(self._plan), 0 if self._pad else rank, world_size)
+    def _pads(self, is_of_format_1: bool = False) -> bool:
+        """A pass that a state of format 1 resumes was padded in any order."""
+        return is_of_format_1 or self._reading["order"] != "sequential" if self._pad is None else self._pad
+
+    def _count(self, is_of_format_1: bool = False) -> int:
+        rank, world_size = self._ranks()
+        return shard_size(len(self._plan), 0 if self._pads(is_of_format_1) else rank, world_size)
 
     def __len__(self) -> int:
         """The samples of this rank."""
-        return self._count(*self._ranks())
+        return self._count()
 
     def set_epoch(self, epoch: int, *, batches_done: int = 0, batch_size: int | None = None) -> None:
         """Makes the next pass that epoch's, whatever was read before. Training does not need it.
@@ -103,18 +105,21 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
         worker = (worker + batches_done) % workers
         done = shard_size(batches_done, worker, workers) * shared["batch_size"]
         epoch = turn(shared["epoch"], repeat, trainer_steps=shared.trainer_steps())
-        return self._items(epoch, *self._ranks(), worker, workers, done)
+        return self._items(epoch, worker, workers, done)
 
     def _items(
-        self, epoch: int, rank: int, world_size: int, worker: int, workers: int, done: int, **reading: Any
+        self, epoch: int, worker: int, workers: int, done: int, is_of_format_1: bool = False, **reading: Any
     ) -> Generator[dict[str, Any], None, None]:
+        rank, world_size = self._ranks()
         # Numbered so, the shards of one worker on all ranks are neighbours, and only one worker's differ in size.
         first, num_shards = worker * world_size, workers * world_size
         samples = self._plan._iterate_aside(
             epoch=epoch, shard=first + rank, num_shards=num_shards, **self._reading | reading
         )
         samples._position, samples._epoch.note_bad = done, self._shared.note_bad
-        evens_out = self._pad and world_size > 1
+        if is_of_format_1:
+            samples._epoch.measure_uncropped()
+        evens_out = self._pads(is_of_format_1) and world_size > 1
         if evens_out and samples._epoch.on_bad_video == "skip":
             samples._epoch.on_bad_video = "replace"
         with closing(samples):
@@ -130,15 +135,17 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
         own = {name.removeprefix("_"): getattr(self, name) for name in _PICKLED}
         attributes = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
         self._shared.trainer_steps()  # a spawned worker could not find the trainer
-        return {"version": 2, **own, "ranks": self._ranks(), "shared": self._shared.memory, "attributes": attributes}
+        ranks = {"given_ranks": self._shared.given_ranks, "ranks": self._ranks()}
+        return {"version": 2, **own, **ranks, "shared": self._shared.memory, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         version = _checks.version("this stream", state, 2)
         state = {"has_drawn_seed": False} | state
         vars(self).update({name: state[name.removeprefix("_")] for name in _PICKLED}, **state["attributes"])
-        self._pickled_ranks, counts = state["ranks"], (len(self._plan._opener.videos), 0)
-        self._shared = (Shared.from_format_1 if version == 1 else Shared)(*counts, state["shared"])
+        ranks = {"given_ranks": state["given_ranks"], "pickled_ranks": state["ranks"]}
+        restore = Shared.from_format_1 if version == 1 else Shared
+        self._shared = restore(len(self._plan._opener.videos), 0, state["shared"], **ranks)
 
 
-_PICKLED = ("_plan", "_labels", "_pad", "_given_ranks", "_reading", "_has_drawn_seed")
-_OWN_ATTRIBUTES = (*_PICKLED, "_pickled_ranks", "_shared")
+_PICKLED = ("_plan", "_labels", "_pad", "_reading", "_has_drawn_seed")
+_OWN_ATTRIBUTES = (*_PICKLED, "_shared")
