@@ -108,6 +108,7 @@ core = Extension(
     # Without fused multiply-adds, every instruction set gives the same bits.
     extra_compile_args=[
         *shlex.split("-std=c11 -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math -fvisibility=hidden -pthread"),
+        *("-falign-functions=64", "-falign-loops=32"),  # or unrelated changes move the kernels' times by 3%
         *("-isystem", numpy.get_include()),
     ],
     extra_link_args=["-pthread", *(["-Wl,--version-script=src/python/exports.map"] if sys.platform == "linux" else [])],
