@@ -81,17 +81,11 @@ install-lib: lib
 
 # ---- Checks ----
 
-build/test_kernels: $(call objects,tests/c/test_kernels.c $(CONVERTER))
-	$(CC) -pthread $^ -lm -o $@
-
-build/test_schedule: $(call objects,tests/c/test_schedule.c src/base/error.c src/index/index.c $(filter src/sample/%,$(CORE)))
-	$(CC) -pthread $^ -lm -o $@
+include tests/c/rules.mk
 
 test: build lib $(VENV)/has-test
 	@tools/install-system cuda
-	@$(MAKE) -s $(JOBS) build/test_kernels build/test_schedule
-	build/test_kernels
-	build/test_schedule
+	@$(MAKE) -s $(JOBS) test-c
 	$(BIN)/pytest $(PYTEST_FLAGS) -m 'not slow'
 
 lint: lint-python lint-c
