@@ -51,12 +51,12 @@ static int compare_times(const void *a, const void *b) {
 }
 
 static VtPicture picture_for(const Case *test, const uint8_t *samples) {
-    int shown_width = test->rotated ? test->height : test->width,
-        shown_height = test->rotated ? test->width : test->height;
+    int display_width = test->rotated ? test->height : test->width,
+        display_height = test->rotated ? test->width : test->height;
     VtPicture picture = {.format = {test->width,
                                     test->height,
-                                    shown_width,
-                                    shown_height,
+                                    display_width,
+                                    display_height,
                                     {test->rotated, test->rotated, 0},
                                     VT_MODEL_BT709,
                                     .depth_bits = test->depth_bits}};
@@ -77,8 +77,8 @@ static VtAxis whole_axis(int size, int scaled) {
 
 static void measure(const Case *test, const uint8_t *samples, uint8_t *block) {
     VtPicture picture = picture_for(test, samples);
-    VtView view = {whole_axis(picture.format.shown_width, test->out_width),
-                   whole_axis(picture.format.shown_height, test->out_height),
+    VtView view = {whole_axis(picture.format.display_width, test->out_width),
+                   whole_axis(picture.format.display_height, test->out_height),
                    .interpolation = (int32_t)test->interpolation};
     VtOutputFormat output = {test->dtype, test->layout, VT_RGB, {4, 4, 4}, {-2, -2, -2}};
     size_t plane = (size_t)view.x.output_size * (size_t)view.y.output_size * vt_dtype_size(test->dtype),

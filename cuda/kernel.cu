@@ -25,7 +25,7 @@
 extern __shared__ __align__(16) float sums[];
 #endif
 
-#include "cuda/job.h"
+#include "gpu/job.h"
 
 typedef struct Span {
     int start, end;
@@ -52,11 +52,11 @@ VT_PIXEL_FUNCTION Span kept_in_tile(const VtGpuAxis *axis, int tile) {
 }
 
 /* The bytes of a layer's rows that a tile reads. Taps move one way along an axis, so its ends decide. */
-VT_PIXEL_FUNCTION Span bytes_read(const VtGpuPlan *plan, const VtGpuLayer *layer, Span pixels) {
-    const VtGpuTaps *taps = &plan->across.taps[layer->taps];
+VT_PIXEL_FUNCTION Span bytes_read(const VtGpuPlan *plan, const VtGpuPlane *plane, Span pixels) {
+    const VtGpuTaps *taps = &plan->across.taps[plane->taps];
     int a = entry(plan, taps->first, pixels.start), b = entry(plan, taps->first, pixels.end - 1);
     int end = max(a + entry(plan, taps->length, pixels.start), b + entry(plan, taps->length, pixels.end - 1));
-    return Span{min(a, b) * layer->step_bytes, min(end * layer->step_bytes, layer->row_bytes)};
+    return Span{min(a, b) * plane->step_bytes, min(end * plane->step_bytes, plane->row_bytes)};
 }
 
 /* Where in a row the aligned word begins that holds this byte. It may be before the row's start. */
@@ -96,31 +96,31 @@ VT_PIXEL_FUNCTION void sum_rows(const VtGpuPlan *plan, const VtGpuJob *job, Tile
     const uint32_t mask = (0xFFFFU >> plan->input_shift_bits << plan->input_shift_bits) * 0x10001U;
     const int size = plan->down.kept_size;
     /* The layers' words are numbered on from one to the next, so that all threads have as many. */
-    for (int nth = 0, item = thread; nth < plan->layer_count; nth++) {
-        const VtGpuLayer *layer = &plan->layers[nth];
-        const VtGpuTaps *taps = &plan->down.taps[layer->taps];
-        const int64_t stride = job->layer_strides[nth];
-        const Span bytes = bytes_read(plan, layer, tile.across);
-        const int origin = word_start(job->layers[nth], bytes.start);
+    for (int nth = 0, item = thread; nth < plan->plane_count; nth++) {
+        const VtGpuPlane *plane = &plan->planes[nth];
+        const VtGpuTaps *taps = &plan->down.taps[plane->taps];
+        const int64_t stride = job->plane_strides[nth];
+        const Span bytes = bytes_read(plan, plane, tile.across);
+        const int origin = word_start(job->planes[nth], bytes.start);
         const int words = (bytes.end - origin + VT_WORD_BYTES - 1) / VT_WORD_BYTES;
         const int items = words * (tile.down.end - tile.down.start);
         for (; item < items; item += VT_BLOCK_THREADS) {
             int line = item / words, word = item % words, pixel = tile.down.start + line;
             int start = origin + word * VT_WORD_BYTES, length = entry(plan, taps->length, pixel);
-            uint64_t row = job->layers[nth] + (uint64_t)(stride * entry(plan, taps->first, pixel));
+            uint64_t row = job->planes[nth] + (uint64_t)(stride * entry(plan, taps->first, pixel));
             const float *weight = weights_of(plan, taps, pixel);
             float total[8] = {};
-            if (stride % VT_WORD_BYTES == 0 && start >= 0 && start + VT_WORD_BYTES <= layer->row_bytes) {
+            if (stride % VT_WORD_BYTES == 0 && start >= 0 && start + VT_WORD_BYTES <= plane->row_bytes) {
                 UNROLL_4
                 for (int tap = 0; tap < length; tap++, row += (uint64_t)stride)
                     add_word<SAMPLE_BYTES>(total, LOAD(uint2, row + (uint64_t)start), weight[tap * size],
                                            mask);
             } else {
                 for (int tap = 0; tap < length; tap++, row += (uint64_t)stride)
-                    add_word<SAMPLE_BYTES>(total, load_bytewise(row, start, layer->row_bytes),
+                    add_word<SAMPLE_BYTES>(total, load_bytewise(row, start, plane->row_bytes),
                                            weight[tap * size], mask);
             }
-            float4 *out = (float4 *)(sums + layer->shared_start + line * layer->line_floats + word * SAMPLES);
+            float4 *out = (float4 *)(sums + plane->shared_start + line * plane->line_floats + word * SAMPLES);
             out[0] = float4{total[0], total[1], total[2], total[3]};
             if (SAMPLES == 8)
                 out[1] = float4{total[4], total[5], total[6], total[7]};
@@ -133,13 +133,13 @@ VT_PIXEL_FUNCTION void sum_rows(const VtGpuPlan *plan, const VtGpuJob *job, Tile
 
 VT_PIXEL_FUNCTION float sum_columns(const VtGpuPlan *plan, const VtGpuJob *job, Tile tile, int component,
                                     int across, int down) {
-    const int nth = plan->layer_of[component], log2_sample = plan->sample_bytes - 1;
-    const VtGpuLayer *layer = &plan->layers[nth];
-    const VtGpuTaps *taps = &plan->across.taps[layer->taps];
-    int origin = word_start(job->layers[nth], bytes_read(plan, layer, tile.across).start);
-    int byte = entry(plan, taps->first, across) * layer->step_bytes + plan->offset_bytes[component] - origin;
-    int at = layer->shared_start + (down - tile.down.start) * layer->line_floats + (byte >> log2_sample);
-    const int step = layer->step_bytes >> log2_sample, size = plan->across.kept_size;
+    const int nth = plan->plane_of[component], log2_sample = plan->sample_bytes - 1;
+    const VtGpuPlane *plane = &plan->planes[nth];
+    const VtGpuTaps *taps = &plan->across.taps[plane->taps];
+    int origin = word_start(job->planes[nth], bytes_read(plan, plane, tile.across).start);
+    int byte = entry(plan, taps->first, across) * plane->step_bytes + plan->offset_bytes[component] - origin;
+    int at = plane->shared_start + (down - tile.down.start) * plane->line_floats + (byte >> log2_sample);
+    const int step = plane->step_bytes >> log2_sample, size = plan->across.kept_size;
     const float *weight = weights_of(plan, taps, across);
     float total = 0;
     UNROLL_4
@@ -159,12 +159,12 @@ VT_PIXEL_FUNCTION float load_sample(const VtGpuPlan *plan, uint64_t address) {
 
 VT_PIXEL_FUNCTION float sum_directly(const VtGpuPlan *plan, const VtGpuJob *job, int component, int across,
                                      int down) {
-    const int nth = plan->layer_of[component];
-    const VtGpuLayer *layer = &plan->layers[nth];
-    const VtGpuTaps *columns = &plan->across.taps[layer->taps], *rows = &plan->down.taps[layer->taps];
-    const int64_t stride = job->layer_strides[nth], step = layer->step_bytes;
+    const int nth = plan->plane_of[component];
+    const VtGpuPlane *plane = &plan->planes[nth];
+    const VtGpuTaps *columns = &plan->across.taps[plane->taps], *rows = &plan->down.taps[plane->taps];
+    const int64_t stride = job->plane_strides[nth], step = plane->step_bytes;
     const int width = entry(plan, columns->length, across), height = entry(plan, rows->length, down);
-    uint64_t row = job->layers[nth] +
+    uint64_t row = job->planes[nth] +
                    (uint64_t)(stride * entry(plan, rows->first, down) +
                               step * entry(plan, columns->first, across) + plan->offset_bytes[component]);
     float total = 0;

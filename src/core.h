@@ -51,14 +51,14 @@ const char *vt_gpu_name(const VtGpu *gpu);
 
 VtStatus vt_gpu_memory_new(VtGpuMemory **memory, const VtGpu *gpu, size_t size, VtError *error);
 /* Another's memory, given back on the last release. NULL when out of memory. */
-VtGpuMemory *vt_gpu_memory_borrow(const VtGpu *gpu, uint8_t *data, void (*give_back)(void *owner),
+VtGpuMemory *vt_gpu_memory_borrow(const VtGpu *gpu, uint8_t *data, void (*release_owner)(void *owner),
                                   void *owner);
 VtGpuMemory *vt_gpu_memory_retain(VtGpuMemory *memory);
 void vt_gpu_memory_release(VtGpuMemory *memory);
 uint8_t *vt_gpu_memory_data(const VtGpuMemory *memory);
 const VtGpu *vt_gpu_memory_gpu(const VtGpuMemory *memory);
 /* The stream waits for the memory's other users. It is NULL for a user who sees to that itself. */
-VtStatus vt_gpu_memory_begin_use(VtGpuMemory *memory, void *stream, bool stream_lasts, VtError *error);
+VtStatus vt_gpu_memory_begin_use(VtGpuMemory *memory, void *stream, bool stream_is_permanent, VtError *error);
 /* The other users wait for the stream. */
 VtStatus vt_gpu_memory_end_use(VtGpuMemory *memory, void *stream, VtError *error);
 /* Give the driver back the memory, and the NVDEC decoders, that wait to be reused. */
@@ -150,7 +150,7 @@ static inline VtDescription vt_description_untagged(int pixel_format, int width,
 
 /* A plane as an array of rows, pixels and channels. Where a format is not so regular, it is rows of bytes. */
 typedef struct VtPlaneShape {
-    int sides[3];
+    int dims[3];
     int item_bytes;
     bool big_endian;
     bool is_regular; /* or else only its rows may have a stride */
@@ -165,7 +165,7 @@ typedef struct VtImage {
     uint8_t *planes[4];
     ptrdiff_t strides[4][3]; /* in bytes, along the sides of VtPlaneShape */
     bool is_strided;         /* or else only rows have a stride, and within them all lies as FFmpeg has it */
-    int shown_width, shown_height; /* what views refer to */
+    int display_width, display_height; /* what views refer to */
     VtOrientation orientation;
     float peak_nits; /* of HDR, or 0 if unknown */
     VtResidence residence;
@@ -284,8 +284,8 @@ VtStatus vt_index_load(VtIndex **index, const uint8_t *data, size_t size, VtErro
 
 /* Moves each of the sorted `frames` by at most `tolerance_seconds`, within [first, last], so that together
  * they are cheaper to decode. Equal frames stay equal; distinct ones stay distinct and in order. */
-VtStatus vt_index_cheapen(const VtIndex *index, int64_t *frames, size_t count, int32_t first, int32_t last,
-                          double tolerance_seconds, VtError *error);
+VtStatus vt_snap_to_cheaper(const VtIndex *index, int64_t *frames, size_t count, int32_t first, int32_t last,
+                            double tolerance_seconds, VtError *error);
 
 /* Requests that are best read in one pass. Costs count the packets to decode, before any are dropped. */
 typedef struct VtGroup {
@@ -294,8 +294,8 @@ typedef struct VtGroup {
 
 /* Splits `count` requests of `length` frames each, sorted by their earliest frame, as the note "Groups" says.
  * `groups` and `costs_alone` have room for `count`. */
-VtStatus vt_index_group(const VtIndex *index, const int32_t *rows, size_t count, size_t length,
-                        VtGroup *groups, size_t *group_count, int64_t *costs_alone, VtError *error);
+VtStatus vt_group_requests(const VtIndex *index, const int32_t *rows, size_t count, size_t length,
+                           VtGroup *groups, size_t *group_count, int64_t *costs_alone, VtError *error);
 
 /* ---- The decoder: threads may share one (calls take turns), and it survives a fork ---- */
 
@@ -339,16 +339,16 @@ typedef struct VtStats {
 } VtStats;
 
 /* Whether the next request will go on from this one. */
-typedef enum VtSequel { VT_SEQUEL_UNKNOWN, VT_SEQUEL_FOLLOWS, VT_SEQUEL_NONE } VtSequel;
+typedef enum VtAccessHint { VT_ACCESS_UNKNOWN, VT_ACCESS_SEQUENTIAL, VT_ACCESS_RANDOM } VtAccessHint;
 
 /* Whether frames for a GPU are decoded there. */
 typedef enum VtHwaccel { VT_HWACCEL_AUTO, VT_HWACCEL_NVDEC, VT_HWACCEL_OFF } VtHwaccel;
 
 /* What decoded a read, and why. */
-typedef struct VtBackend {
+typedef struct VtBackendReport {
     bool is_nvdec;
     char reason[160];
-} VtBackend;
+} VtBackendReport;
 
 /* Takes over `source`, even when it fails. */
 VtStatus vt_decoder_open(VtDecoder **decoder, VtSource *source, const VtDecoderOptions *options,
@@ -362,15 +362,16 @@ const VtStreamInfo *vt_decoder_info(const VtDecoder *decoder);
 VtIndex *vt_decoder_index(const VtDecoder *decoder); /* borrowed */
 VtStats vt_decoder_stats(const VtDecoder *decoder);
 /* It reads the first frame, unless an earlier read has shown the same. Once known, it outlasts closing. */
-VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, VtSequel sequel,
+VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, VtAccessHint hint,
                                  const VtInterrupt *interrupt, VtError *error);
 /* `frames` has one for each slot, in any order and with repeats; an entry is overwritten where a stand-in was
  * used. After a failure the batch's memory holds anything, and the decoder works on. `backend` may be NULL,
  * and is set only for a GPU. */
-VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtSequel sequel,
-                         VtHwaccel hwaccel, VtBackend *backend, const VtInterrupt *interrupt, VtError *error);
+VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtAccessHint hint,
+                         VtHwaccel hwaccel, VtBackendReport *backend, const VtInterrupt *interrupt,
+                         VtError *error);
 /* The same without converting. The caller frees each of `raw`, unless the call fails. */
 VtStatus vt_decoder_read_raw(VtDecoder *decoder, int64_t *frames, size_t count, VtRawFrame **raw,
-                             VtSequel sequel, const VtInterrupt *interrupt, VtError *error);
+                             VtAccessHint hint, const VtInterrupt *interrupt, VtError *error);
 
 #endif

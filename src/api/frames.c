@@ -18,7 +18,7 @@ static VtStatus image_of(VtImage *image, const AVFrame *frame, size_t position, 
 
 static const void *side_data(const AVFrame *frame, enum AVFrameSideDataType type, size_t size) {
     const AVFrameSideData *side = av_frame_get_side_data(frame, type);
-    return side && (size_t)side->size >= size ? side->data : NULL;
+    return side && side->size >= size ? side->data : NULL;
 }
 
 static void apply_side_data(VtImage *image, const AVFrame *frame) {
@@ -36,7 +36,7 @@ static VtStatus write_tensor(VtConverter *converter, const AVFrame *const *frame
     for (size_t i = 0; i < count; i++) {
         VT_TRY(image_of(&images[i], frames[i], i, error));
         apply_side_data(&images[i], frames[i]);
-        VT_TRY(vt_options_view(&views[i], options, images[i].shown_width, images[i].shown_height, error));
+        VT_TRY(vt_options_view(&views[i], options, images[i].display_width, images[i].display_height, error));
         if (views[i].x.output_size != views[0].x.output_size ||
             views[i].y.output_size != views[0].y.output_size)
             return vt_fail(error, VT_ERROR_ARGUMENT,

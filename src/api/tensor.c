@@ -123,17 +123,17 @@ VtStatus vt_dltensor_image(VtImage *image, const VtDLTensor *tensor, VtLayout la
     VT_TRY(check_tensor(tensor, 3, error));
     const int64_t *shape = tensor->shape,
                   tight[3] = {(int64_t)((uint64_t)shape[1] * (uint64_t)shape[2]), shape[2], 1};
-    const int *sides = layout == VT_NHWC ? (const int[]){0, 1, 2} : (const int[]){1, 2, 0};
+    const int *dims = layout == VT_NHWC ? (const int[]){0, 1, 2} : (const int[]){1, 2, 0};
     int dtype = vt_dl_dtype(tensor), item = dtype == VT_UINT8 ? 1 : dtype == VT_UINT16 ? 2 : 0;
     int format =
-        shape[sides[2]] <= 4 ? vt_pixel_format_of_array((int)shape[sides[2]], item, color == VT_BGR) : -1;
-    if (format < 0 || !tensor->data || (shape[sides[2]] == 1) != (color == VT_GRAY) ||
-        VT_MAX(shape[sides[0]], shape[sides[1]]) > INT32_MAX)
+        shape[dims[2]] <= 4 ? vt_pixel_format_of_array((int)shape[dims[2]], item, color == VT_BGR) : -1;
+    if (format < 0 || !tensor->data || (shape[dims[2]] == 1) != (color == VT_GRAY) ||
+        VT_MAX(shape[dims[0]], shape[dims[1]]) > INT32_MAX)
         return vt_fail(error, VT_ERROR_ARGUMENT,
                        "the tensor must hold uint8 or uint16, in 1 channel for grey, or else 3 or 4");
-    *image = (VtImage){vt_description_untagged(format, (int)shape[sides[1]], (int)shape[sides[0]]),
+    *image = (VtImage){vt_description_untagged(format, (int)shape[dims[1]], (int)shape[dims[0]]),
                        {(uint8_t *)tensor->data + tensor->byte_offset}};
     for (int i = 0; i < 3; i++)
-        image->strides[0][i] = (tensor->strides ? tensor->strides : tight)[sides[i]] * item;
+        image->strides[0][i] = (tensor->strides ? tensor->strides : tight)[dims[i]] * item;
     return vt_image_complete(image, error);
 }

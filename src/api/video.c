@@ -4,7 +4,7 @@
 #include "api/tensor.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "decode/frame.h"
+#include "frames/decoded.h"
 
 struct VtVideo {
     VtDecoder *decoder;
@@ -88,7 +88,7 @@ VtStatus vt_video_read(VtVideo *video, const int64_t *indices, size_t count, con
     if (count > 0 && !indices)
         return vt_fail(error, VT_ERROR_ARGUMENT, "there are no indices");
     /* The core writes to them only for stand-ins, which these decoders never use. */
-    return vt_decoder_read(video->decoder, (int64_t *)indices, &batch, VT_SEQUEL_UNKNOWN, VT_HWACCEL_OFF,
+    return vt_decoder_read(video->decoder, (int64_t *)indices, &batch, VT_ACCESS_UNKNOWN, VT_HWACCEL_OFF,
                            NULL, NULL, error);
 }
 
@@ -124,7 +124,7 @@ VtStatus vt_video_read_avframe(VtVideo *video, int64_t index, AVFrame *out, VtEr
     VtRawFrame *raw;
     if (!video || !out)
         return vt_fail(error, VT_ERROR_ARGUMENT, "there is no video, or no frame to fill");
-    VT_TRY(vt_decoder_read_raw(video->decoder, &index, 1, &raw, VT_SEQUEL_UNKNOWN, NULL, error));
+    VT_TRY(vt_decoder_read_raw(video->decoder, &index, 1, &raw, VT_ACCESS_UNKNOWN, NULL, error));
     av_frame_unref(out);
     av_frame_move_ref(out, raw->frame);
     vt_raw_frame_free(raw);

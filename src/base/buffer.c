@@ -14,7 +14,7 @@
 
 enum {
     ALIGNMENT = 64,
-    SMALLEST_MAPPED = 64 << 10,
+    MIN_MAPPED_BYTES = 64 << 10,
     HUGE_PAGE = 2 << 20,
     POOL_SLOTS = 1024,
     DEFAULT_POOL_MB = 256
@@ -121,7 +121,7 @@ static bool should_map(size_t size) {
     (void)size;
     return false;
 #else
-    return size >= SMALLEST_MAPPED;
+    return size >= MIN_MAPPED_BYTES;
 #endif
 }
 

@@ -51,43 +51,43 @@ bool vt_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
     return started;
 }
 
-void vt_turn_init(VtTurn *turn) {
-    turn->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    turn->released = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    turn->held = false;
-    turn->generation = vt_fork_generation();
+void vt_call_lock_init(VtCallLock *lock) {
+    lock->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    lock->released = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    lock->held = false;
+    lock->generation = vt_fork_generation();
 }
 
-VtStatus vt_turn_take(VtTurn *turn, const VtInterrupt *interrupt, VtError *error) {
-    if (turn->generation != vt_fork_generation()) {
+VtStatus vt_call_lock(VtCallLock *lock, const VtInterrupt *interrupt, VtError *error) {
+    if (lock->generation != vt_fork_generation()) {
         vt_global_lock();
-        if (turn->generation != vt_fork_generation()) {
-            turn->torn |= turn->held;
-            vt_turn_init(turn);
+        if (lock->generation != vt_fork_generation()) {
+            lock->was_held_at_fork |= lock->held;
+            vt_call_lock_init(lock);
         }
         vt_global_unlock();
     }
     VtStatus status = VT_OK;
-    pthread_mutex_lock(&turn->mutex);
-    if (turn->held && pthread_equal(turn->holder, pthread_self()))
+    pthread_mutex_lock(&lock->mutex);
+    if (lock->held && pthread_equal(lock->holder, pthread_self()))
         status = vt_fail(error, VT_ERROR_ARGUMENT, "the decoder was called from within one of its own calls");
-    while (status == VT_OK && turn->held) {
-        vt_wait_briefly(&turn->released, &turn->mutex);
-        pthread_mutex_unlock(&turn->mutex);
+    while (status == VT_OK && lock->held) {
+        vt_wait_briefly(&lock->released, &lock->mutex);
+        pthread_mutex_unlock(&lock->mutex);
         status = vt_poll(interrupt, error);
-        pthread_mutex_lock(&turn->mutex);
+        pthread_mutex_lock(&lock->mutex);
     }
     if (status == VT_OK) {
-        turn->held = true;
-        turn->holder = pthread_self();
+        lock->held = true;
+        lock->holder = pthread_self();
     }
-    pthread_mutex_unlock(&turn->mutex);
+    pthread_mutex_unlock(&lock->mutex);
     return status;
 }
 
-void vt_turn_give(VtTurn *turn) {
-    pthread_mutex_lock(&turn->mutex);
-    turn->held = false;
-    pthread_cond_signal(&turn->released);
-    pthread_mutex_unlock(&turn->mutex);
+void vt_call_unlock(VtCallLock *lock) {
+    pthread_mutex_lock(&lock->mutex);
+    lock->held = false;
+    pthread_cond_signal(&lock->released);
+    pthread_mutex_unlock(&lock->mutex);
 }

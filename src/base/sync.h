@@ -21,19 +21,19 @@ void vt_wait_briefly(pthread_cond_t *condition, pthread_mutex_t *mutex);
 bool vt_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* A lock held for a whole call. In a forked child it is free, whoever held it in the parent. */
-typedef struct VtTurn {
+typedef struct VtCallLock {
     pthread_mutex_t mutex;
     pthread_cond_t released;
     atomic_uint generation;
     pthread_t holder;
     bool held;
-    bool torn; /* a fork caught a holder at work, so what the lock guards is half changed; the next one clears
-                  it */
-} VtTurn;
+    bool was_held_at_fork; /* a fork caught a holder at work, so what the lock guards is half changed; the
+                  next one clears it */
+} VtCallLock;
 
-void vt_turn_init(VtTurn *turn);
+void vt_call_lock_init(VtCallLock *lock);
 /* Fails when interrupted, and when this thread holds it already. */
-VtStatus vt_turn_take(VtTurn *turn, const VtInterrupt *interrupt, VtError *error);
-void vt_turn_give(VtTurn *turn);
+VtStatus vt_call_lock(VtCallLock *lock, const VtInterrupt *interrupt, VtError *error);
+void vt_call_unlock(VtCallLock *lock);
 
 #endif

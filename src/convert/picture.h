@@ -27,8 +27,9 @@ typedef struct VtComponentFormat {
 
 /* Everything about a picture but its pixels. It has no padding, so that memcmp compares two. */
 typedef struct VtPictureFormat {
-    int32_t width, height;             /* as stored */
-    int32_t shown_width, shown_height; /* what views refer to; a picture of another size is scaled to it */
+    int32_t width, height; /* as stored */
+    int32_t display_width,
+        display_height; /* what views refer to; a picture of another size is scaled to it */
     VtOrientation orientation;
     int32_t model; /* a VtColorModel */
     int32_t full_range;

@@ -14,9 +14,9 @@ static bool span_fits(int64_t start, int64_t size, int64_t whole) {
     return start >= 0 && size >= 0 && start + size <= whole;
 }
 
-static bool axis_fits(const VtAxis *axis, int shown_size) {
+static bool axis_fits(const VtAxis *axis, int display_size) {
     return axis->source_size > 0 && axis->scaled_size > 0 && axis->output_size > 0 &&
-           span_fits(axis->source_start, axis->source_size, shown_size) &&
+           span_fits(axis->source_start, axis->source_size, display_size) &&
            span_fits(axis->kept_start, axis->kept_size, axis->scaled_size) &&
            span_fits(axis->output_start, axis->kept_size, axis->output_size);
 }
@@ -31,24 +31,24 @@ VtView vt_view_whole(int width, int height, int new_width, int new_height, VtInt
                     (int32_t)interpolation};
 }
 
-VtStatus vt_view_check(const VtView *view, int shown_width, int shown_height, VtError *error) {
-    if (axis_fits(&view->x, view->transposed ? shown_height : shown_width) &&
-        axis_fits(&view->y, view->transposed ? shown_width : shown_height) && view->interpolation >= 0 &&
+VtStatus vt_view_check(const VtView *view, int display_width, int display_height, VtError *error) {
+    if (axis_fits(&view->x, view->transposed ? display_height : display_width) &&
+        axis_fits(&view->y, view->transposed ? display_width : display_height) && view->interpolation >= 0 &&
         view->interpolation < VT_INTERPOLATION_COUNT)
         return VT_OK;
-    return vt_fail(error, VT_ERROR_ARGUMENT, "the view does not fit a picture of %dx%d", shown_width,
-                   shown_height);
+    return vt_fail(error, VT_ERROR_ARGUMENT, "the view does not fit a picture of %dx%d", display_width,
+                   display_height);
 }
 
 static void map_axes(VtPlan *plan) {
     const VtPictureFormat *source = &plan->source;
     const VtView *view = &plan->view;
-    VtAxisMap shown_x = {view->transposed ? view->y : view->x, source->shown_width, 0,
-                         source->orientation.mirror_x};
-    VtAxisMap shown_y = {view->transposed ? view->x : view->y, source->shown_height, 0,
-                         source->orientation.mirror_y};
-    plan->across = source->orientation.transposed ? shown_y : shown_x;
-    plan->down = source->orientation.transposed ? shown_x : shown_y;
+    VtAxisMap display_x = {view->transposed ? view->y : view->x, source->display_width, 0,
+                           source->orientation.mirror_x};
+    VtAxisMap display_y = {view->transposed ? view->x : view->y, source->display_height, 0,
+                           source->orientation.mirror_y};
+    plan->across = source->orientation.transposed ? display_y : display_x;
+    plan->down = source->orientation.transposed ? display_x : display_y;
     plan->across.stored_size = source->width;
     plan->down.stored_size = source->height;
     plan->transposed = !view->transposed != !source->orientation.transposed;

@@ -81,7 +81,7 @@ VtTarget vt_target_in_tensor(const VtOutputFormat *output, int width, uint8_t *d
 VtView vt_view_whole(int width, int height, int new_width, int new_height, VtInterpolation interpolation);
 
 /* Checks that a view lies within a shown picture of this size. */
-VtStatus vt_view_check(const VtView *view, int shown_width, int shown_height, VtError *error);
+VtStatus vt_view_check(const VtView *view, int display_width, int display_height, VtError *error);
 
 /* Makes `*plan` fit these arguments, keeping it if it does already. It starts out NULL. The view must be
  * valid. */

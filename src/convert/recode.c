@@ -9,7 +9,7 @@ static VtPass pass_for(const VtPicture *from, const VtPicture *to, VtInterpolati
     const VtPictureFormat *format = &to->format;
     const VtComponentFormat *component = &format->components[first];
     VtPass pass = {*from,
-                   vt_view_whole(from->format.shown_width, from->format.shown_height, format->width,
+                   vt_view_whole(from->format.display_width, from->format.display_height, format->width,
                                  format->height, interpolation),
                    {format->model, format->full_range, format->depth_bits, component->shift_bits, count,
                     .step_bytes = component->step_bytes, .has_alpha = to->alpha != NULL,
@@ -55,18 +55,18 @@ static void read_only_chroma(VtPass *pass) {
     /* Then the planes are a picture in their own right. */
     format->width = vt_subsampled(format->width, coding->source_log2_x);
     format->height = vt_subsampled(format->height, coding->source_log2_y);
-    format->shown_width = transposed ? format->height : format->width;
-    format->shown_height = transposed ? format->width : format->height;
-    pass->view = vt_view_whole(format->shown_width, format->shown_height, format->shown_width,
-                               format->shown_height, VT_NEAREST);
+    format->display_width = transposed ? format->height : format->width;
+    format->display_height = transposed ? format->width : format->height;
+    pass->view = vt_view_whole(format->display_width, format->display_height, format->display_width,
+                               format->display_height, VT_NEAREST);
     coding->log2_x = coding->log2_y = coding->source_log2_x = coding->source_log2_y = 0;
 }
 
 /* Grey has neutral chroma whatever it shows, so one pixel of it is repeated. */
 static void read_one_pixel(VtPass *pass) {
     VtPictureFormat *format = &pass->source.format;
-    format->width = format->shown_width = vt_subsampled(pass->view.x.output_size, pass->coding.log2_x);
-    format->height = format->shown_height = vt_subsampled(pass->view.y.output_size, pass->coding.log2_y);
+    format->width = format->display_width = vt_subsampled(pass->view.x.output_size, pass->coding.log2_x);
+    format->height = format->display_height = vt_subsampled(pass->view.y.output_size, pass->coding.log2_y);
     format->orientation = (VtOrientation){0};
     format->components[0].step_bytes = 0;
     pass->source.stride_bytes[0] = 0;

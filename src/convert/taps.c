@@ -76,7 +76,7 @@ static void follow_part(Landing *landing, const VtAxisMap *map, VtInterpolation 
     for (int i = 0; i < outer.count; i += step) {
         int shown =
             span_position(axis->source_start, axis->source_size, axis->source_reversed, outer.first + i);
-        Filter inner = filter_for(VT_BILINEAR, map->stored_size, map->shown_size, shown);
+        Filter inner = filter_for(VT_BILINEAR, map->stored_size, map->display_size, shown);
         double weight = share * filter_weight(&outer, i);
         for (int j = 0; j < inner.count; j++) {
             int sample =
@@ -166,5 +166,5 @@ bool vt_axis_is_copy(const VtAxisMap *map, int *first, int *direction) {
     int shown = span_position(axis->source_start, axis->source_size, axis->source_reversed, scaled);
     *first = span_position(0, map->stored_size, map->mirrored, shown);
     *direction = (!!axis->kept_reversed + !!axis->source_reversed + map->mirrored) % 2 ? -1 : 1;
-    return axis->source_size == axis->scaled_size && map->stored_size == map->shown_size;
+    return axis->source_size == axis->scaled_size && map->stored_size == map->display_size;
 }

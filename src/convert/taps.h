@@ -9,7 +9,7 @@ enum { VT_WEIGHT_BITS = 14 };
 /* An output axis, tied to the axis of the stored picture that it runs along. */
 typedef struct VtAxisMap {
     VtAxis axis;
-    int shown_size, stored_size;
+    int display_size, stored_size;
     bool mirrored;
     int log2_output; /* so many neighbours, or as many as there are, are averaged into one */
 } VtAxisMap;

@@ -2,12 +2,12 @@
 
 /* Most PQ is mastered for 1000 cd/m2, but cameras that state no peak go past that, so they get a stop more. A
  * peak below HDR's reference white is a mistake in the metadata. */
-enum { HLG_PEAK_NITS = 1000, UNSTATED_PQ_PEAK_NITS = 2000, LEAST_PEAK_NITS = 203 };
+enum { HLG_PEAK_NITS = 1000, UNSTATED_PQ_PEAK_NITS = 2000, MIN_PEAK_NITS = 203 };
 
 static int peak_nits(const VtPictureFormat *source) {
     if (source->transfer != VT_TRANSFER_PQ)
         return HLG_PEAK_NITS;
-    return source->peak_nits >= LEAST_PEAK_NITS ? source->peak_nits : UNSTATED_PQ_PEAK_NITS;
+    return source->peak_nits >= MIN_PEAK_NITS ? source->peak_nits : UNSTATED_PQ_PEAK_NITS;
 }
 
 VtToneMap vt_tone_map_for(const VtPictureFormat *source) {

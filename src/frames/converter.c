@@ -7,7 +7,7 @@
 
 /* Writing a warm result this large would only push everything else out of the cache. A fresh one is
  * different: the kernel has just cleared each page through the cache. */
-enum { SMALLEST_STREAMED = 6 << 20 };
+enum { MIN_STREAMED_BYTES = 6 << 20 };
 
 static size_t plane_bytes(const VtBatch *batch) {
     return (size_t)batch->views[0].x.output_size * (size_t)batch->views[0].y.output_size *
@@ -32,7 +32,7 @@ static size_t batch_bytes(const VtBatch *batch) {
 }
 
 static bool streams(const VtBatch *batch) {
-    return !batch->data_is_fresh && batch_bytes(batch) >= SMALLEST_STREAMED;
+    return !batch->data_is_fresh && batch_bytes(batch) >= MIN_STREAMED_BYTES;
 }
 
 static void copy_frame(const VtBatch *batch, uint8_t *to, const uint8_t *from) {
@@ -73,10 +73,10 @@ static VtStatus check_format(const VtBatch *batch, VtError *error) {
     return VT_OK;
 }
 
-VtStatus vt_batch_check(const VtBatch *batch, int shown_width, int shown_height, VtError *error) {
+VtStatus vt_batch_check(const VtBatch *batch, int display_width, int display_height, VtError *error) {
     VT_TRY(check_format(batch, error));
     for (size_t i = 0; i < batch->view_count; i++)
-        VT_TRY(vt_view_check(&batch->views[i], shown_width, shown_height, error));
+        VT_TRY(vt_view_check(&batch->views[i], display_width, display_height, error));
     return VT_OK;
 }
 
@@ -145,8 +145,8 @@ VtStatus vt_converter_write(VtConverter *converter, const VtImage *images, const
     VT_TRY(check_format(batch, error));
     size_t count = batch->clip_count * batch->frames_per_clip;
     for (size_t slot = 0; slot < count; slot++) {
-        VT_TRY(vt_view_check(&batch->views[view_of(batch, slot)], images[slot].shown_width,
-                             images[slot].shown_height, error));
+        VT_TRY(vt_view_check(&batch->views[view_of(batch, slot)], images[slot].display_width,
+                             images[slot].display_height, error));
         if (vt_image_overlaps(&images[slot], batch->data, batch_bytes(batch)))
             return vt_fail(error, VT_ERROR_ARGUMENT, "out shares its memory with frame %zu", slot);
     }
@@ -166,11 +166,11 @@ static VtStatus check_destination(const VtImage *from, const VtImage *to, VtErro
                        vt_pixel_format_name(to->description.pixel_format));
     for (int plane = vt_plane_shapes(&to->description, shapes); plane-- > 0;) {
         const VtPlaneShape *shape = &shapes[plane];
-        ptrdiff_t row = (ptrdiff_t)shape->sides[1] * shape->sides[2] * shape->item_bytes,
+        ptrdiff_t row = (ptrdiff_t)shape->dims[1] * shape->dims[2] * shape->item_bytes,
                   stride = to->strides[plane][0];
-        if (!to->planes[plane] || to->is_strided || (shape->sides[0] > 1 && labs(stride) < row))
+        if (!to->planes[plane] || to->is_strided || (shape->dims[0] > 1 && labs(stride) < row))
             return vt_fail(error, VT_ERROR_ARGUMENT, "each row of out's planes must be contiguous");
-        ptrdiff_t reach = stride * (shape->sides[0] - 1);
+        ptrdiff_t reach = stride * (shape->dims[0] - 1);
         if (vt_image_overlaps(from, to->planes[plane] + VT_MIN(reach, 0), (size_t)(labs(reach) + row)))
             return vt_fail(error, VT_ERROR_ARGUMENT, "out shares its memory with the frame");
     }

@@ -4,8 +4,8 @@
 #define VT_FRAMES_CONVERTER_H
 
 #include "convert/recode.h"
-#include "cuda/launcher.h"
 #include "frames/image.h"
+#include "gpu/launcher.h"
 
 /* Clips that overlap in time take turns, each with its own view. */
 enum { VT_CONVERTER_PLANS = 16 };
@@ -19,7 +19,7 @@ struct VtConverter {
 };
 
 /* Checks a batch that is to be filled from pictures of this shown size. */
-VtStatus vt_batch_check(const VtBatch *batch, int shown_width, int shown_height, VtError *error);
+VtStatus vt_batch_check(const VtBatch *batch, int display_width, int display_height, VtError *error);
 
 /* `slots` count frames from the start of the batch, in increasing order. For a batch on a GPU they only
  * become jobs of `launcher`. */

@@ -3,7 +3,7 @@
 #define VT_FRAMES_DESCRIPTION_H
 
 #include "convert/picture.h"
-#include "demux/ffmpeg.h"
+#include "media/ffmpeg/compat.h"
 
 bool vt_format_is_rgb(const AVPixFmtDescriptor *layout);
 /* 1 or 3: alpha does not count. */

@@ -7,7 +7,8 @@
 #include "base/util.h"
 
 VtImage vt_image_of(const AVFrame *frame) {
-    VtImage image = {vt_description_of(frame), .shown_width = frame->width, .shown_height = frame->height};
+    VtImage image = {vt_description_of(frame), .display_width = frame->width,
+                     .display_height = frame->height};
     for (int plane = 0; plane < 4; plane++) {
         image.planes[plane] = frame->data[plane];
         image.strides[plane][0] = frame->linesize[plane];
@@ -16,45 +17,45 @@ VtImage vt_image_of(const AVFrame *frame) {
 }
 
 /* FFmpeg's stride along the second or the third side of a plane. */
-static ptrdiff_t usual_stride(const VtPlaneShape *shape, int side) {
-    return (ptrdiff_t)shape->item_bytes * (side == 1 ? shape->sides[2] : 1);
+static ptrdiff_t usual_stride(const VtPlaneShape *shape, int dim) {
+    return (ptrdiff_t)shape->item_bytes * (dim == 1 ? shape->dims[2] : 1);
 }
 
 VtStatus vt_image_complete(VtImage *image, VtError *error) {
     VtPlaneShape shapes[4];
     int count = vt_plane_shapes(&image->description, shapes);
-    image->shown_width = image->description.width;
-    image->shown_height = image->description.height;
+    image->display_width = image->description.width;
+    image->display_height = image->description.height;
     for (int plane = 0; plane < count; plane++) {
-        for (int side = 1; side < 3; side++) {
-            ptrdiff_t *stride = &image->strides[plane][side], usual = usual_stride(&shapes[plane], side);
-            *stride = shapes[plane].sides[side] == 1 ? usual : *stride;
+        for (int dim = 1; dim < 3; dim++) {
+            ptrdiff_t *stride = &image->strides[plane][dim], usual = usual_stride(&shapes[plane], dim);
+            *stride = shapes[plane].dims[dim] == 1 ? usual : *stride;
             image->is_strided |= *stride != usual;
             if (*stride != usual &&
-                (!shapes[plane].is_regular || labs(*stride) > (side == 1 ? INT32_MAX : PTRDIFF_MAX)))
+                (!shapes[plane].is_regular || labs(*stride) > (dim == 1 ? INT32_MAX : PTRDIFF_MAX)))
                 return vt_fail(error, VT_ERROR_ARGUMENT, "the rows of this %s plane must be contiguous",
                                vt_pixel_format_name(image->description.pixel_format));
         }
     }
     return count ? VT_OK
-                 : vt_fail(error, VT_ERROR_ARGUMENT, "a frame cannot be %dx%d", image->shown_width,
-                           image->shown_height);
+                 : vt_fail(error, VT_ERROR_ARGUMENT, "a frame cannot be %dx%d", image->display_width,
+                           image->display_height);
 }
 
 void vt_image_orient(VtImage *image, VtOrientation orientation) {
     image->orientation = orientation;
-    image->shown_width = orientation.transposed ? image->description.height : image->description.width;
-    image->shown_height = orientation.transposed ? image->description.width : image->description.height;
+    image->display_width = orientation.transposed ? image->description.height : image->description.width;
+    image->display_height = orientation.transposed ? image->description.width : image->description.height;
 }
 
 bool vt_image_overlaps(const VtImage *image, const uint8_t *data, size_t size) {
     VtPlaneShape shapes[4];
     for (int plane = vt_plane_shapes(&image->description, shapes); plane-- > 0;) {
         uintptr_t low = (uintptr_t)image->planes[plane], high = low + (uintptr_t)shapes[plane].item_bytes;
-        for (int side = 0; side < 3; side++) {
+        for (int dim = 0; dim < 3; dim++) {
             ptrdiff_t stride =
-                side && !image->is_strided ? usual_stride(&shapes[plane], side) : image->strides[plane][side];
-            *(stride < 0 ? &low : &high) += (uintptr_t)(stride * (shapes[plane].sides[side] - 1));
+                dim && !image->is_strided ? usual_stride(&shapes[plane], dim) : image->strides[plane][dim];
+            *(stride < 0 ? &low : &high) += (uintptr_t)(stride * (shapes[plane].dims[dim] - 1));
         }
         if (low < (uintptr_t)data + size && (uintptr_t)data < high)
             return true;
@@ -105,9 +106,9 @@ static VtStatus unpack(VtUnpacker *unpacker, const VtImage *image, const AVPixFm
     AVFrame *padded = unpacker->padded;
     VtPlaneShape shapes[4];
     for (int plane = vt_plane_shapes(&image->description, shapes); plane-- > 0;)
-        for (ptrdiff_t y = 0; y < shapes[plane].sides[0]; y++)
+        for (ptrdiff_t y = 0; y < shapes[plane].dims[0]; y++)
             memcpy(padded->data[plane] + y * padded->linesize[plane],
-                   image->planes[plane] + y * image->strides[plane][0], (size_t)shapes[plane].sides[1]);
+                   image->planes[plane] + y * image->strides[plane][0], (size_t)shapes[plane].dims[1]);
     if (sws_isSupportedInput(from))
         unpacker->scaler =
             sws_getCachedContext(unpacker->scaler, width, height, from, width, height, to,
@@ -162,8 +163,8 @@ VtStatus vt_image_to_picture(VtPicture *picture, const VtImage *image, VtUnpacke
     int primaries = description->primaries;
     *picture = (VtPicture){.format = {.width = description->width,
                                       .height = description->height,
-                                      .shown_width = image->shown_width,
-                                      .shown_height = image->shown_height,
+                                      .display_width = image->display_width,
+                                      .display_height = image->display_height,
                                       .orientation = image->orientation,
                                       .model = (int32_t)vt_model_of(description),
                                       .full_range = vt_is_full_range(description)}};

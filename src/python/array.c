@@ -17,11 +17,11 @@ PyObject *vt_py_array_new(PyObject *shape, int dtype, VtBuffer **buffer) {
     Py_ssize_t count = PyTuple_Size(shape);
     if (count < 0 || count > MAX_DIMENSIONS || dtype < 0 || dtype >= VT_DTYPE_COUNT)
         return PyErr_Format(PyExc_ValueError, "impossible shape or dtype");
-    npy_intp sides[MAX_DIMENSIONS];
+    npy_intp dims[MAX_DIMENSIONS];
     size_t size = vt_dtype_size((VtDtype)dtype);
     for (Py_ssize_t i = 0; i < count; i++) {
-        sides[i] = PyLong_AsSsize_t(PyTuple_GetItem(shape, i));
-        if (sides[i] < 0 || __builtin_mul_overflow(size, (size_t)sides[i], &size))
+        dims[i] = PyLong_AsSsize_t(PyTuple_GetItem(shape, i));
+        if (dims[i] < 0 || __builtin_mul_overflow(size, (size_t)dims[i], &size))
             return PyErr_Format(PyExc_ValueError, "impossible shape %R", shape);
     }
     *buffer = vt_buffer_new(size);
@@ -32,7 +32,7 @@ PyObject *vt_py_array_new(PyObject *shape, int dtype, VtBuffer **buffer) {
         vt_buffer_release(*buffer);
         return NULL;
     }
-    PyObject *array = PyArray_SimpleNewFromData((int)count, sides, vt_py_numpy_type((VtDtype)dtype),
+    PyObject *array = PyArray_SimpleNewFromData((int)count, dims, vt_py_numpy_type((VtDtype)dtype),
                                                 vt_buffer_data(*buffer));
     if (!array)
         Py_DECREF(owner);

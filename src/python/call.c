@@ -26,7 +26,7 @@ static double now(void) {
 }
 
 /* Only the main thread gets signals. Others are told to stop through vidtensor._threads. */
-static bool is_called_off(void) {
+static bool is_cancelled(void) {
     PyObject *threads = PyImport_ImportModule("vidtensor._threads");
     PyObject *result = threads ? PyObject_CallMethod(threads, "check_not_stopped", NULL) : NULL;
     Py_XDECREF(threads);
@@ -38,7 +38,7 @@ static bool check_signals(void *opaque) {
     VtPyCall *call = opaque;
     if (!call->signalled.type && now() >= call->next_check) {
         PyEval_RestoreThread(call->thread);
-        if (PyErr_CheckSignals() < 0 || is_called_off())
+        if (PyErr_CheckSignals() < 0 || is_cancelled())
             vt_py_keep_exception(&call->signalled);
         call->thread = PyEval_SaveThread();
         call->next_check = now() + SECONDS_BETWEEN_SIGNAL_CHECKS;

@@ -7,7 +7,7 @@ typedef struct Decoder {
     PyObject_HEAD VtDecoder *decoder;
     PyObject *name;
     VtPySource source;
-    VtBackend backend; /* of the last read */
+    VtBackendReport backend; /* of the last read */
 } Decoder;
 
 /* ---- Calling the core ---- */
@@ -110,15 +110,15 @@ static PyObject *get_info(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 static PyObject *get_picture_info(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
-    int sequel = VT_SEQUEL_NONE;
-    if (!PyArg_ParseTuple(arguments, "|i", &sequel))
+    int hint = VT_ACCESS_RANDOM;
+    if (!PyArg_ParseTuple(arguments, "|i", &hint))
         return NULL;
     VtPictureInfo info;
     VtPyCall call;
     vt_py_begin_call(&call);
     if (!end_call(
             &call, self,
-            vt_decoder_picture_info(self->decoder, &info, (VtSequel)sequel, &call.interrupt, &call.error)))
+            vt_decoder_picture_info(self->decoder, &info, (VtAccessHint)hint, &call.interrupt, &call.error)))
         return NULL;
     return Py_BuildValue("{sz sz sz sz sz sz si s(ii) si}", "pixel_format", info.pixel_format, "color_space",
                          info.color_space, "color_range", info.color_range, "color_primaries",
@@ -134,7 +134,7 @@ static PyObject *get_stats(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static PyObject *get_backend(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    const VtBackend *backend = &((Decoder *)self)->backend;
+    const VtBackendReport *backend = &((Decoder *)self)->backend;
     return Py_BuildValue("ss", backend->is_nvdec ? "nvdec" : "cpu", backend->reason);
 }
 
@@ -147,8 +147,8 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
     PyArrayObject *frames;
     PyObject *views, *format, *target;
-    int sequel, hwaccel;
-    if (!PyArg_ParseTuple(arguments, "O!OOOii", &PyArray_Type, &frames, &views, &format, &target, &sequel,
+    int hint, hwaccel;
+    if (!PyArg_ParseTuple(arguments, "O!OOOii", &PyArray_Type, &frames, &views, &format, &target, &hint,
                           &hwaccel))
         return NULL;
     int64_t *numbers = vt_py_frame_numbers(frames);
@@ -160,11 +160,11 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     PyObject *out = vt_py_batch_prepare(&batch, views, format, target);
     if (!out)
         return NULL;
-    VtBackend backend = {false, "the result was for the CPU"};
+    VtBackendReport backend = {false, "the result was for the CPU"};
     VtPyCall call;
     vt_py_begin_call(&call);
     if (end_call(&call, self,
-                 vt_decoder_read(self->decoder, numbers, &batch, (VtSequel)sequel, (VtHwaccel)hwaccel,
+                 vt_decoder_read(self->decoder, numbers, &batch, (VtAccessHint)hint, (VtHwaccel)hwaccel,
                                  &backend, &call.interrupt, &call.error)))
         self->backend = backend;
     else
@@ -176,8 +176,8 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
 static PyObject *read_raw(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
     PyArrayObject *frames;
-    int sequel;
-    if (!PyArg_ParseTuple(arguments, "O!i", &PyArray_Type, &frames, &sequel))
+    int hint;
+    if (!PyArg_ParseTuple(arguments, "O!i", &PyArray_Type, &frames, &hint))
         return NULL;
     int64_t *numbers = vt_py_frame_numbers(frames);
     if (!numbers)
@@ -188,7 +188,7 @@ static PyObject *read_raw(PyObject *object, PyObject *arguments) {
         return PyErr_NoMemory();
     VtPyCall call;
     vt_py_begin_call(&call);
-    VtStatus status = vt_decoder_read_raw(self->decoder, numbers, (size_t)count, raw, (VtSequel)sequel,
+    VtStatus status = vt_decoder_read_raw(self->decoder, numbers, (size_t)count, raw, (VtAccessHint)hint,
                                           &call.interrupt, &call.error);
     PyObject *list = end_call(&call, self, status) ? PyList_New(count) : NULL;
     for (Py_ssize_t i = 0; i < count; i++) {

@@ -175,13 +175,13 @@ PyObject *vt_py_view_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return array ? Py_BuildValue("Ni", array, dtype) : NULL;
 }
 
-static void give_back_legacy(void *owner) {
+static void release_legacy(void *owner) {
     DlLegacy *managed = owner;
     if (managed->deleter)
         managed->deleter(managed);
 }
 
-static void give_back_versioned(void *owner) {
+static void release_versioned(void *owner) {
     DlVersioned *managed = owner;
     if (managed->deleter)
         managed->deleter(managed);
@@ -214,7 +214,7 @@ PyObject *vt_py_gpu_from_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) 
     if (vt_gpu_open(&gpu, tensor->device.device_id, &error) != VT_OK)
         return vt_py_raise(&error, Py_None);
     VtGpuMemory *memory =
-        vt_gpu_memory_borrow(gpu, tensor->data, versioned ? give_back_versioned : give_back_legacy,
+        vt_gpu_memory_borrow(gpu, tensor->data, versioned ? release_versioned : release_legacy,
                              PyCapsule_GetPointer(capsule, versioned ? versioned_name : legacy_name));
     if (!memory)
         return PyErr_NoMemory();

@@ -34,8 +34,8 @@ static bool take_gpu_plane(VtImage *image, int plane, PyObject *tuple) {
     if (!PyArg_ParseTuple(tuple, "O&nnn", vt_py_parse_address, &image->planes[plane], strides, strides + 1,
                           strides + 2))
         return false;
-    for (int side = 0; side < 3; side++)
-        image->strides[plane][side] = strides[side];
+    for (int dim = 0; dim < 3; dim++)
+        image->strides[plane][dim] = strides[dim];
     image->residence = VT_ON_GPU;
     return true;
 }
@@ -50,11 +50,11 @@ static bool take_plane(VtImage *image, int plane, const VtPlaneShape *shape, PyO
         PyArray_TYPE(array) != (shape->item_bytes == 1 ? NPY_UINT8 : NPY_UINT16) ||
         (writable && !PyArray_ISWRITEABLE(array)))
         return false;
-    for (int side = 0; side < 3; side++) {
-        bool is_given = side < PyArray_NDIM(array);
-        if ((is_given ? PyArray_DIM(array, side) : 1) != shape->sides[side])
+    for (int dim = 0; dim < 3; dim++) {
+        bool is_given = dim < PyArray_NDIM(array);
+        if ((is_given ? PyArray_DIM(array, dim) : 1) != shape->dims[dim])
             return false;
-        image->strides[plane][side] = is_given ? PyArray_STRIDE(array, side) : 0;
+        image->strides[plane][dim] = is_given ? PyArray_STRIDE(array, dim) : 0;
     }
     image->planes[plane] = PyArray_DATA(array);
     return true;
@@ -115,11 +115,11 @@ static PyObject *raw_planes(PyObject *Py_UNUSED(module), PyObject *capsule) {
     int count = image ? vt_plane_shapes(&image->description, shapes) : 0;
     PyObject *planes = image ? PyTuple_New(count) : NULL;
     for (int i = 0; planes && i < count; i++) {
-        const int *sides = shapes[i].sides;
-        npy_intp item = shapes[i].item_bytes, shape[] = {sides[0], sides[1], sides[2]},
-                 strides[] = {image->strides[i][0], item * sides[2], item};
+        const int *dims = shapes[i].dims;
+        npy_intp item = shapes[i].item_bytes, shape[] = {dims[0], dims[1], dims[2]},
+                 strides[] = {image->strides[i][0], item * dims[2], item};
         PyObject *plane =
-            PyArray_New(&PyArray_Type, sides[2] == 1 ? 2 : 3, shape, item == 1 ? NPY_UINT8 : NPY_UINT16,
+            PyArray_New(&PyArray_Type, dims[2] == 1 ? 2 : 3, shape, item == 1 ? NPY_UINT8 : NPY_UINT16,
                         strides, image->planes[i], 0, 0, NULL);
         if (!plane || PyTuple_SetItem(planes, i, plane) < 0 ||
             PyArray_SetBaseObject((PyArrayObject *)plane, Py_NewRef(capsule)) < 0)
@@ -144,7 +144,7 @@ static PyObject *plane_shapes(PyObject *Py_UNUSED(module), PyObject *tuple) {
         const VtPlaneShape *it = &shapes[i];
         const char *dtype = it->item_bytes == 1 ? "u1" : it->big_endian ? ">u2" : "<u2";
         PyObject *shape =
-            Py_BuildValue("(iii)si", it->sides[0], it->sides[1], it->sides[2], dtype, it->is_regular);
+            Py_BuildValue("(iii)si", it->dims[0], it->dims[1], it->dims[2], dtype, it->is_regular);
         if (!shape || PyTuple_SetItem(result, i, shape) < 0)
             Py_CLEAR(result);
     }

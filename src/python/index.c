@@ -98,8 +98,8 @@ static PyObject *cheapen(PyObject *self, PyObject *arguments) {
     if (!frames)
         return NULL;
     VtError error;
-    if (vt_index_cheapen(index_of(self), frames, (size_t)PyArray_SIZE(array), first, last, tolerance,
-                         &error) != VT_OK)
+    if (vt_snap_to_cheaper(index_of(self), frames, (size_t)PyArray_SIZE(array), first, last, tolerance,
+                           &error) != VT_OK)
         return vt_py_raise(&error, Py_None);
     Py_RETURN_NONE;
 }
@@ -120,9 +120,9 @@ static PyObject *group(PyObject *self, PyObject *given) {
         size_t count;
         VtPyCall call;
         vt_py_begin_call(&call);
-        VtStatus status = vt_index_group(index_of(self), PyArray_DATA(rows), (size_t)shape[0],
-                                         (size_t)PyArray_DIM(rows, 1), PyArray_DATA((PyArrayObject *)groups),
-                                         &count, PyArray_DATA((PyArrayObject *)alone), &call.error);
+        VtStatus status = vt_group_requests(
+            index_of(self), PyArray_DATA(rows), (size_t)shape[0], (size_t)PyArray_DIM(rows, 1),
+            PyArray_DATA((PyArrayObject *)groups), &count, PyArray_DATA((PyArrayObject *)alone), &call.error);
         if (vt_py_end_call(&call, status, Py_None, NULL))
             result = Py_BuildValue("NO", PySequence_GetSlice(groups, 0, (Py_ssize_t)count), alone);
     }

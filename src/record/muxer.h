@@ -3,7 +3,7 @@
 #define VT_RECORD_MUXER_H
 
 #include "core.h"
-#include "demux/ffmpeg.h"
+#include "media/ffmpeg/compat.h"
 
 /* Zero but for the descriptor to begin. It must not move once open. */
 typedef struct VtMuxer {

@@ -26,8 +26,9 @@ static bool describe_planes(VtDescription *stored, const VtImage *image, const V
     *stored = image->description;
     int width = stored->width, height = stored->height;
     VtView whole = vt_view_whole(width, height, width, height, VT_BILINEAR);
-    if (memcmp(view, &whole, sizeof whole) != 0 || image->shown_width != width ||
-        image->shown_height != height || vt_orientation_is_set(image->orientation) || width % 2 || height % 2)
+    if (memcmp(view, &whole, sizeof whole) != 0 || image->display_width != width ||
+        image->display_height != height || vt_orientation_is_set(image->orientation) || width % 2 ||
+        height % 2)
         return false;
     stored->range = vt_is_full_range(stored) ? AVCOL_RANGE_JPEG : AVCOL_RANGE_MPEG;
     for (size_t i = 0; i < VT_COUNT_OF(formats); i++) {
@@ -41,7 +42,7 @@ static bool describe_planes(VtDescription *stored, const VtImage *image, const V
 /* A picture that shrinks has colour detail at every pixel, whatever its source's subsampling. */
 static bool jpeg_may_subsample(const VtImage *image, const VtView *view) {
     const AVPixFmtDescriptor *layout = av_pix_fmt_desc_get(image->description.pixel_format);
-    return view->x.output_size >= image->shown_width && view->y.output_size >= image->shown_height &&
+    return view->x.output_size >= image->display_width && view->y.output_size >= image->display_height &&
            view->x.output_size % 2 == 0 && view->y.output_size % 2 == 0 && layout->log2_chroma_w &&
            layout->log2_chroma_h;
 }
@@ -77,7 +78,8 @@ static VtStatus prepare(VtRecorder *recorder, const VtImage *first, VtError *err
         recorder->recording = is_jpeg ? VT_RECORD_JPEG : VT_RECORD_RGB;
         stored = recorder->rgb.description;
         if (is_jpeg) {
-            stored.pixel_format = vt_jpeg_format(jpeg_may_subsample(first, &recorder->view));
+            stored.pixel_format =
+                jpeg_may_subsample(first, &recorder->view) ? AV_PIX_FMT_YUV420P : AV_PIX_FMT_YUV444P;
             stored.space = AVCOL_SPC_BT470BG;
         }
     }
@@ -93,7 +95,7 @@ static VtStatus prepare(VtRecorder *recorder, const VtImage *first, VtError *err
 VtStatus vt_recorder_open(VtRecorder **result, int descriptor, VtRecording recording, const VtImage *first,
                           const VtView *view, int fps, VtError *error) {
     *result = NULL;
-    VT_TRY(vt_view_check(view, first->shown_width, first->shown_height, error));
+    VT_TRY(vt_view_check(view, first->display_width, first->display_height, error));
     VtRecorder *recorder = malloc(sizeof *recorder);
     if (!recorder)
         return vt_fail_memory(error);

@@ -71,8 +71,10 @@ static VtPicture random_picture(int width, int height) {
     if (random_in(0, 2) == 0)
         format->orientation = (VtOrientation){random_in(0, 1), random_in(0, 1), random_in(0, 1)};
     bool changed_size = random_in(0, 15) == 0;
-    format->shown_width = changed_size ? random_in(1, 90) : format->orientation.transposed ? height : width;
-    format->shown_height = changed_size ? random_in(1, 90) : format->orientation.transposed ? width : height;
+    format->display_width = changed_size ? random_in(1, 90) : format->orientation.transposed ? height : width;
+    format->display_height = changed_size                     ? random_in(1, 90)
+                             : format->orientation.transposed ? width
+                                                              : height;
     format->model = random_in(VT_MODEL_GRAY, VT_MODEL_YCGCO);
     format->full_range = random_in(0, 1);
     format->transfer = random_in(VT_TRANSFER_SDR, VT_TRANSFER_HLG);
@@ -130,11 +132,11 @@ static void compare_levels(VtSimd level, int number) {
     const VtPictureFormat *format = &picture.format;
     bool resize = random_in(0, 1), transposed = random_in(0, 3) == 0;
     VtView view = {.transposed = transposed, .interpolation = random_in(0, VT_INTERPOLATION_COUNT - 1)};
-    view.x = random_axis(transposed ? format->shown_height : format->shown_width, resize);
-    view.y = random_axis(transposed ? format->shown_width : format->shown_height, resize);
+    view.x = random_axis(transposed ? format->display_height : format->display_width, resize);
+    view.y = random_axis(transposed ? format->display_width : format->display_height, resize);
     VtOutputFormat output = random_output();
     VtError error;
-    CHECK(vt_view_check(&view, format->shown_width, format->shown_height, &error) == VT_OK);
+    CHECK(vt_view_check(&view, format->display_width, format->display_height, &error) == VT_OK);
 
     size_t plane = (size_t)view.x.output_size * (size_t)view.y.output_size * vt_dtype_size(output.dtype);
     size_t apart = random_in(0, 1) ? plane : (plane + 63) / 64 * 64, size = 3 * apart + (size_t)3 * GUARD;
@@ -196,8 +198,8 @@ static void compare_recodings(VtSimd level, int number) {
     VtPictureFormat *format = &to.format;
     bool resize = random_in(0, 2) == 0, backwards = random_in(0, 1);
     int kind = random_in(0, 3); /* packed RGB, pairs of chroma, planes, grey */
-    format->width = resize ? random_in(1, 140) : from.format.shown_width;
-    format->height = resize ? random_in(1, 40) : from.format.shown_height;
+    format->width = resize ? random_in(1, 140) : from.format.display_width;
+    format->height = resize ? random_in(1, 40) : from.format.display_height;
     bool keeps_colour = random_in(0, 1) && from.format.model > VT_MODEL_RGB;
     format->model = kind == 0      ? VT_MODEL_RGB
                     : keeps_colour ? from.format.model

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "access/schedule/schedule.h"
 #include "check.h"
-#include "sample/schedule.h"
 
 enum { CASES = 20000, MAX_FRAMES = 200, MAX_SLOTS = 60 };
 
@@ -87,7 +87,7 @@ static void check_tolerance(const VtIndex *index, const VtWanted *wanted) {
             last = random_in((int)original[count - 1], index->header.frame_count - 1);
     double tolerance = random_in(0, 40) / 32.0;
     VtError error;
-    CHECK(vt_index_cheapen(index, moved, count, first, last, tolerance, &error) == VT_OK);
+    CHECK(vt_snap_to_cheaper(index, moved, count, first, last, tolerance, &error) == VT_OK);
     for (size_t i = 0; i < count; i++) {
         CHECK(moved[i] >= first && moved[i] <= last &&
               fabs(times[moved[i]] - times[original[i]]) <= tolerance);

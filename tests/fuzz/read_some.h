@@ -31,15 +31,15 @@ static inline void read_some(const uint8_t *data, size_t size, VtIndex *index, u
         int64_t frames[FRAMES] = {count / 3, count / 3, count / 2, turn ? count / 2 + turn - 1 : count - 1};
         frames[3] = frames[3] < count ? frames[3] : count - 1;
         if (choice & 8)
-            vt_index_cheapen(vt_decoder_index(decoder), frames, FRAMES, 0, count - 1, 0.2, &error);
+            vt_snap_to_cheaper(vt_decoder_index(decoder), frames, FRAMES, 0, count - 1, 0.2, &error);
         VtBatch batch = {1, turn ? 1 : FRAMES, &view, 1, {VT_UINT8}, out};
         vt_decoder_read(decoder, frames + (turn ? 3 : 0), &batch,
-                        choice & 16 ? VT_SEQUEL_FOLLOWS : VT_SEQUEL_UNKNOWN, VT_HWACCEL_OFF, NULL, NULL,
+                        choice & 16 ? VT_ACCESS_SEQUENTIAL : VT_ACCESS_UNKNOWN, VT_HWACCEL_OFF, NULL, NULL,
                         &error);
     }
     VtPictureInfo picture;
     if (choice & 32)
-        vt_decoder_picture_info(decoder, &picture, VT_SEQUEL_NONE, NULL, &error);
+        vt_decoder_picture_info(decoder, &picture, VT_ACCESS_RANDOM, NULL, &error);
     vt_decoder_free(decoder);
 }
 

@@ -1,0 +1,347 @@
+/* The decoder of core.h: its life, its turns, and what a request gets when frames are unsound. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "access/decoder/gpu_backend.h"
+#include "access/indexer/indexer.h"
+#include "base/error.h"
+#include "base/sync.h"
+#include "base/util.h"
+
+enum { MAX_THREADS = 1024 };
+
+struct VtDecoder {
+    VtCallLock lock; /* guards the rest, but for the stream's info and counters, and the index */
+    unsigned fork_generation;
+    VtSource *source; /* NULL once closed; changed under the global lock too, for the sake of the stats */
+    int64_t bytes_read;
+    VtVideoStream stream;
+    VtIndex *index;
+    VtWorkerPool pool;
+    VtGpuBackend gpu_backend;
+    VtHwaccel hwaccel; /* these two are the current call's */
+    VtBackendReport backend;
+    bool nearest_on_error;
+    uint8_t *known_outcomes; /* a VtOutcome per frame, from the first time that a stand-in is sought */
+    VtPictureInfo picture;
+};
+
+/* ---- Life ---- */
+
+static void notice_fork(VtDecoder *decoder) {
+    if (decoder->fork_generation == vt_fork_generation())
+        return;
+    vt_worker_pool_after_fork(&decoder->pool, decoder->lock.was_held_at_fork);
+    vt_worker_pool_after_fork(&decoder->gpu_backend.pool, decoder->lock.was_held_at_fork);
+    if (decoder->source)
+        vt_source_recover(decoder->source);
+    decoder->lock.was_held_at_fork = false;
+    decoder->fork_generation = vt_fork_generation();
+}
+
+static VtStatus lock_decoder(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(vt_call_lock(&decoder->lock, interrupt, error));
+    notice_fork(decoder);
+    return VT_OK;
+}
+
+/* As in FFmpeg's crop filter, what is left is a whole number of chroma samples. Only a decoded frame tells
+ * how large those are, so one is read where that could matter. */
+static VtStatus fit_crop(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
+    VtCrop *crop = &decoder->stream.crop;
+    int width = decoder->index->header.width - crop->left - crop->right;
+    int height = decoder->index->header.height - crop->top - crop->bottom;
+    if (width > 0 && height > 0 && (width % 2 || height % 2)) {
+        VtPictureInfo picture;
+        VT_TRY(vt_decoder_picture_info(decoder, &picture, VT_ACCESS_RANDOM, interrupt, error));
+        crop->right += width % (1 << picture.log2_chroma_x);
+        crop->bottom += height % (1 << picture.log2_chroma_y);
+    }
+    if (crop->left + crop->right >= decoder->index->header.width ||
+        crop->top + crop->bottom >= decoder->index->header.height)
+        *crop = (VtCrop){0};
+    return VT_OK;
+}
+
+/* How the pictures are shown. Where the container and the bitstream both say something, the container wins.
+ */
+static VtStatus settle_presentation(VtDecoder *decoder, const VtDecoderOptions *options,
+                                    const VtInterrupt *interrupt, VtError *error) {
+    VtVideoStream *stream = &decoder->stream;
+    VtStreamInfo *info = &stream->info;
+    const VtIndexHeader *header = &decoder->index->header;
+    bool is_oriented_by_container = vt_orientation_is_set(stream->orientation);
+    vt_video_stream_orient(stream, header->display_matrix);
+    info->is_oriented_by_bitstream = vt_orientation_is_set(stream->orientation) && !is_oriented_by_container;
+    if (options->peak_nits > 0)
+        info->peak_nits = options->peak_nits;
+    else if (info->peak_nits <= 0)
+        info->peak_nits = header->peak_nits;
+    if (vt_crop_is_set(stream->crop))
+        VT_TRY(fit_crop(decoder, interrupt, error));
+    int width = header->width - stream->crop.left - stream->crop.right;
+    int height = header->height - stream->crop.top - stream->crop.bottom;
+    info->width = stream->orientation.transposed ? height : width;
+    info->height = stream->orientation.transposed ? width : height;
+    return VT_OK;
+}
+
+VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOptions *options,
+                         const VtInterrupt *interrupt, VtError *error) {
+    VtDecoder *decoder = *result = calloc(1, sizeof *decoder);
+    if (!decoder) {
+        vt_source_free(source);
+        return vt_fail_memory(error);
+    }
+    vt_call_lock_init(&decoder->lock);
+    decoder->fork_generation = vt_fork_generation();
+    decoder->source = source;
+    decoder->nearest_on_error = options->nearest_on_error;
+    VtVideoStream *stream = &decoder->stream;
+    VtDemuxer *demuxer = NULL;
+    VtStatus status = vt_stream_open(stream, &demuxer, source, options, interrupt, error);
+    if (status == VT_OK)
+        status = vt_index_obtain(&decoder->index, options->index, stream, &demuxer, interrupt, error);
+    vt_demuxer_free(demuxer);
+    if (status == VT_OK) {
+        int threads = options->threads > 0 ? options->threads : vt_cpu_count();
+        decoder->pool = (VtWorkerPool){
+            .stream = stream, .index = decoder->index, .thread_budget = VT_MIN(threads, MAX_THREADS)};
+        status = settle_presentation(decoder, options, interrupt, error);
+    }
+    if (status != VT_OK) {
+        vt_decoder_free(decoder);
+        *result = NULL;
+    }
+    return status;
+}
+
+VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(lock_decoder(decoder, interrupt, error));
+    vt_worker_pool_clear(&decoder->pool);
+    vt_gpu_backend_clear(&decoder->gpu_backend);
+    VtSource *source = decoder->source;
+    vt_global_lock();
+    decoder->bytes_read = source ? vt_source_bytes_read(source) : decoder->bytes_read;
+    decoder->source = NULL;
+    vt_global_unlock();
+    vt_source_free(source);
+    vt_call_unlock(&decoder->lock);
+    return VT_OK;
+}
+
+void vt_decoder_free(VtDecoder *decoder) {
+    if (!decoder)
+        return;
+    VtError ignored;
+    vt_decoder_close(decoder, NULL, &ignored);
+    vt_stream_clear(&decoder->stream);
+    vt_index_release(decoder->index);
+    free(decoder->known_outcomes);
+    free(decoder);
+}
+
+const VtStreamInfo *vt_decoder_info(const VtDecoder *decoder) { return &decoder->stream.info; }
+
+VtIndex *vt_decoder_index(const VtDecoder *decoder) { return decoder->index; }
+
+VtStats vt_decoder_stats(const VtDecoder *decoder) {
+    vt_global_lock();
+    int64_t bytes_read = decoder->source ? vt_source_bytes_read(decoder->source) : decoder->bytes_read;
+    vt_global_unlock();
+    return (VtStats){decoder->stream.seeks, decoder->stream.frames_decoded, decoder->stream.frames_converted,
+                     bytes_read};
+}
+
+/* ---- Stand-ins ---- */
+
+static VtStatus fail_frame(int32_t frame, VtOutcome outcome, VtError *error) {
+    const char *cause =
+        outcome == VT_OUTCOME_CUT_OFF ? "the file is cut short, and ends before its data"
+        : outcome == VT_OUTCOME_CORRUPT
+            ? "it is corrupt, or depends on a frame that is"
+            : "it, or a frame that it depends on, is damaged and does not come out of the decoder";
+    return vt_fail(error, VT_ERROR_DECODE, "frame %d cannot be decoded: %s", frame, cause);
+}
+
+/* Learns which frames of a keyframe interval are sound. */
+static VtStatus test_gop(VtDecoder *decoder, int32_t frame, const VtInterrupt *interrupt, VtError *error) {
+    const VtIndex *index = decoder->index;
+    int32_t key = vt_index_keyframe_for(index, frame), first = index->keyframes[key].first_frame;
+    int32_t end = key + 1 < index->header.keyframe_count ? index->keyframes[key + 1].first_frame
+                                                         : index->header.frame_count;
+    VtWanted wanted = {.count = (size_t)(end - first),
+                       .frames = vt_array_new((size_t)(end - first), sizeof(int32_t))};
+    if (!wanted.frames)
+        return vt_fail_memory(error);
+    for (size_t i = 0; i < wanted.count; i++)
+        wanted.frames[i] = first + (int32_t)i;
+    uint8_t *outcomes = memset(decoder->known_outcomes + first, VT_OUTCOME_PENDING, wanted.count);
+    VtStatus status = vt_worker_pool_decode(
+        &decoder->pool, &(VtRequest){.wanted = &wanted, .outcomes = outcomes, .hint = VT_ACCESS_RANDOM},
+        interrupt, error);
+    if (status != VT_OK)
+        memset(outcomes, VT_OUTCOME_PENDING, wanted.count);
+    vt_wanted_clear(&wanted);
+    return status;
+}
+
+/* `failed` is known to be unsound. Of two frames equally near, the earlier wins. */
+static VtStatus find_substitute(VtDecoder *decoder, int32_t failed, VtOutcome outcome, int64_t *substitute,
+                                const VtInterrupt *interrupt, VtError *error) {
+    int32_t count = decoder->index->header.frame_count;
+    if (!decoder->known_outcomes)
+        decoder->known_outcomes = vt_array_new((size_t)count, 1);
+    if (!decoder->known_outcomes)
+        return vt_fail_memory(error);
+    VT_TRY(vt_poll(interrupt, error));
+    if (decoder->known_outcomes[failed] == VT_OUTCOME_PENDING)
+        VT_TRY(test_gop(decoder, failed, interrupt, error));
+    decoder->known_outcomes[failed] = (uint8_t)outcome;
+    for (int32_t step = 2; step < 2 * count; step++) {
+        int32_t frame = failed + (step % 2 ? step / 2 : -(step / 2));
+        if (frame < 0 || frame >= count)
+            continue;
+        if (decoder->known_outcomes[frame] == VT_OUTCOME_PENDING)
+            VT_TRY(test_gop(decoder, frame, interrupt, error));
+        if (decoder->known_outcomes[frame] == VT_OUTCOME_DELIVERED) {
+            *substitute = frame;
+            return VT_OK;
+        }
+    }
+    return vt_fail(error, VT_ERROR_DECODE, "frame %d cannot be decoded, and nor can any other", failed);
+}
+
+static bool only_describes(const VtRequest *request) { return !request->batch && !request->raw; }
+
+/* New parameter sets make a stream counted, but MPEG-2 broadcasts switch their aspect without that. */
+static bool has_one_kind_of_picture(const VtDecoder *decoder) {
+    return decoder->index->header.method != VT_METHOD_COUNTED &&
+           decoder->stream.codec->id != AV_CODEC_ID_MPEG2VIDEO;
+}
+
+/* Decodes the `frames` that are not negative, for a request or only to describe one. Those delivered become
+ * -1 in `pending`; the others become their stand-ins, there and in `frames`. */
+static VtStatus decode_round(VtDecoder *decoder, VtRequest request, int64_t *frames, int64_t *pending,
+                             size_t count, bool *finished, const VtInterrupt *interrupt, VtError *error) {
+    VtWanted wanted;
+    VtStatus status = vt_wanted_build(&wanted, pending, count, error);
+    request.wanted = &wanted;
+    request.outcomes = vt_array_new(wanted.count, 1);
+    if (status == VT_OK && !request.outcomes)
+        status = vt_fail_memory(error);
+    if (status == VT_OK)
+        status = request.launcher
+                     ? vt_gpu_backend_decode(&decoder->gpu_backend, &decoder->pool, request, decoder->hwaccel,
+                                             &decoder->backend, interrupt, error)
+                     : vt_worker_pool_decode(&decoder->pool, &request, interrupt, error);
+    *finished = true;
+    for (size_t i = 0; i < wanted.count && status == VT_OK; i++) {
+        int64_t substitute = -1;
+        if (request.outcomes[i] != VT_OUTCOME_DELIVERED) {
+            *finished = false;
+            status = decoder->nearest_on_error || only_describes(&request)
+                         ? find_substitute(decoder, wanted.frames[i], request.outcomes[i], &substitute,
+                                           interrupt, error)
+                         : fail_frame(wanted.frames[i], request.outcomes[i], error);
+        }
+        for (size_t s = wanted.first_slot[i]; s < wanted.first_slot[i + 1]; s++) {
+            pending[wanted.slots[s]] = substitute;
+            if (substitute >= 0)
+                frames[wanted.slots[s]] = substitute;
+        }
+    }
+    free(request.outcomes);
+    vt_wanted_clear(&wanted);
+    return status;
+}
+
+static VtStatus decode_frames(VtDecoder *decoder, VtRequest request, int64_t *frames, size_t count,
+                              const VtInterrupt *interrupt, VtError *error) {
+    if (!decoder->source)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "the decoder is closed");
+    int64_t *pending = vt_array_new(count, sizeof *pending);
+    if (!pending)
+        return vt_fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        pending[i] = frames[i];
+    if (!decoder->picture.pixel_format && (only_describes(&request) || has_one_kind_of_picture(decoder)))
+        request.info = &decoder->picture;
+    VtStatus status = VT_OK;
+    for (bool finished = false; status == VT_OK && !finished;)
+        status = decode_round(decoder, request, frames, pending, count, &finished, interrupt, error);
+    free(pending);
+    /* Another file's bytes may have passed for frames, or for damage. Only a table has no hashes to tell. */
+    if (decoder->index->header.method == VT_METHOD_TABLE && (status == VT_OK || status == VT_ERROR_DECODE))
+        VT_TRY(vt_source_check_unchanged(decoder->source, error));
+    /* The file opened, so a codec that will not start is a failure to decode. */
+    if (status == VT_ERROR_OPEN)
+        status = error->status = VT_ERROR_DECODE;
+    return status;
+}
+
+/* ---- Reading ---- */
+
+VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, VtAccessHint hint,
+                                 const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(lock_decoder(decoder, interrupt, error));
+    int64_t first = 0;
+    VtRequest request = {.hint = hint};
+    VtStatus status =
+        decoder->picture.pixel_format ? VT_OK : decode_frames(decoder, request, &first, 1, interrupt, error);
+    *info = decoder->picture;
+    vt_call_unlock(&decoder->lock);
+    return status;
+}
+
+static VtStatus check_frames(const VtDecoder *decoder, const int64_t *frames, size_t count, VtError *error) {
+    for (size_t i = 0; i < count; i++)
+        if (frames[i] < 0 || frames[i] >= decoder->index->header.frame_count)
+            return vt_fail(error, VT_ERROR_ARGUMENT, "there is no frame %" PRId64, frames[i]);
+    return VT_OK;
+}
+
+static VtStatus decode_for_gpu(VtDecoder *decoder, VtRequest request, int64_t *frames, size_t count,
+                               VtHwaccel hwaccel, const VtInterrupt *interrupt, VtError *error) {
+    bool expects_damage = hwaccel == VT_HWACCEL_AUTO && decoder->nearest_on_error;
+    decoder->hwaccel = expects_damage ? VT_HWACCEL_OFF : hwaccel;
+    VT_TRY(vt_launcher_begin(&decoder->gpu_backend.launcher, request.batch->queue, count, error));
+    request.launcher = decoder->gpu_backend.launcher;
+    VtStatus status = decode_frames(decoder, request, frames, count, interrupt, error);
+    if (expects_damage)
+        decoder->backend = (VtBackendReport){false, "on_error='nearest' was given, and NVDEC hides damage"};
+    return vt_launcher_end(request.launcher, status, error);
+}
+
+VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtAccessHint hint,
+                         VtHwaccel hwaccel, VtBackendReport *backend, const VtInterrupt *interrupt,
+                         VtError *error) {
+    size_t count = batch->clip_count * batch->frames_per_clip;
+    VT_TRY(vt_batch_check(batch, decoder->stream.info.width, decoder->stream.info.height, error));
+    VT_TRY(check_frames(decoder, frames, count, error));
+    VT_TRY(lock_decoder(decoder, interrupt, error));
+    VtRequest request = {.batch = batch, .hint = hint};
+    VtStatus status = batch->queue.gpu
+                          ? decode_for_gpu(decoder, request, frames, count, hwaccel, interrupt, error)
+                          : decode_frames(decoder, request, frames, count, interrupt, error);
+    if (backend && batch->queue.gpu)
+        *backend = decoder->backend;
+    vt_call_unlock(&decoder->lock);
+    return status;
+}
+
+VtStatus vt_decoder_read_raw(VtDecoder *decoder, int64_t *frames, size_t count, VtRawFrame **raw,
+                             VtAccessHint hint, const VtInterrupt *interrupt, VtError *error) {
+    for (size_t i = 0; i < count; i++)
+        raw[i] = NULL;
+    VT_TRY(check_frames(decoder, frames, count, error));
+    VT_TRY(lock_decoder(decoder, interrupt, error));
+    VtStatus status =
+        decode_frames(decoder, (VtRequest){.raw = raw, .hint = hint}, frames, count, interrupt, error);
+    vt_call_unlock(&decoder->lock);
+    for (size_t i = 0; i < count && status != VT_OK; i++) {
+        vt_raw_frame_free(raw[i]);
+        raw[i] = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,103 @@
+#include "access/index/index.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+VtIndex *vt_index_new(void) {
+    VtIndex *index = calloc(1, sizeof *index);
+    if (index)
+        atomic_init(&index->references, 1);
+    return index;
+}
+
+VtIndex *vt_index_retain(VtIndex *index) {
+    index->references++;
+    return index;
+}
+
+void vt_index_release(VtIndex *index) {
+    if (!index || --index->references > 0)
+        return;
+    free(index->packets);
+    free(index->frames);
+    free(index->pts_seconds);
+    free(index->pts_from_start);
+    free(index->duration_seconds);
+    free(index->keyframes);
+    free(index->side_data);
+    free(index->side_data_bytes);
+    free(index);
+}
+
+int32_t vt_index_frame_count(const VtIndex *index) { return index->header.frame_count; }
+const double *vt_index_duration_seconds(const VtIndex *index) { return index->duration_seconds; }
+int32_t vt_index_keyframe_count(const VtIndex *index) { return index->header.keyframe_count; }
+int32_t vt_index_keyframe(const VtIndex *index, int32_t nth) { return index->keyframes[nth].first_frame; }
+
+VtTimes vt_index_times(const VtIndex *index) {
+    return (VtTimes){index->pts_from_start, index->end_from_start};
+}
+
+VtTimes vt_index_container_times(const VtIndex *index) {
+    return (VtTimes){index->pts_seconds, index->header.end_seconds};
+}
+
+double vt_index_container_start_seconds(const VtIndex *index) { return index->header.start_seconds; }
+
+void vt_index_stored_size(const VtIndex *index, int32_t *width, int32_t *height) {
+    *width = index->header.width;
+    *height = index->header.height;
+}
+
+double vt_index_tick_seconds(const VtIndex *index) {
+    return index->header.time_base_den ? (double)index->header.time_base_num / index->header.time_base_den
+                                       : 0;
+}
+
+/* A difference of whole ticks is kept whole, so that a second after the start is 1.0 and not 0.9999999. */
+static double from_start(const VtIndexHeader *header, double seconds) {
+    const double noise_ticks = 1e-3;
+    double difference = seconds - header->start_seconds;
+    if (header->start_seconds == 0 || header->time_base_den == 0)
+        return difference;
+    double ticks = difference * header->time_base_den / header->time_base_num;
+    return fabs(ticks - rint(ticks)) < noise_ticks
+               ? rint(ticks) * header->time_base_num / header->time_base_den
+               : difference;
+}
+
+VtStatus vt_index_count_from_start(VtIndex *index, VtError *error) {
+    const VtIndexHeader *header = &index->header;
+    free(index->pts_from_start);
+    index->pts_from_start = malloc((size_t)header->frame_count * sizeof(double));
+    if (!index->pts_from_start)
+        return vt_fail_memory(error);
+    double before = -1;
+    for (int32_t f = 0; f < header->frame_count; f++) {
+        double seconds = from_start(header, index->pts_seconds[f]);
+        before = index->pts_from_start[f] = seconds > before ? seconds : nextafter(before, INFINITY);
+    }
+    index->end_from_start = fmax(from_start(header, header->end_seconds), nextafter(before, INFINITY));
+    return VT_OK;
+}
+
+uint64_t vt_index_fingerprint(const VtIndex *index) { return index->header.fingerprint; }
+
+const char *vt_index_method(const VtIndex *index) {
+    static const char *const names[] = {"table", "scanned", "counted"};
+    return names[index->header.method];
+}
+
+int32_t vt_index_keyframe_for(const VtIndex *index, int32_t frame) {
+    int32_t low = 0, high = index->header.keyframe_count - 1;
+    while (low < high) {
+        int32_t middle = high - (high - low) / 2;
+        if (index->keyframes[middle].first_frame <= frame)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}

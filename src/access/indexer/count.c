@@ -1,0 +1,203 @@
+/* The straight decode that defines what frame i is, for streams whose headers cannot be taken at their word.
+ */
+#include <string.h>
+
+#include "access/indexer/indexer.h"
+#include "access/packets/packet_reader.h"
+#include "access/packets/tagged_codec.h"
+#include "base/error.h"
+#include "base/util.h"
+#include "frames/decoded.h"
+#include "media/bitstream/parser.h"
+
+/* What became of a packet. */
+typedef struct PacketResult {
+    int32_t frames_before; /* how many had come out when it was sent */
+    bool gave_frame, failed, is_disposable, is_damaged;
+} PacketResult;
+
+typedef struct Count {
+    VtIndexBuilder *build;
+    VtCodec codec;
+    VtPacketReader reader;
+    VtHeaderParser headers;
+    AVFrame *picture;
+    PacketResult *results;
+    VtFrame *frames;
+    size_t capacity;
+    int32_t count, last_sent;
+    bool sized;
+} Count;
+
+static VtStatus insert_frame(Count *count, int32_t at, VtFrame frame) {
+    VT_TRY(vt_stream_check_length(count->build->stream, (int64_t)count->count + 1, count->build->error));
+    VtFrame *frames =
+        vt_array_reserve(count->frames, &count->capacity, (size_t)count->count + 1, sizeof *frames);
+    if (!frames)
+        return vt_fail_memory(count->build->error);
+    memmove(frames + at + 1, frames + at, (size_t)(count->count++ - at) * sizeof *frames);
+    frames[at] = frame;
+    count->frames = frames;
+    return VT_OK;
+}
+
+static VtStatus add_picture(Count *count, int32_t tag) {
+    VtIndexBuilder *build = count->build;
+    VtIndex *index = build->index;
+    const AVFrame *picture = count->picture;
+    bool own_tag = tag >= 0 && !count->results[tag].gave_frame, corrupt = vt_frame_is_corrupt(picture);
+    VtFrame frame = {tag >= 0 ? tag : count->last_sent, 0,
+                     (own_tag ? 0 : VT_FRAME_UNTAGGED) | (corrupt ? VT_FRAME_DAMAGED : 0)};
+    if (own_tag) {
+        count->results[tag].gave_frame = true;
+        count->results[tag].failed |= corrupt;
+        build->records[tag].is_intra_refresh =
+            build->records[tag].is_recovery_point && picture->pict_type != AV_PICTURE_TYPE_I;
+        /* With no headers that we can read, a start is where the decoder does not contradict the container.
+         */
+        if (!vt_parser_knows(count->headers.codec) &&
+            (picture->pict_type == AV_PICTURE_TYPE_P || picture->pict_type == AV_PICTURE_TYPE_B))
+            build->records[tag].is_random_access =
+                build->records[tag].is_random_access && vt_frame_is_key(picture);
+        count->results[tag].is_disposable |=
+            !vt_parser_knows(count->headers.codec) && picture->pict_type == AV_PICTURE_TYPE_B;
+    }
+    bool discarded = tag >= 0 && index->packets[tag].flags & VT_PACKET_DISCARD;
+    if (!count->sized) {
+        index->header.width = picture->width;
+        index->header.height = picture->height;
+        count->sized = !discarded;
+    }
+    if (discarded)
+        return VT_OK;
+    if (index->header.method == VT_METHOD_COUNTED)
+        frame.hash = vt_frame_hash(picture);
+    return insert_frame(count, count->count, frame);
+}
+
+static VtStatus decode_all(Count *count, int32_t end) {
+    VtIndexBuilder *build = count->build;
+    for (int32_t next = build->start;;) {
+        VT_TRY(vt_poll(build->interrupt, build->error));
+        VtReceived received;
+        int32_t tag;
+        VT_TRY(vt_codec_receive(&count->codec, count->picture, &received, &tag, build->error));
+        if (received == VT_RECEIVED_END)
+            return VT_OK;
+        if (received == VT_RECEIVED_FRAME) {
+            VT_TRY(add_picture(count, tag));
+        } else if (received == VT_RECEIVED_ERROR) {
+            count->results[count->last_sent].failed = true;
+        } else if (next == end) {
+            vt_codec_drain(&count->codec);
+        } else {
+            AVPacket *packet;
+            PacketResult *result = &count->results[next];
+            VT_TRY(vt_read_packet(&count->reader, next, end - 1, build->interrupt, &packet, build->error));
+            result->frames_before = count->count;
+            result->is_disposable =
+                packet &&
+                vt_parse_packet(&count->headers, packet->data, packet->size, packet->size).is_disposable;
+            result->failed = !packet || !vt_codec_send(&count->codec, packet, next);
+            count->last_sent = next++;
+        }
+    }
+}
+
+/* Damage spreads from a packet to all that may refer to it, up to the next start. What leads that start may
+ * refer across it. Failures before the first frame of a stream that begins mid-interval are no damage. */
+static void spread_damage(Count *count, int32_t end) {
+    const VtIndexBuilder *build = count->build;
+    const VtPacketRecord *first = &build->records[build->start];
+    bool begun =
+        first->is_idr || (first->is_malformed && build->index->packets[build->start].flags & VT_PACKET_KEY);
+    bool damaged = false, damaged_before_key = false;
+    int32_t key = build->start;
+    for (int32_t p = build->start; p < end; p++) {
+        const VtPacketRecord *record = &build->records[p];
+        PacketResult *result = &count->results[p];
+        if (record->is_random_access || record->is_recovery_point) {
+            damaged_before_key = damaged;
+            damaged = false;
+            key = p;
+        }
+        bool leading = record->display_order < build->records[key].display_order &&
+                       record->display_order != VT_UNKNOWN_ORDER;
+        begun =
+            begun || result->gave_frame || (record->is_random_access && result->failed && p == build->start);
+        /* FFmpeg rejects a packet that merely has no picture in it. */
+        bool harmless = !result->gave_frame && !record->is_malformed &&
+                        (!record->has_output || (leading && result->frames_before <= 1));
+        result->failed = result->failed && begun && !harmless;
+        result->is_damaged = result->failed || damaged || (leading && damaged_before_key);
+        damaged |= result->failed && !result->is_disposable;
+    }
+}
+
+/* A picture lost to damage keeps its place, so that the frames after it keep their numbers. */
+static VtStatus mark_damage(Count *count, int32_t end) {
+    const VtIndexBuilder *build = count->build;
+    spread_damage(count, end);
+    for (int32_t f = 0; f < count->count; f++)
+        count->frames[f].flags |= count->results[count->frames[f].packet].is_damaged ? VT_FRAME_DAMAGED : 0;
+    int32_t inserted = 0;
+    for (int32_t p = build->start; p < end; p++) {
+        const VtPacketRecord *record = &build->records[p];
+        const PacketResult *result = &count->results[p];
+        bool expected = vt_parser_knows(count->headers.codec) && record->has_output && !record->is_irregular;
+        if (result->gave_frame || !(result->failed || (result->is_damaged && expected)) ||
+            build->index->packets[p].flags & VT_PACKET_DISCARD)
+            continue;
+        VT_TRY(vt_poll(build->interrupt, build->error));
+        /* It would have come out after those that had when it was sent, and after those held back before it.
+         */
+        int32_t at = result->frames_before;
+        for (int32_t most = VT_MIN(at + inserted + 32, count->count); at < most; at++) {
+            int32_t other = count->frames[at].packet;
+            bool timed = record->pts != AV_NOPTS_VALUE && build->records[other].pts != AV_NOPTS_VALUE;
+            bool ordered = record->display_order != VT_UNKNOWN_ORDER &&
+                           build->records[other].display_order != VT_UNKNOWN_ORDER;
+            if (at >= result->frames_before + inserted - 32 &&
+                (timed     ? build->records[other].pts > record->pts
+                 : ordered ? build->records[other].display_order > record->display_order
+                           : other > p))
+                break;
+        }
+        VT_TRY(insert_frame(count, at, (VtFrame){p, 0, VT_FRAME_DAMAGED | VT_FRAME_ABSENT}));
+        inserted++;
+    }
+    return VT_OK;
+}
+
+static VtStatus run(Count *count, int32_t end) {
+    VtIndexBuilder *build = count->build;
+    count->picture = av_frame_alloc();
+    count->results = vt_array_new((size_t)end, sizeof *count->results);
+    if (!count->picture || !count->results)
+        return vt_fail_memory(build->error);
+    vt_parser_init(&count->headers, build->stream->parameters);
+    VT_TRY(vt_codec_open(&count->codec, 1, false, build->error));
+    VT_TRY(decode_all(count, end));
+    AVRational rate = count->codec.context->framerate;
+    build->coded_fps = rate.num > 0 && rate.den > 0 ? av_q2d(rate) : 0;
+    return mark_damage(count, end);
+}
+
+VtStatus vt_count_frames(VtIndexBuilder *build, int32_t end, VtFrame **frames, int32_t *frame_count) {
+    Count count = {.build = build,
+                   .codec = {build->stream, build->index},
+                   .reader = vt_packet_reader(build->stream, build->index),
+                   .last_sent = build->start};
+    VtStatus status = run(&count, end);
+    vt_codec_close(&count.codec);
+    vt_packet_reader_clear(&count.reader);
+    av_frame_free(&count.picture);
+    free(count.results);
+    if (status != VT_OK) {
+        free(count.frames);
+        return status;
+    }
+    *frames = count.frames;
+    *frame_count = count.count;
+    return VT_OK;
+}

@@ -1,0 +1,402 @@
+/* Choosing among the methods of the note "Building an index", and putting frames and keyframes in order. */
+#include "access/indexer/indexer.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/util.h"
+#include "media/bitstream/parser.h"
+
+/* No codec holds back more frames than the first, and no sane stream moves one further than the second. */
+enum { MAX_REORDER_DEPTH = 16, MAX_REORDER_DISTANCE = 48 };
+
+static uint32_t decoder_build(void) {
+    const char *configuration = avcodec_configuration();
+    return (uint32_t)vt_hash(avcodec_version(), configuration, strlen(configuration)) | 1;
+}
+
+static bool is_visible(const VtIndexBuilder *build, int32_t packet) {
+    return build->records[packet].has_output && !(build->index->packets[packet].flags & VT_PACKET_DISCARD);
+}
+
+/* The most frames that are decoded before a frame and shown after it. Streams may understate it. */
+static void measure_reordering(VtIndexBuilder *build) {
+    VtIndexHeader *header = &build->index->header;
+    const VtPacketRecord *records = build->records;
+    int64_t latest = VT_UNKNOWN_ORDER;
+    for (int32_t p = 0; p < header->packet_count; p++) {
+        int depth = 0;
+        if (records[p].display_order < latest && records[p].display_order != VT_UNKNOWN_ORDER &&
+            !records[p].is_random_access) {
+            /* Nothing before the keyframe is shown after a picture that follows it. */
+            for (int32_t q = p - 1; q >= VT_MAX(p - 2 * MAX_REORDER_DEPTH, 0); q--) {
+                depth += records[q].display_order > records[p].display_order;
+                if (records[q].is_random_access)
+                    break;
+            }
+        }
+        latest =
+            records[p].is_random_access ? records[p].display_order : VT_MAX(latest, records[p].display_order);
+        header->reorder_depth = VT_MAX(header->reorder_depth, VT_MIN(depth, MAX_REORDER_DEPTH));
+    }
+}
+
+/* ---- Frames without counting ---- */
+
+/* Where the stream has settled: past the second clean start and what leads it. */
+static int32_t end_of_first_gop(const VtIndexBuilder *build) {
+    int32_t count = build->index->header.packet_count, p = build->start + 1;
+    while (p < count && !build->records[p].is_random_access)
+        p++;
+    int32_t key = p++;
+    while (p < count && build->records[p].display_order < build->records[key].display_order)
+        p++;
+    return VT_MIN(p, count);
+}
+
+static bool starts_at_random_access(const VtIndexBuilder *build) {
+    const VtPacketRecord *first = &build->records[build->start];
+    if (!first->is_random_access || first->display_order == VT_UNKNOWN_ORDER)
+        return false;
+    int32_t next = build->start + 1;
+    bool has_leading =
+        next < build->index->header.packet_count && build->records[next].display_order < first->display_order;
+    return first->is_idr || !has_leading;
+}
+
+/* Decodes the opening of a stream, to learn the picture size and which of its packets show nothing. */
+static VtStatus count_first_gop(VtIndexBuilder *build, bool *trusted) {
+    bool is_random_access = starts_at_random_access(build);
+    if (is_random_access && build->index->header.width > 0)
+        return VT_OK;
+    /* The second packet of an intra-only stream shows whether each holds a frame or a field. */
+    bool checks_fields = !vt_parser_knows(build->stream->parameters->codec_id);
+    int32_t end = is_random_access
+                      ? VT_MIN(build->start + 1 + checks_fields, build->index->header.packet_count)
+                      : end_of_first_gop(build);
+    VtFrame *frames;
+    int32_t count;
+    /* Draining right at the end of an unclean opening could lose its last frames. */
+    VT_TRY(vt_count_frames(
+        build,
+        is_random_access ? end : VT_MIN(end + 2 * MAX_REORDER_DEPTH, build->index->header.packet_count),
+        &frames, &count));
+    /* A clean start that yields nothing is damaged, and the container's word on the size has to do. */
+    if (is_random_access && !build->index->header.width && !checks_fields) {
+        build->index->header.width = build->stream->parameters->width;
+        build->index->header.height = build->stream->parameters->height;
+    }
+    *trusted = build->index->header.width > 0;
+    for (int32_t p = build->start; p < end && (checks_fields || !is_random_access); p++) {
+        build->records[p].has_output =
+            build->records[p].has_output && build->index->packets[p].flags & VT_PACKET_DISCARD;
+        build->index->packets[p].flags |= VT_PACKET_LEADING;
+    }
+    for (int32_t f = 0; f < count; f++) {
+        int32_t p = frames[f].packet;
+        *trusted =
+            *trusted && !(frames[f].flags & VT_FRAME_UNTAGGED) &&
+            (f == 0 || build->records[p].display_order > build->records[frames[f - 1].packet].display_order);
+        build->records[p].has_output = true;
+        build->index->packets[p].flags &= ~(uint32_t)VT_PACKET_LEADING;
+    }
+    for (int32_t p = build->start; checks_fields && p < end; p++)
+        *trusted = *trusted && build->records[p].has_output;
+    free(frames);
+    return VT_OK;
+}
+
+/* An insertion sort, since the list is nearly sorted and a long move is a reason to give up. */
+static bool sort_frames(VtIndexBuilder *build) {
+    VtIndex *index = build->index;
+    const VtPacketRecord *records = build->records;
+    int32_t count = 0;
+    for (int32_t p = build->start; p < index->header.packet_count; p++) {
+        if (!is_visible(build, p))
+            continue;
+        int32_t at = count++;
+        for (; at > 0 && records[index->frames[at - 1].packet].display_order >= records[p].display_order;
+             at--) {
+            if (records[index->frames[at - 1].packet].display_order == records[p].display_order ||
+                p - index->frames[at - 1].packet > MAX_REORDER_DISTANCE)
+                return false;
+            index->frames[at] = index->frames[at - 1];
+        }
+        index->frames[at] = (VtFrame){.packet = p};
+        if (records[p].display_order == VT_UNKNOWN_ORDER)
+            return false;
+    }
+    index->header.frame_count = count;
+    return count > 0;
+}
+
+/* Where frames are reordered, the container's times are a second witness. They may jump back only where no
+ * reordering crosses, as when two recordings are joined. */
+static bool times_agree(const VtIndexBuilder *build) {
+    const VtIndex *index = build->index;
+    for (int32_t f = 1; f < index->header.frame_count && index->header.reorder_depth > 0; f++) {
+        const VtPacketRecord *before = &build->records[index->frames[f - 1].packet],
+                             *this = &build->records[index->frames[f].packet];
+        if (before->pts == AV_NOPTS_VALUE || this->pts == AV_NOPTS_VALUE ||
+            (this->pts <= before->pts && !this->is_idr))
+            return false;
+    }
+    return true;
+}
+
+/* Damaged headers say nothing of order, and a straight decode would shuffle the pictures after them among
+ * their sound neighbours. So the times decide, as in a table, provided that they agree with all headers that
+ * are sound. */
+static void order_damage_by_time(VtIndexBuilder *build) {
+    VtPacketRecord *records = build->records;
+    int32_t count = build->index->header.packet_count;
+    bool any_damage = false, in_damage = false, timed = true;
+    for (int32_t p = build->start; p < count; p++)
+        timed = timed && records[p].pts != AV_NOPTS_VALUE;
+    for (int32_t p = build->start; p < count; p++) {
+        /* A recording may begin with the tail of a packet. */
+        bool damaged =
+            records[p].is_malformed && (p > build->start || build->index->packets[p].flags & VT_PACKET_KEY);
+        any_damage |= damaged;
+        in_damage = damaged || (in_damage && !records[p].is_random_access);
+        if (!timed && (records[p].dts == AV_NOPTS_VALUE ||
+                       (!in_damage && p > 0 && records[p].display_order < records[p - 1].display_order)))
+            return;
+        if (timed && p > build->start && !in_damage && !records[p].is_random_access &&
+            (records[p].display_order < records[p - 1].display_order) !=
+                (records[p].pts < records[p - 1].pts))
+            return;
+    }
+    for (int32_t p = build->start; p < count && any_damage; p++) {
+        records[p].display_order = timed ? records[p].pts : records[p].dts;
+        if (records[p].is_malformed) {
+            records[p].is_random_access = records[p].is_idr = build->index->packets[p].flags & VT_PACKET_KEY;
+            records[p].has_output = true;
+            records[p].is_malformed = records[p].is_irregular = false;
+        }
+    }
+}
+
+static bool scan_is_inconclusive(const VtIndexBuilder *build) {
+    int32_t is_random_access = 0, is_recovery_point = 0;
+    for (int32_t p = build->start; p < build->index->header.packet_count; p++) {
+        const VtPacketRecord *records = &build->records[p];
+        is_random_access += records->is_random_access;
+        is_recovery_point += records->is_recovery_point;
+        /* A recording may begin with the tail of a packet. */
+        if ((records->is_irregular || records->is_malformed) && (is_random_access || p > build->start))
+            return true;
+    }
+    /* Mostly gradual starts: only hashes make it safe to seek to them. */
+    return build->needs_counting || is_recovery_point > is_random_access || is_random_access == 0;
+}
+
+static VtStatus order_without_counting(VtIndexBuilder *build, bool *trusted) {
+    VtIndex *index = build->index;
+    *trusted = index->header.reorder_depth <= build->safe_reordering;
+    if (*trusted)
+        VT_TRY(count_first_gop(build, trusted));
+    if (!*trusted)
+        return VT_OK;
+    index->frames = vt_array_new((size_t)index->header.packet_count, sizeof *index->frames);
+    if (!index->frames)
+        return vt_fail_memory(build->error);
+    *trusted = sort_frames(build) && times_agree(build);
+    return VT_OK;
+}
+
+/* ---- Frames by counting ---- */
+
+static VtStatus order_by_counting(VtIndexBuilder *build) {
+    VtIndex *index = build->index;
+    index->header.method = VT_METHOD_COUNTED;
+    index->header.counted_by = decoder_build();
+    free(index->frames);
+    index->frames = NULL;
+    VT_TRY(vt_count_frames(build, index->header.packet_count, &index->frames, &index->header.frame_count));
+    if (index->header.frame_count == 0 || index->header.width == 0)
+        return vt_fail(build->error, VT_ERROR_OPEN, "no frame of its video stream can be decoded");
+    for (int32_t p = 0; p < index->header.packet_count; p++) {
+        build->records[p].display_order = VT_UNKNOWN_ORDER;
+        build->records[p].is_random_access |= build->records[p].is_recovery_point;
+    }
+    for (int32_t f = index->header.frame_count - 1; f >= 0; f--)
+        build->records[index->frames[f].packet].display_order = f;
+    return VT_OK;
+}
+
+/* ---- Keyframes ---- */
+
+/* Marks the leading packets of the interval at `key`, and returns the first frame that decoding from there
+ * gives, or -1. */
+static int32_t read_gop(VtIndexBuilder *build, int32_t key, int32_t *end, int32_t *last_frame) {
+    VtPacket *packets = build->index->packets;
+    int32_t first_frame = -1, p = key;
+    do {
+        if (build->records[p].display_order < build->records[key].display_order)
+            packets[p].flags |= key > build->start || packets[p].frame < 0 ? VT_PACKET_LEADING : 0;
+        else if (packets[p].frame >= 0 && (first_frame < 0 || packets[p].frame < first_frame))
+            first_frame = packets[p].frame;
+        *last_frame = VT_MAX(*last_frame, packets[p].frame);
+        p++;
+    } while (p < build->index->header.packet_count && !build->records[p].is_random_access);
+    *end = p;
+    return first_frame;
+}
+
+static VtKeyframe keyframe_at(const VtIndexBuilder *build, int32_t packet, int32_t first_frame) {
+    const VtPacketRecord *records = &build->records[packet];
+    return (VtKeyframe){packet, first_frame, records->dts != AV_NOPTS_VALUE ? records->dts : records->pts};
+}
+
+static VtStatus list_keyframes(VtIndexBuilder *build) {
+    VtIndex *index = build->index;
+    size_t most = 1;
+    for (int32_t p = 0; p < index->header.packet_count; p++)
+        most += build->records[p].is_random_access;
+    index->keyframes = vt_array_new(most, sizeof *index->keyframes);
+    if (!index->keyframes)
+        return vt_fail_memory(build->error);
+    index->keyframes[0] = keyframe_at(build, build->start, 0);
+    int32_t count = 1, last_frame = -1, refresh = -1;
+    for (int32_t key = build->start, end; key < index->header.packet_count; key = end) {
+        int32_t frames_before = last_frame, first_frame = read_gop(build, key, &end, &last_frame);
+        if (key == build->start || first_frame <= frames_before)
+            continue;
+        int32_t from = build->records[key].is_intra_refresh ? refresh : key;
+        refresh = build->records[key].is_intra_refresh ? key : -1;
+        if (from < 0)
+            continue;
+        /* A counted stream's first keyframe is where the count began. */
+        if (first_frame > 0)
+            index->keyframes[count++] = keyframe_at(build, from, first_frame);
+        else if (index->header.method != VT_METHOD_COUNTED)
+            index->keyframes[0] = keyframe_at(build, key, 0);
+    }
+    index->header.keyframe_count = count;
+    return VT_OK;
+}
+
+static VtStatus finish(VtIndexBuilder *build) {
+    VtIndex *index = build->index;
+    for (int32_t f = 0; f < index->header.frame_count; f++)
+        if (!(index->frames[f].flags & VT_FRAME_UNTAGGED))
+            index->packets[index->frames[f].packet].frame = f;
+    VT_TRY(list_keyframes(build));
+    return vt_assign_times(build);
+}
+
+/* ---- The methods in turn ---- */
+
+static VtStatus begin(VtIndexBuilder *build, VtMethod method, uint64_t fingerprint) {
+    vt_index_release(build->index);
+    free(build->records);
+    *build = (VtIndexBuilder){build->stream, vt_index_new(), build->interrupt, build->error,
+                              .safe_reordering = MAX_REORDER_DEPTH};
+    if (!build->index)
+        return vt_fail_memory(build->error);
+    build->index->header = (VtIndexHeader){.fingerprint = fingerprint,
+                                           .method = (int32_t)method,
+                                           .stream_index = build->stream->info.stream_index,
+                                           .x264_build = -1,
+                                           .parameter_set_packet = -1};
+    return VT_OK;
+}
+
+/* What HEVC shows before its first clean start is grey mush in some versions of FFmpeg, and nothing in
+ * others. */
+static void choose_start(VtIndexBuilder *build) {
+    if (build->stream->parameters->codec_id != AV_CODEC_ID_HEVC)
+        return;
+    for (int32_t p = 0; p < build->index->header.packet_count && !build->records[p].is_malformed; p++) {
+        if (build->records[p].is_random_access) {
+            build->start = build->index->header.parameter_set_packet >= 0
+                               ? VT_MIN(p, build->index->header.parameter_set_packet)
+                               : p;
+            return;
+        }
+    }
+}
+
+static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t fingerprint) {
+    bool trusted = false;
+    if (*demuxer && vt_demuxer_is_mp4(*demuxer)) {
+        VT_TRY(begin(build, VT_METHOD_TABLE, fingerprint));
+        VT_TRY(vt_list_table(build, *demuxer, &trusted));
+        if (trusted) {
+            measure_reordering(build);
+            VT_TRY(order_without_counting(build, &trusted));
+        }
+        if (trusted)
+            return finish(build);
+    }
+    VT_TRY(begin(build, VT_METHOD_SCANNED, fingerprint));
+    if (!*demuxer || (*demuxer)->skips_payloads)
+        VT_TRY(vt_stream_rewind(build->stream, demuxer, build->interrupt, build->error));
+    VT_TRY(vt_list_by_scanning(build, *demuxer));
+    if (build->index->header.packet_count == 0)
+        return vt_fail(build->error, VT_ERROR_OPEN, "its video stream is empty");
+    choose_start(build);
+    order_damage_by_time(build);
+    measure_reordering(build);
+    if (!scan_is_inconclusive(build))
+        VT_TRY(order_without_counting(build, &trusted));
+    if (!trusted)
+        VT_TRY(order_by_counting(build));
+    return finish(build);
+}
+
+/* The fingerprint samples the file; an MP4's table can be compared whole, as it has been read anyway. */
+static bool matches_table(const VtIndex *index, const VtDemuxer *demuxer) {
+    if (index->header.method != VT_METHOD_TABLE)
+        return true;
+    if (!demuxer || !vt_demuxer_is_mp4(demuxer))
+        return false;
+    AVStream *stream = demuxer->format->streams[demuxer->stream_index];
+    for (int nth = 0, p = 0; p < index->header.packet_count && avformat_index_get_entry(stream, nth); nth++) {
+        const AVIndexEntry *entry = avformat_index_get_entry(stream, nth);
+        if (entry->size > 0 &&
+            (entry->pos != index->packets[p].position || entry->size != index->packets[p].size))
+            return false;
+        p += entry->size > 0;
+    }
+    return true;
+}
+
+VtStatus vt_index_obtain(VtIndex **index, VtIndex *saved, VtVideoStream *stream, VtDemuxer **demuxer,
+                         const VtInterrupt *interrupt, VtError *error) {
+    uint64_t fingerprint;
+    VT_TRY(vt_source_fingerprint(stream->source, &fingerprint, error));
+    if (saved) {
+        const VtIndexHeader *header = &saved->header;
+        if (header->fingerprint == fingerprint && header->stream_index != stream->info.stream_index)
+            return vt_fail(error, VT_ERROR_INDEX, "the index is of stream %d, not of stream %d",
+                           header->stream_index, stream->info.stream_index);
+        if (header->fingerprint != fingerprint || !matches_table(saved, *demuxer))
+            return vt_fail(
+                error, VT_ERROR_INDEX,
+                "the index does not match the file: it is of another one, or the file has changed");
+        VT_TRY(vt_stream_check_size(stream, header->width, header->height, error));
+        VT_TRY(vt_stream_check_length(stream, header->frame_count, error));
+    }
+    VtIndexBuilder build = {.stream = stream, .interrupt = interrupt, .error = error};
+    VtStatus status;
+    if (!saved ||
+        (saved->header.method == VT_METHOD_COUNTED && saved->header.counted_by != decoder_build())) {
+        status = build_index(&build, demuxer, fingerprint);
+    } else if (saved->header.time_base_den == 0) { /* of format 1 */
+        status = vt_index_copy(&build.index, saved, error);
+    } else {
+        *index = vt_index_retain(saved);
+        return VT_OK;
+    }
+    free(build.records);
+    if (status == VT_OK)
+        status = vt_index_complete(build.index, stream, *demuxer, interrupt, error);
+    if (status == VT_OK)
+        *index = build.index;
+    else
+        vt_index_release(build.index);
+    return status;
+}

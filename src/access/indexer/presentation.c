@@ -1,0 +1,61 @@
+/* What an index holds beyond its frames: where the file starts, and what the bitstream says about showing it.
+ * An index of format 1 has none of this, and gains it here when it first meets its file. */
+#include <string.h>
+
+#include "access/indexer/indexer.h"
+#include "access/packets/packet_reader.h"
+#include "base/error.h"
+#include "base/util.h"
+#include "media/bitstream/parser.h"
+
+/* The messages and headers of interest come before a packet's picture. */
+enum { HEAD_BYTES = 8192 };
+
+static VtStatus inspect_packet(VtHeaderParser *headers, const VtIndex *index, const VtVideoStream *stream,
+                               int32_t number, const VtInterrupt *interrupt, VtError *error) {
+    const VtPacket *entry = &index->packets[number];
+    if (index->header.method == VT_METHOD_TABLE) {
+        uint8_t head[HEAD_BYTES];
+        int64_t got;
+        VT_TRY(vt_source_read(stream->source, head, entry->position, VT_MIN(entry->size, HEAD_BYTES), &got,
+                              error));
+        vt_parse_packet(headers, head, (int)got, entry->size);
+        return VT_OK;
+    }
+    VtPacketReader reader = vt_packet_reader(stream, index);
+    AVPacket *packet;
+    VtStatus status = vt_read_packet(&reader, number, number, interrupt, &packet, error);
+    if (status == VT_OK && packet)
+        vt_parse_packet(headers, packet->data, packet->size, packet->size);
+    vt_packet_reader_clear(&reader);
+    return status;
+}
+
+/* Such messages often come with keyframes only, and a frame must not depend on where decoding began. So what
+ * the first keyframe says holds for the whole stream. */
+static VtStatus read_display(VtIndex *index, const VtVideoStream *stream, const VtInterrupt *interrupt,
+                             VtError *error) {
+    if (!vt_parser_finds_display_metadata(stream->parameters->codec_id))
+        return VT_OK;
+    VtHeaderParser headers;
+    vt_parser_init(&headers, stream->parameters);
+    int32_t first = index->keyframes[0].packet, parameter_set_packet = index->header.parameter_set_packet;
+    VT_TRY(inspect_packet(&headers, index, stream, first, interrupt, error));
+    if (parameter_set_packet >= 0 && parameter_set_packet != first)
+        VT_TRY(inspect_packet(&headers, index, stream, parameter_set_packet, interrupt, error));
+    memcpy(index->header.display_matrix, headers.display.matrix, sizeof headers.display.matrix);
+    index->header.peak_nits = vt_peak_nits(headers.display.mastering_nits, headers.display.content_nits);
+    return VT_OK;
+}
+
+VtStatus vt_index_complete(VtIndex *index, const VtVideoStream *stream, const VtDemuxer *demuxer,
+                           const VtInterrupt *interrupt, VtError *error) {
+    VtIndexHeader *header = &index->header;
+    header->time_base_num = stream->info.time_base_num;
+    header->time_base_den = stream->info.time_base_den;
+    vt_correct_last_duration(index, stream);
+    VT_TRY(vt_find_file_start(stream, demuxer, index->pts_seconds[0], index->frames[0].packet == 0,
+                              &header->start_seconds, interrupt, error));
+    VT_TRY(read_display(index, stream, interrupt, error));
+    return vt_index_count_from_start(index, error);
+}

@@ -1,0 +1,165 @@
+/* Note: time.
+ *
+ * Users' times count from the start of the file, which is the earliest time of any of its streams. The index
+ * keeps the container's times and that start, and derives the others from them.
+ *
+ * The container's times must increase, for a time to name one frame. Where they do not, they are mended:
+ *
+ *   - Without showing times (AVI), or with decoding times in their place, frame i takes the i-th of those.
+ *   - Missing and repeated times, and brief steps back, are spread evenly between their sound neighbours.
+ *   - After a reset, all later times are shifted to carry on from the frame before.
+ *
+ * A frame lasts until the next one. The last lasts as long as its packet says, or else as the one before it,
+ * unless that would repeat a pause or the header knows better. */
+#include <math.h>
+
+#include "access/indexer/indexer.h"
+#include "base/error.h"
+#include "base/util.h"
+
+/* A step back that lasts longer than this many frames is a reset. */
+enum { MAX_FRAMES_BEHIND = 4 };
+
+static double to_ticks(int64_t timestamp) { return timestamp == AV_NOPTS_VALUE ? NAN : (double)timestamp; }
+
+static int32_t count_bad_times(const double *ticks, int32_t count) {
+    int32_t bad_times = 0;
+    for (int32_t i = 0; i < count; i++)
+        bad_times += isnan(ticks[i]) || (i > 0 && ticks[i] < ticks[i - 1]);
+    return bad_times;
+}
+
+/* Fills `ticks` with the better of the two sequences. */
+static void choose_ticks(const VtIndexBuilder *build, double *ticks, double *scratch) {
+    const VtIndex *index = build->index;
+    int32_t count = index->header.frame_count, filled = 0;
+    for (int32_t f = 0; f < count; f++)
+        ticks[f] = index->frames[f].flags & VT_FRAME_UNTAGGED
+                       ? NAN
+                       : to_ticks(build->records[index->frames[f].packet].pts);
+    int32_t bad_times = count_bad_times(ticks, count);
+    if (bad_times == 0)
+        return;
+    for (int32_t p = 0; p < index->header.packet_count; p++)
+        if (index->packets[p].frame >= 0)
+            scratch[filled++] = to_ticks(build->records[p].dts != AV_NOPTS_VALUE ? build->records[p].dts
+                                                                                 : build->records[p].pts);
+    while (filled < count)
+        scratch[filled++] = NAN;
+    if (count_bad_times(scratch, count) < bad_times)
+        for (int32_t f = 0; f < count; f++)
+            ticks[f] = scratch[f];
+}
+
+/* Ticks per frame between the first two sound times. */
+static double first_step(const double *ticks, int32_t count, double fallback) {
+    for (int32_t i = 0, known = -1; i < count; i++) {
+        if (known >= 0 && ticks[i] > ticks[known])
+            return (ticks[i] - ticks[known]) / (i - known);
+        known = isnan(ticks[i]) ? known : i;
+    }
+    return fallback;
+}
+
+/* Returns the last step between frames. */
+static double repair(double *ticks, int32_t count, double step) {
+    int32_t first = 0;
+    while (first < count && isnan(ticks[first]))
+        first++;
+    ticks[0] = first < count ? ticks[first] - first * step : 0;
+    double shift = 0;
+    for (int32_t last_good = 0; last_good < count - 1;) {
+        int32_t next = last_good + 1, reset = -1;
+        for (int behind = 0;
+             next < count && !(ticks[next] + shift > ticks[last_good]) && behind <= MAX_FRAMES_BEHIND; next++)
+            if (ticks[next] + shift < ticks[last_good] && behind++ == 0)
+                reset = next;
+        if (next == count || !(ticks[next] + shift > ticks[last_good])) {
+            next = reset >= 0 ? reset : count - 1;
+            double carried_on = ticks[last_good] + (next - last_good) * step;
+            shift = reset >= 0 ? carried_on - ticks[next] : shift;
+            ticks[next] = carried_on;
+        } else {
+            ticks[next] += shift;
+            step = (ticks[next] - ticks[last_good]) / (next - last_good);
+        }
+        for (int32_t i = last_good + 1; i < next; i++)
+            ticks[i] = ticks[last_good] + (i - last_good) * step;
+        last_good = next;
+    }
+    return step;
+}
+
+VtStatus vt_assign_times(VtIndexBuilder *build) {
+    VtIndex *index = build->index;
+    const VtStreamInfo *info = &build->stream->info;
+    int32_t count = index->header.frame_count;
+    double *times = index->pts_seconds = vt_array_new((size_t)count, sizeof(double));
+    double *durations = index->duration_seconds = vt_array_new((size_t)count, sizeof(double));
+    if (!times || !durations)
+        return vt_fail_memory(build->error);
+    double fps = info->header_fps > 0 ? info->header_fps : build->coded_fps > 0 ? build->coded_fps : 25;
+    choose_ticks(build, times, durations);
+    double step =
+        repair(times, count, first_step(times, count, info->time_base_den / (fps * info->time_base_num)));
+    int32_t last_duration = build->records[index->frames[count - 1].packet].duration;
+    double last_ticks = last_duration > 0 ? last_duration : step;
+    double end = (times[count - 1] + last_ticks) * info->time_base_num / info->time_base_den;
+    for (int32_t f = 0; f < count; f++) {
+        double ticks = f + 1 < count ? times[f + 1] - times[f] : last_ticks;
+        /* Multiplying first gives the same doubles as torchcodec. */
+        times[f] = times[f] * info->time_base_num / info->time_base_den;
+        /* Times so large that a double cannot tell them apart. */
+        if (f > 0 && times[f] <= times[f - 1])
+            times[f] = nextafter(times[f - 1], INFINITY);
+        durations[f] =
+            fmax(ticks * info->time_base_num / info->time_base_den, fabs(times[f]) * 0x1p-51 + 0x1p-60);
+    }
+    index->header.end_seconds = fmax(end, nextafter(times[count - 1], INFINITY));
+    return VT_OK;
+}
+
+static int compare_seconds(const void *a, const void *b) {
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+/* The median duration, from frames that are spread over the video and are not its last. */
+static double usual_duration(const VtIndex *index) {
+    double sample[63];
+    int64_t frames = index->header.frame_count - 1, count = VT_MIN(frames, (int64_t)VT_COUNT_OF(sample));
+    for (int64_t i = 0; i < count; i++)
+        sample[i] = index->duration_seconds[i * frames / count];
+    qsort(sample, (size_t)count, sizeof *sample, compare_seconds);
+    return sample[(count - 1) / 2];
+}
+
+void vt_correct_last_duration(VtIndex *index, const VtVideoStream *stream) {
+    /* A frame that lasts this many times as long as most do is a pause, and not jitter or a dropped frame. */
+    const double pause = 2.5;
+    const VtStreamInfo *info = &stream->info;
+    int32_t last = index->header.frame_count - 1;
+    if (last == 0)
+        return;
+    double pts = index->pts_seconds[last], guess = index->duration_seconds[last],
+           usual = usual_duration(index);
+    double begin = isnan(info->header_begin_seconds) ? index->pts_seconds[0] : info->header_begin_seconds;
+    double left_of_stream = begin + info->header_duration_seconds - pts, duration;
+    /* Where frames are reordered, an MP4's packet lasts until the next is decoded, which says nothing here.
+     */
+    bool is_doubtful = guess == index->duration_seconds[last - 1] || index->header.reorder_depth > 0;
+    bool has_whole_table =
+        index->header.method == VT_METHOD_TABLE && info->header_frames == index->header.packet_count;
+    if (!is_doubtful)
+        return;
+    if (has_whole_table && left_of_stream > pause * usual) {
+        duration = left_of_stream;
+    } else if (guess > pause * usual) {
+        double left = left_of_stream > 0 ? left_of_stream : stream->file_end_seconds - pts;
+        duration = left > pause * usual ? fmin(left, guess) : usual;
+    } else {
+        return;
+    }
+    index->duration_seconds[last] = duration;
+    index->header.end_seconds = fmax(pts + duration, nextafter(pts, INFINITY));
+}

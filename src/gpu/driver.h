@@ -1,0 +1,94 @@
+/* The CUDA driver, loaded on first use, and what is kept for each GPU for the life of the process.
+ *
+ * Its few types and functions are declared here from its ABI, so that only the kernel needs the toolkit. */
+#ifndef VT_GPU_DRIVER_H
+#define VT_GPU_DRIVER_H
+
+#include "base/error.h"
+
+typedef struct CUctx_st *CUcontext;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+
+enum { VT_CU_OUT_OF_MEMORY = 2, VT_CU_NOT_READY = 600, VT_CU_EVENT_UNTIMED = 2 };
+
+/* A device address is a pointer here, though one that is never followed. */
+#define VT_DRIVER_FUNCTIONS(X)                                                                               \
+    X(cuInit, , unsigned)                                                                                    \
+    X(cuGetErrorName, , int, const char **)                                                                  \
+    X(cuDeviceGetCount, , int *)                                                                             \
+    X(cuDeviceGet, , int *, int)                                                                             \
+    X(cuDeviceGetName, , char *, int, int)                                                                   \
+    X(cuDevicePrimaryCtxRetain, , CUcontext *, int)                                                          \
+    X(cuDevicePrimaryCtxRelease, _v2, int)                                                                   \
+    X(cuCtxPushCurrent, _v2, CUcontext)                                                                      \
+    X(cuCtxPopCurrent, _v2, CUcontext *)                                                                     \
+    X(cuCtxSynchronize, , void)                                                                              \
+    X(cuModuleLoadData, , CUmodule *, const void *)                                                          \
+    X(cuModuleGetFunction, , CUfunction *, CUmodule, const char *)                                           \
+    X(cuLaunchKernel, , CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
+      CUstream, void **, void **)                                                                            \
+    X(cuMemAlloc, _v2, void **, size_t)                                                                      \
+    X(cuMemFree, _v2, void *)                                                                                \
+    X(cuMemHostAlloc, , void **, size_t, unsigned)                                                           \
+    X(cuMemFreeHost, , void *)                                                                               \
+    X(cuMemcpyHtoDAsync, _v2, void *, const void *, size_t, CUstream)                                        \
+    X(cuMemcpyDtoHAsync, _v2, void *, const void *, size_t, CUstream)                                        \
+    X(cuMemcpyDtoDAsync, _v2, void *, const void *, size_t, CUstream)                                        \
+    X(cuStreamCreate, , CUstream *, unsigned)                                                                \
+    X(cuStreamSynchronize, , CUstream)                                                                       \
+    X(cuStreamWaitEvent, , CUstream, CUevent, unsigned)                                                      \
+    X(cuEventCreate, , CUevent *, unsigned)                                                                  \
+    X(cuEventDestroy, _v2, CUevent)                                                                          \
+    X(cuEventRecord, , CUevent, CUstream)                                                                    \
+    X(cuEventQuery, , CUevent)                                                                               \
+    X(cuEventSynchronize, , CUevent)
+
+typedef struct VtDriver {
+#define VT_DECLARE(name, version, ...) int (*name)(__VA_ARGS__);
+    VT_DRIVER_FUNCTIONS(VT_DECLARE)
+#undef VT_DECLARE
+} VtDriver;
+
+extern VtDriver vt_driver;
+
+enum { VT_MAX_GPUS = 64 };
+
+/* Constant once open. */
+struct VtGpu {
+    int number;
+    char name[96];
+    CUcontext context; /* the primary one, which torch uses too */
+    CUfunction kernel;
+    CUstream transfers; /* for planes on their way in, so that they need not wait for the caller's work */
+};
+
+/* True in a child that was forked after the driver was loaded. Nothing of CUDA's may be touched there. */
+bool vt_gpu_is_forked(void);
+
+int vt_gpu_enter(const VtGpu *gpu);
+int vt_gpu_leave(int result);
+void vt_gpu_explain(const VtGpu *gpu, int result, const char *function, VtError *error);
+
+static inline VtStatus vt_gpu_check(const VtGpu *gpu, int result, const char *function, VtError *error) {
+    if (result == 0)
+        return VT_OK;
+    vt_gpu_explain(gpu, result, function, error);
+    return VT_ERROR_DEVICE;
+}
+
+/* Calls the driver in the GPU's context, and leaves the thread's as it was. It gives the driver's result. */
+#define VT_CU_RESULT(gpu, function, ...)                                                                     \
+    __extension__({                                                                                          \
+        int entered_ = vt_gpu_enter(gpu);                                                                    \
+        entered_ ? entered_ : vt_gpu_leave(vt_driver.function(__VA_ARGS__));                                 \
+    })
+#define VT_CU(gpu, error, function, ...)                                                                     \
+    vt_gpu_check(gpu, VT_CU_RESULT(gpu, function, __VA_ARGS__), #function, error)
+
+/* `later` will not go on until `earlier` has done all that it holds now. */
+VtStatus vt_gpu_stream_wait(const VtGpu *gpu, CUstream earlier, CUstream later, VtError *error);
+
+#endif

@@ -1,0 +1,280 @@
+#include "gpu/launcher.h"
+
+#include "base/sync.h"
+#include "base/util.h"
+#include "gpu/plan.h"
+
+enum { KEPT_PLANS = 16, MAX_WAITING_BYTES = 512 << 20 };
+
+typedef struct KeptPlan {
+    VtPlan outline;
+    VtGpuArrangement arrangement;
+    VtGpuPlan *plan;
+    size_t size;
+    bool is_listed; /* in the coming launch's manifest, */
+    size_t offset;  /* and there */
+} KeptPlan;
+
+/* What goes with a job on the host. */
+typedef struct Entry {
+    VtGpuJob job;
+    size_t slot;
+    VtGpuMemory *pixels; /* or NULL if they are the caller's */
+} Entry;
+
+struct VtLauncher {
+    pthread_mutex_t mutex; /* guards the rest */
+    VtQueue queue;
+    KeptPlan kept[KEPT_PLANS];
+    size_t plans_made;
+
+    /* The coming launch. */
+    Entry *entries;
+    size_t count, capacity;
+    uint16_t *entry_of; /* for each slot; true only if that entry names the slot */
+    uint8_t *plans;
+    size_t plans_size, plans_capacity;
+    size_t waiting_bytes;
+    unsigned max_tiles, shared_bytes;
+};
+
+/* ---- Launching ---- */
+
+static void forget_jobs(VtLauncher *launcher) {
+    for (size_t i = 0; i < launcher->count; i++)
+        vt_gpu_memory_release(launcher->entries[i].pixels);
+    for (int i = 0; i < KEPT_PLANS; i++)
+        launcher->kept[i].is_listed = false;
+    launcher->count = launcher->plans_size = launcher->waiting_bytes = 0;
+    launcher->max_tiles = launcher->shared_bytes = 0;
+}
+
+static VtStatus send_manifest(const VtLauncher *launcher, VtGpuMemory **pinned, VtGpuMemory **manifest,
+                              VtError *error) {
+    const VtGpu *gpu = launcher->queue.gpu;
+    size_t size = launcher->count * sizeof(VtGpuJob) + launcher->plans_size;
+    VT_TRY(vt_gpu_memory_new_pinned(pinned, gpu, size, error));
+    VT_TRY(vt_gpu_memory_new(manifest, gpu, size, error));
+    VtGpuJob *jobs = (VtGpuJob *)vt_gpu_memory_data(*pinned);
+    for (size_t i = 0; i < launcher->count; i++)
+        jobs[i] = launcher->entries[i].job;
+    memcpy(jobs + launcher->count, launcher->plans, launcher->plans_size);
+    VT_TRY(vt_gpu_memory_record_stream(*pinned, gpu->transfers, error));
+    VT_TRY(vt_gpu_memory_record_stream(*manifest, gpu->transfers, error));
+    return VT_CU(gpu, error, cuMemcpyHtoDAsync, vt_gpu_memory_data(*manifest), jobs, size, gpu->transfers);
+}
+
+static VtStatus start_kernel(const VtLauncher *launcher, VtGpuMemory *manifest, VtError *error) {
+    const VtGpu *gpu = launcher->queue.gpu;
+    CUstream stream = launcher->queue.stream;
+    /* The manifest left last, so waiting for it is waiting for all the planes. */
+    VT_TRY(vt_gpu_memory_begin_use(manifest, stream, true, error));
+    for (size_t i = 0; i < launcher->count; i++)
+        if (launcher->entries[i].pixels)
+            VT_TRY(vt_gpu_memory_record_stream(launcher->entries[i].pixels, stream, error));
+    uint8_t *address = vt_gpu_memory_data(manifest);
+    void *arguments[] = {(void *)&address};
+    return VT_CU(gpu, error, cuLaunchKernel, gpu->kernel, launcher->max_tiles, (unsigned)launcher->count, 1,
+                 VT_BLOCK_THREADS, 1, 1, launcher->shared_bytes, stream, arguments, NULL);
+}
+
+static VtStatus launch(VtLauncher *launcher, VtError *error) {
+    if (launcher->count == 0)
+        return VT_OK;
+    VtGpuMemory *pinned = NULL, *manifest = NULL;
+    VtStatus status = send_manifest(launcher, &pinned, &manifest, error);
+    if (status == VT_OK)
+        status = start_kernel(launcher, manifest, error);
+    vt_gpu_memory_release(pinned);
+    vt_gpu_memory_release(manifest);
+    forget_jobs(launcher);
+    return status;
+}
+
+/* ---- Jobs ---- */
+
+static VtGpuArrangement arrangement_of(const VtPlanes *planes, const VtPictureFormat *format, bool opaque) {
+    VtGpuArrangement arrangement = {.reads_words = !format->big_endian, .writes_opaque = opaque};
+    uintptr_t misaligned = (uintptr_t)vt_sample_size(format) - 1;
+    for (int c = 0; c < 3; c++) {
+        const VtPlane *plane = &planes->planes[planes->plane_of[c]];
+        arrangement.plane_of[c] = planes->plane_of[c];
+        arrangement.offset_bytes[c] = planes->offset_bytes[c];
+        if (!plane->is_dense ||
+            ((uintptr_t)plane->data | (uintptr_t)(plane->step_bytes | planes->offset_bytes[c])) & misaligned)
+            arrangement.reads_words = false;
+    }
+    return arrangement;
+}
+
+/* NULL when out of memory. */
+static KeptPlan *plan_for(VtLauncher *launcher, const VtPlan *outline, const VtPlanes *planes, bool opaque) {
+    VtGpuArrangement arrangement = arrangement_of(planes, &outline->source, opaque);
+    KeptPlan *kept = launcher->kept;
+    for (; kept < launcher->kept + KEPT_PLANS; kept++)
+        if (kept->plan && memcmp(&kept->arrangement, &arrangement, sizeof arrangement) == 0 &&
+            vt_plan_fits(&kept->outline, &outline->source, &outline->view, &outline->output,
+                         &outline->coding))
+            return kept;
+    kept = &launcher->kept[launcher->plans_made++ % KEPT_PLANS];
+    free(kept->plan);
+    *kept = (KeptPlan){*outline, arrangement};
+    kept->plan = vt_gpu_plan_new(outline, planes, &arrangement, &kept->size);
+    return kept->plan ? kept : NULL;
+}
+
+static bool list_plan(VtLauncher *launcher, KeptPlan *kept) {
+    if (kept->is_listed)
+        return true;
+    uint8_t *plans =
+        vt_array_reserve(launcher->plans, &launcher->plans_capacity, launcher->plans_size + kept->size, 1);
+    if (!plans)
+        return false;
+    launcher->plans = plans;
+    memcpy(plans + launcher->plans_size, kept->plan, kept->size);
+    kept->offset = launcher->plans_size;
+    kept->is_listed = true;
+    launcher->plans_size += kept->size;
+    launcher->waiting_bytes += kept->size;
+    unsigned tiles = (unsigned)kept->plan->across.tile_count * (unsigned)kept->plan->down.tile_count;
+    launcher->max_tiles = VT_MAX(launcher->max_tiles, tiles);
+    launcher->shared_bytes = VT_MAX(launcher->shared_bytes, (unsigned)kept->plan->shared_bytes);
+    return true;
+}
+
+/* Two jobs of one launch must not write to one place. NULL when out of memory. */
+static Entry *entry_for(VtLauncher *launcher, size_t slot) {
+    size_t nth = launcher->entry_of[slot];
+    if (nth < launcher->count && launcher->entries[nth].slot == slot) {
+        vt_gpu_memory_release(launcher->entries[nth].pixels);
+        return &launcher->entries[nth];
+    }
+    Entry *entries =
+        vt_array_reserve(launcher->entries, &launcher->capacity, launcher->count + 1, sizeof *entries);
+    if (!entries)
+        return NULL;
+    launcher->entries = entries;
+    launcher->entry_of[slot] = (uint16_t)launcher->count;
+    return &entries[launcher->count++];
+}
+
+static VtStatus add_job(VtLauncher *launcher, const VtPicture *picture, VtGpuMemory *pixels,
+                        const VtPlan *outline, const VtPlacement *placement, bool opaque, VtError *error) {
+    if (launcher->count == VT_MAX_JOBS)
+        VT_TRY(launch(launcher, error));
+    VtPicture stored = *picture; /* of chroma alone, it has the size of the luma that is left out */
+    stored.format.width = vt_subsampled(stored.format.width, outline->coding.source_log2_x);
+    VtPlanes planes = vt_planes_of(&stored, outline->inputs, false);
+    KeptPlan *kept = plan_for(launcher, outline, &planes, opaque);
+    Entry *entry = kept && list_plan(launcher, kept) ? entry_for(launcher, placement->slot) : NULL;
+    if (!entry)
+        return vt_fail_memory(error);
+    *entry = (Entry){{.plan = kept->offset}, placement->slot, pixels ? vt_gpu_memory_retain(pixels) : NULL};
+    for (int i = 0; i < 3; i++) {
+        entry->job.planes[i] = (uintptr_t)planes.planes[i].data;
+        entry->job.plane_strides[i] = planes.planes[i].stride_bytes;
+        entry->job.out[i] = (uintptr_t)placement->target.data[i];
+        entry->job.out_strides[i] = placement->target.stride_bytes[i];
+    }
+    return VT_OK;
+}
+
+/* ---- Pictures ---- */
+
+/* A picture on the GPU, and the memory of ours that it lies in, if any. */
+typedef struct GpuPicture {
+    VtPicture picture;
+    VtGpuMemory *memory;
+    size_t size;
+} GpuPicture;
+
+/* It returns with the mutex held, whatever the status. `end_picture` must follow. */
+static VtStatus begin_picture(VtLauncher *launcher, GpuPicture *it, VtResidence residence, bool with_alpha,
+                              VtError *error) {
+    const VtGpu *gpu = launcher->queue.gpu;
+    VtStatus status = VT_OK;
+    if (residence == VT_ON_HOST)
+        status = vt_picture_upload(&it->picture, &it->memory, &it->size, gpu, with_alpha, error);
+    else if (residence == VT_ON_SURFACE)
+        status = vt_picture_keep_surface(&it->picture, &it->memory, &it->size, gpu, error);
+    pthread_mutex_lock(&launcher->mutex);
+    launcher->waiting_bytes += it->size;
+    return status;
+}
+
+static VtStatus end_picture(VtLauncher *launcher, const GpuPicture *resident, VtStatus status,
+                            VtError *error) {
+    vt_gpu_memory_release(resident->memory);
+    if (status == VT_OK && launcher->waiting_bytes > MAX_WAITING_BYTES)
+        status = launch(launcher, error);
+    pthread_mutex_unlock(&launcher->mutex);
+    return status;
+}
+
+VtStatus vt_launcher_add(VtLauncher *launcher, const VtPicture *picture, VtResidence residence,
+                         const VtOutputFormat *output, const VtPlacement *placements, size_t count,
+                         VtError *error) {
+    GpuPicture resident = {*picture};
+    VtStatus status = begin_picture(launcher, &resident, residence, false, error);
+    for (size_t i = 0; i < count && status == VT_OK; i++) {
+        VtPlan outline =
+            vt_plan_outline(&resident.picture.format, placements[i].view, output, &(VtCoding){0});
+        status =
+            add_job(launcher, &resident.picture, resident.memory, &outline, &placements[i], false, error);
+    }
+    return end_picture(launcher, &resident, status, error);
+}
+
+VtStatus vt_launcher_add_recoding(VtLauncher *launcher, const VtPicture *from, VtResidence residence,
+                                  const VtPicture *to, VtInterpolation interpolation, VtError *error) {
+    GpuPicture resident = {*from};
+    bool carries_alpha = from->alpha && to->alpha;
+    VtStatus status = begin_picture(launcher, &resident, residence, carries_alpha, error);
+    VtPass passes[VT_MAX_PASSES];
+    int count = status == VT_OK ? vt_recoding_passes(passes, &resident.picture, to, interpolation) : 0;
+    for (int i = 0; i < count && status == VT_OK; i++) {
+        const VtPass *pass = &passes[i];
+        VtPlan outline =
+            vt_plan_outline(&pass->source.format, &pass->view, &(VtOutputFormat){0}, &pass->coding);
+        status = add_job(launcher, &pass->source, resident.memory, &outline,
+                         &(VtPlacement){(size_t)i, &pass->view, pass->target},
+                         pass->coding.has_alpha && !carries_alpha, error);
+    }
+    return end_picture(launcher, &resident, status, error);
+}
+
+/* ---- Life ---- */
+
+VtStatus vt_launcher_begin(VtLauncher **result, VtQueue queue, size_t slot_count, VtError *error) {
+    if (!*result) {
+        *result = calloc(1, sizeof **result);
+        if (!*result)
+            return vt_fail_memory(error);
+        pthread_mutex_init(&(*result)->mutex, NULL);
+    }
+    VtLauncher *launcher = *result;
+    launcher->entry_of = vt_array_new(slot_count, sizeof *launcher->entry_of);
+    if (!launcher->entry_of)
+        return vt_fail_memory(error);
+    launcher->queue = queue;
+    return VT_OK;
+}
+
+VtStatus vt_launcher_end(VtLauncher *launcher, VtStatus status, VtError *error) {
+    if (status == VT_OK)
+        status = launch(launcher, error);
+    forget_jobs(launcher);
+    free(launcher->entry_of);
+    launcher->entry_of = NULL;
+    return status;
+}
+
+void vt_launcher_free(VtLauncher *launcher) {
+    if (!launcher || vt_gpu_is_forked()) /* the fork may have caught it half changed */
+        return;
+    for (int i = 0; i < KEPT_PLANS; i++)
+        free(launcher->kept[i].plan);
+    free(launcher->entries);
+    free(launcher->plans);
+    free(launcher);
+}

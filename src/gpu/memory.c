@@ -1,0 +1,298 @@
+#include "gpu/memory.h"
+
+#include "base/sync.h"
+#include "base/util.h"
+
+enum { MAX_STREAMS = 4, MIN_BLOCK_BYTES = 512, DEFAULT_POOL_MB = 1024, PINNED_SHARE = 8 };
+
+struct VtGpuMemory {
+    atomic_size_t references;
+    const VtGpu *gpu;
+    uint8_t *data;
+    size_t size;
+    bool is_pinned;
+    void (*release_owner)(void *owner); /* for memory that is not ours */
+    void *owner;
+
+    pthread_mutex_t mutex; /* guards the streams */
+    CUstream streams[MAX_STREAMS];
+    int stream_count;
+    bool has_unknown_users;
+
+    CUevent events[MAX_STREAMS]; /* in the pool, one for each of the streams that it had */
+    VtGpuMemory *next;
+};
+
+/* ---- The pool ---- */
+
+/* Guarded by the global lock. Oldest first. */
+typedef struct Pool {
+    VtGpuMemory *first, *last;
+    size_t bytes;
+} Pool;
+
+static Pool pools[VT_MAX_GPUS][2];
+
+static size_t pool_limit(bool is_pinned) {
+    const char *setting = getenv("VIDTENSOR_CUDA_POOL_MB");
+    long megabytes = setting ? strtol(setting, NULL, 10) : DEFAULT_POOL_MB;
+    return ((size_t)VT_MIN(VT_MAX(megabytes, 0), 1 << 20) << 20) / (is_pinned ? PINNED_SHARE : 1);
+}
+
+/* The oldest block of a size, or with a size of 0, the oldest of all if the pool holds more than `limit`. */
+static VtGpuMemory *pool_take(Pool *pool, size_t size, size_t limit) {
+    vt_global_lock();
+    VtGpuMemory *before = NULL, *block = size || pool->bytes > limit ? pool->first : NULL;
+    for (; block && size && block->size != size; block = block->next)
+        before = block;
+    if (block) {
+        *(before ? &before->next : &pool->first) = block->next;
+        pool->last = block == pool->last ? before : pool->last;
+        pool->bytes -= block->size;
+    }
+    vt_global_unlock();
+    return block;
+}
+
+static void pool_put(Pool *pool, VtGpuMemory *block, bool as_oldest) {
+    vt_global_lock();
+    block->next = as_oldest ? pool->first : NULL;
+    *(as_oldest || !pool->last ? &pool->first : &pool->last->next) = block;
+    pool->last = block->next ? pool->last : block;
+    pool->bytes += block->size;
+    vt_global_unlock();
+}
+
+static bool is_idle(const VtGpuMemory *block) {
+    for (int i = 0; i < block->stream_count; i++)
+        if (VT_CU_RESULT(block->gpu, cuEventQuery, block->events[i]) == VT_CU_NOT_READY)
+            return false;
+    return true;
+}
+
+static void wait_until_idle(VtGpuMemory *block) {
+    for (int i = 0; i < block->stream_count; i++)
+        VT_CU_RESULT(block->gpu, cuEventSynchronize, block->events[i]);
+    block->stream_count = 0;
+}
+
+static void destroy(VtGpuMemory *block) {
+    wait_until_idle(block);
+    for (int i = 0; i < MAX_STREAMS && block->events[i]; i++)
+        VT_CU_RESULT(block->gpu, cuEventDestroy, block->events[i]);
+    if (block->is_pinned)
+        VT_CU_RESULT(block->gpu, cuMemFreeHost, block->data);
+    else
+        VT_CU_RESULT(block->gpu, cuMemFree, block->data);
+    free(block);
+}
+
+static void pool_trim(Pool *pool, size_t limit) {
+    for (VtGpuMemory *block; (block = pool_take(pool, 0, limit));)
+        destroy(block);
+}
+
+void vt_gpu_empty_pools(void) {
+    for (int number = 0; number < VT_MAX_GPUS && !vt_gpu_is_forked(); number++) {
+        pool_trim(&pools[number][false], 0);
+        pool_trim(&pools[number][true], 0);
+    }
+}
+
+/* ---- Life ---- */
+
+/* At most an eighth more, so that nearly equal requests share blocks. */
+static size_t size_class(size_t size) {
+    size_t step = MIN_BLOCK_BYTES;
+    while (step <= size / 16)
+        step *= 2;
+    return vt_round_up(VT_MAX(size, 1), step);
+}
+
+static VtGpuMemory *reuse(Pool *pool, size_t size, size_t limit) {
+    VtGpuMemory *block = pool_take(pool, size, 0);
+    if (!block)
+        return NULL;
+    vt_global_lock();
+    bool has_room = pool->bytes + 2 * size <= limit;
+    vt_global_unlock();
+    if (has_room && !is_idle(block)) {
+        pool_put(pool, block, true);
+        return NULL;
+    }
+    wait_until_idle(block);
+    return block;
+}
+
+static int ask_driver(VtGpuMemory *block) {
+    return block->is_pinned ? VT_CU_RESULT(block->gpu, cuMemHostAlloc, (void **)&block->data, block->size, 0)
+                            : VT_CU_RESULT(block->gpu, cuMemAlloc, (void **)&block->data, block->size);
+}
+
+static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, bool is_pinned,
+                         VtError *error) {
+    *memory = NULL;
+    if (size > SIZE_MAX / 4 || vt_gpu_is_forked())
+        return vt_gpu_check(gpu, VT_CU_OUT_OF_MEMORY, "cuMemAlloc", error);
+    Pool *pool = &pools[gpu->number][is_pinned];
+    VtGpuMemory *block = reuse(pool, size_class(size), pool_limit(is_pinned));
+    if (!block) {
+        block = malloc(sizeof *block);
+        if (!block)
+            return vt_fail_memory(error);
+        *block = (VtGpuMemory){
+            .gpu = gpu, .size = size_class(size), .is_pinned = is_pinned, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        int result = ask_driver(block);
+        if (result == VT_CU_OUT_OF_MEMORY) {
+            vt_nvdec_empty_pool();
+            pool_trim(pool, 0);
+            result = ask_driver(block);
+        }
+        if (result) {
+            free(block);
+            return vt_gpu_check(gpu, result, is_pinned ? "cuMemHostAlloc" : "cuMemAlloc", error);
+        }
+    }
+    block->references = 1;
+    *memory = block;
+    return VT_OK;
+}
+
+VtStatus vt_gpu_memory_new(VtGpuMemory **memory, const VtGpu *gpu, size_t size, VtError *error) {
+    return allocate(memory, gpu, size, false, error);
+}
+
+VtStatus vt_gpu_memory_new_pinned(VtGpuMemory **memory, const VtGpu *gpu, size_t size, VtError *error) {
+    return allocate(memory, gpu, size, true, error);
+}
+
+VtGpuMemory *vt_gpu_memory_borrow(const VtGpu *gpu, uint8_t *data, void (*release_owner)(void *owner),
+                                  void *owner) {
+    VtGpuMemory *memory = malloc(sizeof *memory);
+    if (memory)
+        *memory = (VtGpuMemory){
+            1, gpu, data, .release_owner = release_owner, .owner = owner, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    return memory;
+}
+
+VtGpuMemory *vt_gpu_memory_retain(VtGpuMemory *memory) {
+    memory->references++;
+    return memory;
+}
+
+static bool record_events(VtGpuMemory *block) {
+    for (int i = 0; i < block->stream_count; i++)
+        if ((!block->events[i] &&
+             VT_CU_RESULT(block->gpu, cuEventCreate, &block->events[i], VT_CU_EVENT_UNTIMED)) ||
+            VT_CU_RESULT(block->gpu, cuEventRecord, block->events[i], block->streams[i]))
+            return false;
+    return true;
+}
+
+/* The owner knows only of the stream that it was borrowed on, which is the first. */
+static void return_to_owner(VtGpuMemory *memory) {
+    VtError ignored;
+    if (memory->has_unknown_users)
+        VT_CU_RESULT(memory->gpu, cuCtxSynchronize, );
+    for (int i = 1; i < memory->stream_count; i++)
+        vt_gpu_stream_wait(memory->gpu, memory->streams[i], memory->streams[0], &ignored);
+    memory->release_owner(memory->owner);
+    free(memory);
+}
+
+void vt_gpu_memory_release(VtGpuMemory *memory) {
+    if (!memory || --memory->references > 0 || vt_gpu_is_forked())
+        return;
+    if (memory->release_owner) {
+        return_to_owner(memory);
+        return;
+    }
+    if (memory->has_unknown_users || !record_events(memory)) {
+        VT_CU_RESULT(memory->gpu, cuCtxSynchronize, );
+        memory->stream_count = 0;
+        memory->has_unknown_users = false;
+    }
+    Pool *pool = &pools[memory->gpu->number][memory->is_pinned];
+    size_t limit = pool_limit(memory->is_pinned);
+    pool_put(pool, memory, memory->size > limit);
+    pool_trim(pool, limit);
+}
+
+uint8_t *vt_gpu_memory_data(const VtGpuMemory *memory) { return memory->data; }
+
+const VtGpu *vt_gpu_memory_gpu(const VtGpuMemory *memory) { return memory->gpu; }
+
+/* ---- Streams ---- */
+
+/* Under the block's mutex. */
+static void remember(VtGpuMemory *memory, CUstream stream) {
+    for (int i = 0; i < memory->stream_count; i++)
+        if (memory->streams[i] == stream)
+            return;
+    if (memory->stream_count < MAX_STREAMS)
+        memory->streams[memory->stream_count++] = stream;
+    else
+        memory->has_unknown_users = true;
+}
+
+static VtStatus lock(VtGpuMemory *memory, VtError *error) {
+    if (vt_gpu_is_forked())
+        return VT_CU(memory->gpu, error, cuCtxSynchronize, ); /* which says so */
+    pthread_mutex_lock(&memory->mutex);
+    return VT_OK;
+}
+
+VtStatus vt_gpu_memory_record_stream(VtGpuMemory *memory, CUstream stream, VtError *error) {
+    VT_TRY(lock(memory, error));
+    remember(memory, stream);
+    pthread_mutex_unlock(&memory->mutex);
+    return VT_OK;
+}
+
+VtStatus vt_gpu_memory_begin_use(VtGpuMemory *memory, void *stream, bool stream_is_permanent,
+                                 VtError *error) {
+    VT_TRY(lock(memory, error));
+    VtStatus status = memory->has_unknown_users ? VT_CU(memory->gpu, error, cuCtxSynchronize, ) : VT_OK;
+    for (int i = 0; i < memory->stream_count && stream && status == VT_OK; i++)
+        status = vt_gpu_stream_wait(memory->gpu, memory->streams[i], stream, error);
+    if (stream_is_permanent)
+        remember(memory, stream);
+    else
+        memory->has_unknown_users = true;
+    pthread_mutex_unlock(&memory->mutex);
+    return status;
+}
+
+VtStatus vt_gpu_memory_end_use(VtGpuMemory *memory, void *stream, VtError *error) {
+    VT_TRY(lock(memory, error));
+    VtStatus status =
+        memory->has_unknown_users ? VT_CU(memory->gpu, error, cuStreamSynchronize, stream) : VT_OK;
+    for (int i = 0; i < memory->stream_count && status == VT_OK; i++)
+        status = vt_gpu_stream_wait(memory->gpu, stream, memory->streams[i], error);
+    pthread_mutex_unlock(&memory->mutex);
+    return status;
+}
+
+/* ---- Copies ---- */
+
+static VtStatus upload(VtQueue queue, uint8_t *to, const uint8_t *from, size_t size, VtError *error) {
+    VtGpuMemory *pinned;
+    VT_TRY(vt_gpu_memory_new_pinned(&pinned, queue.gpu, size, error));
+    memcpy(pinned->data, from, size);
+    remember(pinned, queue.stream);
+    VtStatus status = VT_CU(queue.gpu, error, cuMemcpyHtoDAsync, to, pinned->data, size, queue.stream);
+    vt_gpu_memory_release(pinned);
+    return status;
+}
+
+VtStatus vt_gpu_copy(VtQueue queue, VtDirection direction, uint8_t *to, const uint8_t *from, size_t size,
+                     VtError *error) {
+    if (size == 0)
+        return VT_OK;
+    if (direction == VT_TO_GPU)
+        return upload(queue, to, from, size, error);
+    if (direction == VT_WITHIN_GPU)
+        return VT_CU(queue.gpu, error, cuMemcpyDtoDAsync, to, from, size, queue.stream);
+    VT_TRY(VT_CU(queue.gpu, error, cuMemcpyDtoHAsync, to, from, size, queue.stream));
+    return VT_CU(queue.gpu, error, cuStreamSynchronize, queue.stream);
+}

@@ -1,0 +1,21 @@
+/* The kernel's plans, made from the CPU's taps and colour maps. */
+#ifndef VT_GPU_PLAN_H
+#define VT_GPU_PLAN_H
+
+#include "convert/plan.h"
+#include "gpu/job.h"
+#include "gpu/planes.h"
+
+/* All that a plan depends on beside a VtPlan's arguments. It has no padding. */
+typedef struct VtGpuArrangement {
+    int32_t plane_of[3], offset_bytes[3];
+    int32_t reads_words; /* the layers are dense, and their samples aligned */
+    int32_t writes_opaque;
+} VtGpuArrangement;
+
+/* `outline` is from vt_plan_outline. The result is followed by its taps, and is `*size` bytes in all, a
+ * multiple of 16. Free it with free(). NULL when out of memory. */
+VtGpuPlan *vt_gpu_plan_new(const VtPlan *outline, const VtPlanes *planes, const VtGpuArrangement *arrangement,
+                           size_t *size);
+
+#endif

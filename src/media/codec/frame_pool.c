@@ -1,0 +1,94 @@
+#include "media/codec/frame_pool.h"
+
+#include <libavutil/imgutils.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "core.h"
+
+/* The widest vector that FFmpeg uses, and so the furthest that it reads past a plane. */
+enum { ALIGNMENT = 64 };
+enum { BLOCK_ROWS = 16, PAGE = 4096 };
+
+/* A new frame is marked at the end of each row of blocks. Where the marks are is kept before its first plane,
+ * as the frame is cropped before it comes out. */
+static const uint64_t mark = 0xE3179A4CD1F5286BU;
+
+typedef struct Marks {
+    int count, height;
+    ptrdiff_t offset, stride;
+} Marks;
+
+static Marks marks_for(const AVFrame *frame, const AVPixFmtDescriptor *layout) {
+    ptrdiff_t last = (ptrdiff_t)frame->width * layout->comp[0].step - (ptrdiff_t)sizeof mark;
+    return (Marks){last >= 0 ? (frame->height + BLOCK_ROWS - 1) / BLOCK_ROWS : 0, frame->height,
+                   frame->data[0] - frame->buf[0]->data + last, frame->linesize[0]};
+}
+
+static ptrdiff_t mark_offset(const Marks *marks, int nth) {
+    return marks->offset + marks->stride * VT_MIN(nth * BLOCK_ROWS + BLOCK_ROWS / 2, marks->height - 1);
+}
+
+static void release(void *buffer, uint8_t *data) {
+    (void)data;
+    vt_buffer_release(buffer);
+}
+
+static int allocate(AVCodecContext *context, AVFrame *frame, int flags) {
+    (void)flags;
+    const AVPixFmtDescriptor *layout = av_pix_fmt_desc_get(frame->format);
+    int planes = av_pix_fmt_count_planes(frame->format);
+    if (!layout || planes < 1 || planes > 4)
+        return AVERROR(EINVAL);
+    int width = frame->width, height = frame->height, ignored[AV_NUM_DATA_POINTERS];
+    avcodec_align_dimensions2(context, &width, &height, ignored);
+    /* Some decoders take the chroma stride for a fraction of the luma stride. */
+    width = (int)vt_round_up((size_t)width, (size_t)ALIGNMENT << layout->log2_chroma_w);
+    if (av_image_fill_linesizes(frame->linesize, frame->format, width) < 0)
+        return AVERROR(EINVAL);
+    /* Blocks begin on a page. If frames did too, each would share its sets of the cache with those it refers
+     * to. */
+    static atomic_uint made;
+    size_t skew = (size_t)(made++ % 16) * (PAGE / 16);
+    size_t starts[5] = {ALIGNMENT + skew};
+    for (int plane = 0; plane < planes; plane++) {
+        size_t rows = (size_t)AV_CEIL_RSHIFT(height, plane == 1 || plane == 2 ? layout->log2_chroma_h : 0);
+        starts[plane + 1] = starts[plane] + rows * (size_t)frame->linesize[plane] + (size_t)2 * ALIGNMENT;
+    }
+    VtBuffer *buffer = starts[planes] <= INT_MAX ? vt_buffer_new(starts[planes] + PAGE - skew) : NULL;
+    frame->buf[0] =
+        buffer ? av_buffer_create(vt_buffer_data(buffer), (int)starts[planes], release, buffer, 0) : NULL;
+    if (!frame->buf[0]) {
+        vt_buffer_release(buffer);
+        return AVERROR(ENOMEM);
+    }
+    for (int plane = 0; plane < planes; plane++)
+        frame->data[plane] = frame->buf[0]->data + starts[plane];
+    frame->extended_data = frame->data;
+    Marks marks = marks_for(frame, layout);
+    memcpy(frame->buf[0]->data, &marks, sizeof marks);
+    for (int i = 0; i < marks.count; i++)
+        memcpy(frame->buf[0]->data + mark_offset(&marks, i), &mark, sizeof mark);
+    return 0;
+}
+
+void vt_use_pooled_frames(AVCodecContext *context) {
+
+    if (strcmp(context->codec->name, "h264") != 0 && strcmp(context->codec->name, "hevc") != 0)
+        return;
+    vt_set_frame_allocator(context, allocate);
+    /* Concealment would paint over the marks, and frame threads can lose the flag that owns up to it. */
+    if (context->thread_count > 1)
+        context->error_concealment = 0;
+}
+
+void vt_flag_if_unfinished(const AVCodecContext *context, AVFrame *frame) {
+    if (context->get_buffer2 != allocate)
+        return;
+    Marks marks;
+    memcpy(&marks, frame->buf[0]->data, sizeof marks);
+    for (int i = 0; i < marks.count; i++)
+        if (memcmp(frame->buf[0]->data + mark_offset(&marks, i), &mark, sizeof mark) == 0)
+            frame->flags |= AV_FRAME_FLAG_CORRUPT;
+}

@@ -1,0 +1,304 @@
+#include "media/container/demuxer.h"
+
+#include <libavutil/avstring.h>
+#include <pthread.h>
+
+#include "base/error.h"
+#include "base/util.h"
+
+enum { IO_BUFFER_SIZE = 16 << 10, MAX_STALLED_READS = 16 };
+
+/* Formats that name other files or addresses, and ones that show any text file as video. */
+static const char refused_formats[] =
+    "hls,applehttp,dash,concat,imf,sdp,rtp,rtsp,avisynth,vapoursynth,vobsub,dvdvideo,"
+    "webm_dash_manifest,image2,mlv,tty,bin,xbin,adf,idf";
+
+/* ---- Input ---- */
+
+/* Whether a read lies within the sample that is being fetched, rather than in a fragment's header. */
+static bool is_payload(const VtDemuxer *demuxer, const uint8_t *data, int size) {
+    uintptr_t offset_in_buffer = (uintptr_t)data - (uintptr_t)demuxer->io->buffer;
+    if (offset_in_buffer < (uintptr_t)demuxer->io->buffer_size)
+        return false;
+    const AVIndexEntry *entry =
+        avformat_index_get_entry(demuxer->format->streams[demuxer->stream_index], demuxer->packets_given);
+    return entry && entry->pos >= 0 && demuxer->position >= entry->pos &&
+           demuxer->position - entry->pos <= entry->size - size;
+}
+
+static int read_bytes(void *opaque, uint8_t *data, int size) {
+    VtDemuxer *demuxer = opaque;
+    int64_t got = size;
+    if (demuxer->skips_payloads && is_payload(demuxer, data, size)) {
+        demuxer->sequence_start = demuxer->position + size;
+    } else {
+        /* Reading ahead by as much as has been read in a row wastes half at worst. */
+        int64_t horizon = demuxer->position + (demuxer->position - demuxer->sequence_start);
+        if (demuxer->failure.status != VT_OK || vt_poll(demuxer->interrupt, &demuxer->failure) != VT_OK ||
+            vt_read_ahead_read(&demuxer->read_ahead, data, demuxer->position, size, horizon, &got,
+                               &demuxer->failure) != VT_OK)
+            return AVERROR(EIO);
+    }
+    demuxer->position += got;
+    return got ? (int)got : AVERROR_EOF;
+}
+
+static int64_t seek_bytes(void *opaque, int64_t offset, int whence) {
+    VtDemuxer *demuxer = opaque;
+    if (whence & AVSEEK_SIZE)
+        return vt_source_size(demuxer->read_ahead.source);
+    if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0 || offset > INT64_MAX / 4)
+        return AVERROR(EINVAL);
+    if (offset < demuxer->position || offset - demuxer->position > IO_BUFFER_SIZE)
+        demuxer->sequence_start = offset;
+    demuxer->position = offset;
+    return offset;
+}
+
+static int refuse_to_open(AVFormatContext *format, AVIOContext **io, const char *url, int flags,
+                          AVDictionary **options) {
+    (void)format, (void)io, (void)url, (void)flags, (void)options;
+    return AVERROR(EPERM);
+}
+
+static VtStatus take_failure(const VtDemuxer *demuxer, VtError *error) {
+    if (demuxer->failure.status != VT_OK)
+        *error = demuxer->failure;
+    return demuxer->failure.status;
+}
+
+/* ---- Opening ---- */
+
+static const AVInputFormat *mp4;
+
+static void set_up(void) { mp4 = av_find_input_format("mov"); }
+
+static VtStatus allocate(VtDemuxer *demuxer, VtError *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_up);
+    uint8_t *buffer = av_malloc(IO_BUFFER_SIZE);
+    if (buffer)
+        demuxer->io = avio_alloc_context(buffer, IO_BUFFER_SIZE, 0, demuxer, read_bytes, NULL, seek_bytes);
+    if (!demuxer->io)
+        av_free(buffer);
+    AVFormatContext *format = demuxer->format = vt_quiet_format();
+    if (!demuxer->io || !format)
+        return vt_fail_memory(error);
+    format->pb = demuxer->io;
+    format->flags |= AVFMT_FLAG_CUSTOM_IO;
+    format->io_open = refuse_to_open;
+    format->protocol_whitelist = av_strdup("none");
+    return format->protocol_whitelist ? VT_OK : vt_fail_memory(error);
+}
+
+/* The name of the file plays no part: extensions lie. */
+static VtStatus find_container(VtDemuxer *demuxer, const AVInputFormat **container, VtError *error) {
+    uint8_t start[8];
+    int64_t got;
+    VT_TRY(vt_read_ahead_read(&demuxer->read_ahead, start, 0, sizeof start, IO_BUFFER_SIZE, &got, error));
+    if (got == 0)
+        return vt_fail(error, VT_ERROR_OPEN, "the file is empty");
+    /* Trying every format takes longer than opening a small MP4. */
+    if (got == sizeof start && memcmp(start + 4, "ftyp", 4) == 0)
+        *container = mp4;
+    if (*container)
+        return VT_OK;
+    if (av_probe_input_buffer2(demuxer->io, container, "", demuxer->format, 0, 0) < 0) {
+        VT_TRY(take_failure(demuxer, error));
+        return vt_fail(error, VT_ERROR_OPEN, "it is not in a video format that FFmpeg knows");
+    }
+    if (av_match_name((*container)->name, refused_formats) || (*container)->flags & AVFMT_NOFILE)
+        return vt_fail(error, VT_ERROR_OPEN,
+                       "its format (%s) is a playlist, a script or text, not a self-contained video",
+                       (*container)->name);
+    return VT_OK;
+}
+
+static VtFraming framing_of(const AVInputFormat *container) {
+    static const struct {
+        const char *name;
+        VtFraming framing;
+    } known[] = {
+        {"mov", VT_FRAMING_STORED},     {"matroska", VT_FRAMING_STORED},     {"avi", VT_FRAMING_STORED},
+        {"flv", VT_FRAMING_STORED},     {"ivf", VT_FRAMING_STORED},          {"mpegts", VT_FRAMING_MULTIPLEX},
+        {"mpeg", VT_FRAMING_MULTIPLEX}, {"h264", VT_FRAMING_ELEMENTARY},     {"hevc", VT_FRAMING_ELEMENTARY},
+        {"m4v", VT_FRAMING_ELEMENTARY}, {"mpegvideo", VT_FRAMING_ELEMENTARY}};
+    for (size_t i = 0; i < VT_COUNT_OF(known); i++)
+        if (av_match_name(known[i].name, container->name))
+            return known[i].framing;
+    return VT_FRAMING_PROBED;
+}
+
+/* What it fails to find shows later, as a stream that cannot be decoded. */
+static VtStatus probe_streams(VtDemuxer *demuxer, VtError *error) {
+    unsigned count = demuxer->format->nb_streams;
+    AVDictionary **options = (AVDictionary **)vt_array_new(count, sizeof(AVDictionary *));
+    if (!options)
+        return vt_fail_memory(error);
+    for (unsigned i = 0; i < count; i++)
+        av_dict_set_int(&options[i], "log_level_offset", vt_log_level_offset(), 0);
+    avformat_find_stream_info(demuxer->format, options);
+    for (unsigned i = 0; i < count; i++)
+        av_dict_free(&options[i]);
+    free((void *)options);
+    return take_failure(demuxer, error);
+}
+
+static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *container, VtError *error) {
+    VT_TRY(allocate(demuxer, error));
+    if (!container)
+        VT_TRY(find_container(demuxer, &container, error));
+    demuxer->framing = framing_of(container);
+    if (demuxer->framing != VT_FRAMING_PROBED)
+        demuxer->format->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+    int result = avformat_open_input(&demuxer->format, "", container, NULL);
+    VT_TRY(take_failure(demuxer, error));
+    if (result < 0) {
+        const char *hint = container == mp4
+                               ? "; the table of contents (moov) is missing or damaged, as in an unfinished "
+                                 "recording or download"
+                               : "";
+        return vt_fail(error, VT_ERROR_OPEN, "its header cannot be read: %s%s", av_err2str(result), hint);
+    }
+    return demuxer->framing == VT_FRAMING_PROBED ? probe_streams(demuxer, error) : VT_OK;
+}
+
+VtStatus vt_demuxer_open(VtDemuxer **result, VtSource *source, const AVInputFormat *container,
+                         const VtInterrupt *interrupt, VtError *error) {
+    *result = NULL;
+    VtDemuxer *demuxer = calloc(1, sizeof *demuxer);
+    if (!demuxer)
+        return vt_fail_memory(error);
+    demuxer->read_ahead.source = source;
+    demuxer->interrupt = interrupt;
+    VtStatus status = open_input(demuxer, container, error);
+    if (status == VT_OK)
+        *result = demuxer;
+    else
+        vt_demuxer_free(demuxer);
+    return status;
+}
+
+void vt_demuxer_free(VtDemuxer *demuxer) {
+    if (!demuxer)
+        return;
+    av_parser_close(demuxer->parser);
+    avcodec_free_context(&demuxer->parser_context);
+    av_packet_free(&demuxer->unparsed);
+    avformat_close_input(&demuxer->format);
+    if (demuxer->io)
+        av_freep((void *)&demuxer->io->buffer);
+    avio_context_free(&demuxer->io);
+    vt_read_ahead_clear(&demuxer->read_ahead);
+    free(demuxer);
+}
+
+bool vt_demuxer_is_mp4(const VtDemuxer *demuxer) { return demuxer->format->iformat == mp4; }
+
+/* ---- Packets ---- */
+
+VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecParameters *parameters,
+                           VtError *error) {
+    demuxer->stream_index = stream_index;
+    /* Where streams are numbered as they turn up, leaving one out could renumber the rest. */
+    if (!(demuxer->format->ctx_flags & AVFMTCTX_NOHEADER))
+        for (unsigned i = 0; i < demuxer->format->nb_streams; i++)
+            demuxer->format->streams[i]->discard = (int)i == stream_index ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
+    if (demuxer->framing != VT_FRAMING_MULTIPLEX && demuxer->framing != VT_FRAMING_ELEMENTARY)
+        return VT_OK;
+    demuxer->parser = av_parser_init((int)parameters->codec_id);
+    demuxer->parser_context = vt_quiet_context(NULL, parameters);
+    demuxer->unparsed = av_packet_alloc();
+    return demuxer->parser_context && demuxer->unparsed ? VT_OK : vt_fail_memory(error);
+}
+
+void vt_demuxer_skip_payloads(VtDemuxer *demuxer) {
+    /* Unbuffered, a sample arrives as one read into the packet itself, which can be told from all others. */
+    demuxer->io->direct = 1;
+    demuxer->skips_payloads = true;
+}
+
+VtStatus vt_demuxer_next_any(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
+    /* An error is not the end while reading still moves on. */
+    for (int stalled = 0; stalled < MAX_STALLED_READS;) {
+        av_packet_unref(packet);
+        int64_t before = avio_tell(demuxer->io);
+        int result = av_read_frame(demuxer->format, packet);
+        VT_TRY(take_failure(demuxer, error));
+        if (result >= 0) {
+            demuxer->packets_given += packet->stream_index == demuxer->stream_index;
+            /* An empty packet means "no change", but would tell a decoder to drain. */
+            if (packet->size > 0)
+                return VT_OK;
+            VT_TRY(vt_poll(demuxer->interrupt, error));
+        } else if (result == AVERROR_EOF) {
+            break;
+        } else {
+            stalled += avio_tell(demuxer->io) <= before;
+        }
+    }
+    av_packet_unref(packet);
+    return VT_OK;
+}
+
+static VtStatus next_of_stream(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
+    do
+        VT_TRY(vt_demuxer_next_any(demuxer, packet, error));
+    while (packet->size && packet->stream_index != demuxer->stream_index);
+    return VT_OK;
+}
+
+static VtStatus next_from_parser(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
+    AVCodecParserContext *parser = demuxer->parser;
+    AVPacket *input = demuxer->unparsed;
+    uint8_t *data = NULL;
+    int size = 0;
+    av_packet_unref(packet);
+    while (size <= 0) {
+        if (input->size == 0 && !demuxer->input_ended) {
+            VT_TRY(next_of_stream(demuxer, input, error));
+            demuxer->input_ended = input->size == 0;
+        }
+        int used = av_parser_parse2(parser, demuxer->parser_context, &data, &size, input->data, input->size,
+                                    input->pts, input->dts, input->pos);
+        if (demuxer->input_ended && size <= 0)
+            return VT_OK;
+        input->pts = input->dts = AV_NOPTS_VALUE;
+        input->pos = -1;
+        if (used > 0) {
+            input->data += used;
+            input->size -= used;
+        }
+    }
+    if (av_new_packet(packet, size) < 0)
+        return vt_fail_memory(error);
+    memcpy(packet->data, data, (size_t)size);
+    packet->pts = parser->pts;
+    packet->dts = parser->dts;
+    packet->pos = demuxer->framing == VT_FRAMING_ELEMENTARY ? demuxer->parsed_bytes : parser->pos;
+    if (parser->key_frame == 1 || (parser->key_frame == -1 && parser->pict_type == AV_PICTURE_TYPE_I))
+        packet->flags |= AV_PKT_FLAG_KEY;
+    demuxer->parsed_bytes += size;
+    return VT_OK;
+}
+
+VtStatus vt_demuxer_next(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
+    return demuxer->parser ? next_from_parser(demuxer, packet, error)
+                           : next_of_stream(demuxer, packet, error);
+}
+
+bool vt_demuxer_seek(VtDemuxer *demuxer, int64_t target, bool by_byte) {
+    if (demuxer->parser) {
+        AVCodecParserContext *fresh = av_parser_init((int)demuxer->parser_context->codec_id);
+        if (!fresh)
+            return false;
+        av_parser_close(demuxer->parser);
+        demuxer->parser = fresh;
+        av_packet_unref(demuxer->unparsed);
+        demuxer->input_ended = false;
+        demuxer->parsed_bytes = target;
+    }
+    return (unsigned)demuxer->stream_index < demuxer->format->nb_streams &&
+           av_seek_frame(demuxer->format, demuxer->stream_index, target,
+                         by_byte ? AVSEEK_FLAG_BYTE : AVSEEK_FLAG_BACKWARD) >= 0;
+}

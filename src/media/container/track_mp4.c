@@ -1,0 +1,89 @@
+/* The clean aperture and the auxiliary tracks of MP4, MOV and AVIF (ISO/IEC 14496-12). */
+#include <libavutil/intreadwrite.h>
+
+#include "media/container/track.h"
+
+enum { BOX_HEADER_BYTES = 8, LARGE_BOX_HEADER_BYTES = 16, MAX_BOXES_SKIPPED = 4096 };
+/* The fields that come before the boxes in 'stsd', and in a VisualSampleEntry. */
+enum { STSD_FIELD_BYTES = 8, SAMPLE_ENTRY_FIELD_BYTES = 78, SAMPLE_ENTRY_WIDTH_OFFSET = 24 };
+
+/* The content of the next box of a type, or with NULL of any. `rest` moves past it. */
+static VtSpan next_box(VtHeaderReader *reader, VtSpan *rest, const char *type) {
+    for (int skipped = 0; skipped < MAX_BOXES_SKIPPED && rest->end - rest->start >= BOX_HEADER_BYTES;
+         skipped++) {
+        uint8_t header[LARGE_BOX_HEADER_BYTES];
+        vt_header_read(reader, *rest, header, sizeof header);
+        uint64_t size = AV_RB32(header), left = (uint64_t)(rest->end - rest->start);
+        int header_bytes = size == 1 ? LARGE_BOX_HEADER_BYTES : BOX_HEADER_BYTES;
+        if (size == 1)
+            size = AV_RB64(header + BOX_HEADER_BYTES);
+        if (size == 0 || size > left)
+            size = left;
+        if (size < (uint64_t)header_bytes)
+            break;
+        VtSpan content = {rest->start + header_bytes, rest->start + (int64_t)size};
+        rest->start = content.end;
+        if (!type || memcmp(header + 4, type, 4) == 0)
+            return content;
+    }
+    return (VtSpan){0};
+}
+
+static VtSpan child(VtHeaderReader *reader, VtSpan parent, const char *type) {
+    return next_box(reader, &parent, type);
+}
+
+static VtSpan find_trak(VtHeaderReader *reader, int track_id) {
+    VtSpan moov = child(reader, (VtSpan){0, vt_source_size(reader->read_ahead->source)}, "moov");
+    for (VtSpan trak; (trak = next_box(reader, &moov, "trak")).end;) {
+        uint8_t tkhd[24];
+        vt_header_read(reader, child(reader, trak, "tkhd"), tkhd, sizeof tkhd);
+        int version = tkhd[0];
+        if (AV_RB32(tkhd + (version == 1 ? 20 : 12)) == (uint32_t)track_id)
+            return trak;
+    }
+    return (VtSpan){0};
+}
+
+static double read_fraction(const uint8_t *data) {
+    return (int32_t)AV_RB32(data) / (double)AV_RB32(data + 4);
+}
+
+/* An aperture is given by its size, and by how far its centre lies from the picture's. False if it does not
+ * lie within the picture. */
+static bool find_margins(int size, double aperture, double offset, int *before, int *after) {
+    double first = (size - aperture) / 2 + offset, end = first + aperture;
+    if (!(aperture >= 1 && first > -1 && end < size + 1))
+        return false;
+    *before = (int)first;
+    *after = size - (int)end;
+    return *before + *after < size;
+}
+
+static void read_clean_aperture(VtHeaderReader *reader, VtSpan mdia, VtCrop *crop) {
+    VtSpan stsd = child(reader, child(reader, child(reader, mdia, "minf"), "stbl"), "stsd");
+    VtSpan entry = child(reader, (VtSpan){stsd.start + STSD_FIELD_BYTES, stsd.end}, NULL);
+    VtSpan clap = child(reader, (VtSpan){entry.start + SAMPLE_ENTRY_FIELD_BYTES, entry.end}, "clap");
+    if (!clap.end)
+        return;
+    uint8_t size[4], fields[32];
+    vt_header_read(reader, (VtSpan){entry.start + SAMPLE_ENTRY_WIDTH_OFFSET, entry.end}, size, sizeof size);
+    vt_header_read(reader, clap, fields, sizeof fields);
+    double width = read_fraction(fields), height = read_fraction(fields + 8);
+    double horizontal_offset = read_fraction(fields + 16), vertical_offset = read_fraction(fields + 24);
+    VtCrop found;
+    if (find_margins(AV_RB16(size), width, horizontal_offset, &found.left, &found.right) &&
+        find_margins(AV_RB16(size + 2), height, vertical_offset, &found.top, &found.bottom))
+        *crop = found;
+}
+
+VtStatus vt_mp4_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *stream, VtError *error) {
+    VtHeaderReader reader = {.read_ahead = &demuxer->read_ahead, .error = error};
+    VtSpan trak = find_trak(&reader, stream->id);
+    if (demuxer->format->nb_streams > 1) {
+        VtSpan tref = child(&reader, trak, "tref");
+        track->is_auxiliary = child(&reader, tref, "auxl").end || child(&reader, tref, "vdep").end;
+    }
+    read_clean_aperture(&reader, child(&reader, trak, "mdia"), &track->crop);
+    return reader.status;
+}

@@ -1,0 +1,97 @@
+/* FFmpeg's headers, and every difference between its versions 5.1 to 9. */
+#ifndef VT_MEDIA_FFMPEG_COMPAT_H
+#define VT_MEDIA_FFMPEG_COMPAT_H
+
+#include <libavcodec/avcodec.h>
+#include <libavformat/avformat.h>
+#include <libavutil/mastering_display_metadata.h>
+#include <libavutil/opt.h>
+#include <libavutil/pixdesc.h>
+#include <math.h>
+#include <stdbool.h>
+
+#if LIBAVCODEC_VERSION_INT < AV_VERSION_INT(59, 37, 100)
+#error "vidtensor needs FFmpeg 5.1 or later"
+#endif
+
+static inline double vt_to_seconds(int64_t ticks, AVRational time_base) {
+    return ticks == AV_NOPTS_VALUE || time_base.den == 0 ? NAN
+                                                         : (double)ticks * time_base.num / time_base.den;
+}
+
+/* At least `size` bytes, or NULL. */
+static inline const void *vt_stream_side_data(const AVStream *stream, enum AVPacketSideDataType type,
+                                              size_t size) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
+    const AVPacketSideData *side = stream->codecpar->coded_side_data;
+    int count = stream->codecpar->nb_coded_side_data;
+#else
+    const AVPacketSideData *side = stream->side_data;
+    int count = stream->nb_side_data;
+#endif
+    for (int i = 0; i < count; i++)
+        if (side[i].type == type && side[i].size >= size)
+            return side[i].data;
+    return NULL;
+}
+
+/* How bright HDR gets: the peak of its mastering display, or else of its content. 0 is unknown. */
+static inline float vt_peak_nits(double mastering_nits, double content_nits) {
+    return (float)(mastering_nits > 0 ? mastering_nits : content_nits);
+}
+
+/* Either may be NULL. */
+static inline float vt_peak_nits_of(const AVMasteringDisplayMetadata *mastering,
+                                    const AVContentLightMetadata *content) {
+    bool has_luminance = mastering && mastering->has_luminance && mastering->max_luminance.den > 0;
+    return vt_peak_nits(has_luminance ? av_q2d(mastering->max_luminance) : 0, content ? content->MaxCLL : 0);
+}
+
+#ifdef AV_FRAME_FLAG_KEY
+static inline bool vt_frame_is_key(const AVFrame *frame) { return frame->flags & AV_FRAME_FLAG_KEY; }
+static inline bool vt_frame_is_interlaced(const AVFrame *frame) {
+    return frame->flags & AV_FRAME_FLAG_INTERLACED;
+}
+static inline bool vt_frame_is_top_first(const AVFrame *frame) {
+    return frame->flags & AV_FRAME_FLAG_TOP_FIELD_FIRST;
+}
+#else
+static inline bool vt_frame_is_key(const AVFrame *frame) { return frame->key_frame; }
+static inline bool vt_frame_is_interlaced(const AVFrame *frame) { return frame->interlaced_frame; }
+static inline bool vt_frame_is_top_first(const AVFrame *frame) { return frame->top_field_first; }
+#endif
+
+static inline void vt_set_frame_allocator(AVCodecContext *context,
+                                          int (*allocate)(AVCodecContext *, AVFrame *, int)) {
+    context->get_buffer2 = allocate;
+#if LIBAVCODEC_VERSION_MAJOR < 60 /* until then, frame threads assume that it is not thread-safe */
+    AV_NOWARN_DEPRECATED(context->thread_safe_callbacks = 1;)
+#endif
+}
+
+/* From FFmpeg 6 on, every frame would be copied off its hardware surface, wanted or not. */
+static inline void vt_lend_surfaces(AVCodecContext *context) {
+#ifdef AV_HWACCEL_FLAG_UNSAFE_OUTPUT
+    context->hwaccel_flags |= AV_HWACCEL_FLAG_UNSAFE_OUTPUT;
+#else
+    (void)context;
+#endif
+}
+
+#if LIBAVFORMAT_VERSION_MAJOR >= 61
+typedef const uint8_t VtWrittenByte;
+#else
+typedef uint8_t VtWrittenByte;
+#endif
+
+/* FFmpeg's log level and callback belong to the whole process, so each context of ours has this added to the
+ * level of its messages instead. It is 0 when VIDTENSOR_FFMPEG_LOG is set. */
+int vt_log_level_offset(void);
+
+/* A silenced context that holds a stream's parameters, for a decoder or a parser. NULL when out of memory. */
+AVCodecContext *vt_quiet_context(const AVCodec *codec, const AVCodecParameters *parameters);
+
+/* A silenced context for a demuxer or a muxer. NULL when out of memory. */
+AVFormatContext *vt_quiet_format(void);
+
+#endif
