@@ -6,7 +6,9 @@
 #include <string.h>
 #include <time.h>
 
-#include "convert/plan.h"
+#include "convert/planner.h"
+#include "convert/run.h"
+#include "convert/sink.h"
 
 enum { BLOCK_SIZE = 256 << 20, BYTES_PER_TURN = 24 << 20, ROUNDS = 15, COPY = VT_SIMD_COUNT };
 

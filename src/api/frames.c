@@ -22,7 +22,8 @@ static const void *side_data(const AVFrame *frame, enum AVFrameSideDataType type
 }
 
 static void apply_side_data(VtImage *image, const AVFrame *frame) {
-    const int32_t *matrix = side_data(frame, AV_FRAME_DATA_DISPLAYMATRIX, 9 * sizeof *matrix);
+    const int32_t *matrix =
+        side_data(frame, AV_FRAME_DATA_DISPLAYMATRIX, VT_DISPLAY_MATRIX_SIZE * sizeof *matrix);
     if (matrix)
         vt_image_orient(image, vt_orientation_of_matrix(matrix));
     image->peak_nits = vt_peak_nits_of(

@@ -7,7 +7,6 @@
 #include "base/dlpack.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "convert/plan.h"
 
 VtStatus vt_options_read(VtOptions *options, const VtOptions *given, VtError *error) {
     if (given && given->struct_bytes != sizeof *options)
@@ -73,12 +72,15 @@ VtStatus vt_batch_in_memory(VtBatch *batch, const VtOptions *options, const VtVi
     if (count > 0 && (!data || bytes / count < frame_bytes_of(options, views)))
         return vt_fail(error, VT_ERROR_ARGUMENT, "%zu frames of %zu bytes do not fit in %zu", count,
                        frame_bytes_of(options, views), data ? bytes : 0);
-    *batch = (VtBatch){1,
-                       count,
-                       views,
-                       view_count,
-                       {options->dtype, options->layout, options->color, .tone_map = options->tone_map},
-                       data};
+    *batch = (VtBatch){.clip_count = 1,
+                       .frames_per_clip = count,
+                       .views = views,
+                       .view_count = view_count,
+                       .format = {.dtype = options->dtype,
+                                  .layout = options->layout,
+                                  .color = options->color,
+                                  .tone_map = options->tone_map},
+                       .data = data};
     for (int c = 0; c < 3; c++) {
         batch->format.scale[c] = 1 / options->std[c];
         batch->format.bias[c] = -options->mean[c] / options->std[c];

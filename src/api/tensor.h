@@ -2,7 +2,7 @@
 #ifndef VT_API_TENSOR_H
 #define VT_API_TENSOR_H
 
-#include "core.h"
+#include "frames/converter.h"
 
 /* Checked, and with their defaults filled in. Once VtOptions grows, this must accept its earlier sizes. */
 VtStatus vt_options_read(VtOptions *options, const VtOptions *given, VtError *error);

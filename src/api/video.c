@@ -1,10 +1,10 @@
 /* The videos of vidtensor.h. */
 #include <string.h>
 
+#include "access/decoder/decoder.h"
 #include "api/tensor.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "frames/decoded.h"
 
 struct VtVideo {
     VtDecoder *decoder;
@@ -13,12 +13,8 @@ struct VtVideo {
 
 /* Takes over the source. */
 static VtStatus open_source(VtVideo **result, VtSource *source, int threads, VtError *error) {
-    VtDecoderOptions options = {.stream_index = -1,
-                                .threads = threads,
-                                .max_pixels = 1 << 28,
-                                .max_frames = 1 << 25,
-                                .color_space = -1,
-                                .color_range = -1};
+    VtDecoderOptions options = vt_decoder_defaults();
+    options.threads = threads;
     VtDecoder *decoder;
     VT_TRY(vt_decoder_open(&decoder, source, &options, NULL, error));
     *result = malloc(sizeof **result);
@@ -88,8 +84,7 @@ VtStatus vt_video_read(VtVideo *video, const int64_t *indices, size_t count, con
     if (count > 0 && !indices)
         return vt_fail(error, VT_ERROR_ARGUMENT, "there are no indices");
     /* The core writes to them only for stand-ins, which these decoders never use. */
-    return vt_decoder_read(video->decoder, (int64_t *)indices, &batch, VT_ACCESS_UNKNOWN, VT_HWACCEL_OFF,
-                           NULL, NULL, error);
+    return vt_decoder_read(video->decoder, (int64_t *)indices, &batch, (VtReadOptions){0}, NULL, error);
 }
 
 VtStatus vt_video_read_dltensor(VtVideo *video, const int64_t *indices, size_t count, const VtOptions *given,

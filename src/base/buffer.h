@@ -1,9 +1,20 @@
+/* Reference-counted memory for results and decoded frames. It is 64-byte aligned, and any thread may release
+ * it. */
 #ifndef VT_BASE_BUFFER_H
 #define VT_BASE_BUFFER_H
 
-#include "core.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-/* True if the buffer's pages came straight from the system and are yet to be touched. */
+typedef struct VtBuffer VtBuffer;
+
+/* Returns NULL when out of memory. */
+VtBuffer *vt_buffer_new(size_t size);
+VtBuffer *vt_buffer_retain(VtBuffer *buffer);
+void vt_buffer_release(VtBuffer *buffer);
+uint8_t *vt_buffer_data(const VtBuffer *buffer);
+/* Returns true if the buffer's pages came straight from the system and have not been touched yet. */
 bool vt_buffer_is_fresh(const VtBuffer *buffer);
 
 #endif

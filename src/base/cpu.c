@@ -1,4 +1,5 @@
-/* Which instruction sets, and how many cores, this process may use. */
+#include "base/cpu.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -6,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "core.h"
 
 const char *vt_simd_name(VtSimd level) {
     static const char *const names[VT_SIMD_COUNT] = {"scalar", "neon", "avx2", "avx512"};

@@ -2,7 +2,7 @@
 #ifndef VT_BASE_DLPACK_H
 #define VT_BASE_DLPACK_H
 
-#include "core.h"
+#include "base/tensor_types.h"
 
 enum { VT_DL_CPU = 1, VT_DL_CUDA = 2, VT_DL_CUDA_HOST = 3, VT_DL_CUDA_MANAGED = 13 };
 

@@ -4,7 +4,14 @@
 
 #include <string.h>
 
-#include "core.h"
+#include "vidtensor.h"
+
+/* Long work polls this often, on the calling thread only. If it returns true, the call ends with
+ * VT_ERROR_CALLBACK. */
+typedef struct VtInterrupt {
+    bool (*requested)(void *opaque);
+    void *opaque;
+} VtInterrupt;
 
 void vt_error_set(VtError *error, VtStatus status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

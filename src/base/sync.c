@@ -3,8 +3,6 @@
 #include <signal.h>
 #include <time.h>
 
-#include "base/error.h"
-
 static pthread_mutex_t global_mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint generation;
 

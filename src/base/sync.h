@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "core.h"
+#include "base/error.h"
 
 /* Differs between a process and any child that it forks after the first call. */
 unsigned vt_fork_generation(void);

@@ -1,4 +1,5 @@
-/* The copy route of the note "Conversion". */
+#include "convert/copy.h"
+
 #include <string.h>
 
 #include "base/util.h"

@@ -3,6 +3,7 @@
 #ifndef VT_CONVERT_KERNELS_H
 #define VT_CONVERT_KERNELS_H
 
+#include "base/cpu.h"
 #include "convert/colour.h"
 #include "convert/tone.h"
 

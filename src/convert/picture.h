@@ -2,7 +2,8 @@
 #ifndef VT_CONVERT_PICTURE_H
 #define VT_CONVERT_PICTURE_H
 
-#include "core.h"
+#include "base/orientation.h"
+#include "convert/view.h"
 
 typedef enum VtColorModel {
     VT_MODEL_GRAY,

@@ -17,6 +17,7 @@
 #ifndef VT_CONVERT_PLAN_H
 #define VT_CONVERT_PLAN_H
 
+#include "base/buffer.h"
 #include "convert/kernels.h"
 #include "convert/taps.h"
 
@@ -72,39 +73,6 @@ typedef struct VtTarget {
     ptrdiff_t stride_bytes[3];
     bool streams; /* it is part of a result that is best written past the cache */
 } VtTarget;
-
-/* A frame of a tensor. `channel_stride_bytes` is unused for VT_NHWC. */
-VtTarget vt_target_in_tensor(const VtOutputFormat *output, int width, uint8_t *data,
-                             ptrdiff_t channel_stride_bytes);
-
-/* A whole picture, resized. */
-VtView vt_view_whole(int width, int height, int new_width, int new_height, VtInterpolation interpolation);
-
-/* Checks that a view lies within a shown picture of this size. */
-VtStatus vt_view_check(const VtView *view, int display_width, int display_height, VtError *error);
-
-/* Makes `*plan` fit these arguments, keeping it if it does already. It starts out NULL. The view must be
- * valid. */
-VtStatus vt_plan_update(VtPlan **plan, const VtPictureFormat *source, const VtView *view,
-                        const VtOutputFormat *output, VtSimd level, VtError *error);
-/* The same for a coding, whose view must not pad. */
-VtStatus vt_plan_update_coding(VtPlan **plan, const VtPictureFormat *source, const VtView *view,
-                               const VtCoding *coding, VtSimd level, VtError *error);
-void vt_plan_free(VtPlan *plan);
-
-/* The steps that a GPU's plan shares. An outline has its inputs and axes, and owns nothing until its taps are
- * built. That fails when out of memory; free them either way. */
-VtPlan vt_plan_outline(const VtPictureFormat *source, const VtView *view, const VtOutputFormat *output,
-                       const VtCoding *coding);
-bool vt_plan_fits(const VtPlan *plan, const VtPictureFormat *source, const VtView *view,
-                  const VtOutputFormat *output, const VtCoding *coding);
-bool vt_plan_build_taps(VtPlan *plan, bool paired);
-void vt_plan_free_taps(VtPlan *plan);
-
-void vt_plan_run(VtPlan *plan, const VtPicture *picture, const VtTarget *target);
-
-/* Whether running it takes the picture's alpha along. */
-bool vt_plan_carries_alpha(const VtPlan *plan, const VtPicture *picture);
 
 /* Which of the plan's taps serve a component. */
 static inline int vt_plan_taps_of(const VtPlan *plan, int component) {

@@ -2,18 +2,21 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "convert/copy.h"
+#include "convert/planner.h"
+#include "convert/run.h"
 
 /* For `count` of the components of `to`, from `first` on. */
-static VtPass pass_for(const VtPicture *from, const VtPicture *to, VtInterpolation interpolation, int first,
-                       int count) {
+static VtRecodePass pass_for(const VtPicture *from, const VtPicture *to, VtInterpolation interpolation,
+                             int first, int count) {
     const VtPictureFormat *format = &to->format;
     const VtComponentFormat *component = &format->components[first];
-    VtPass pass = {*from,
-                   vt_view_whole(from->format.display_width, from->format.display_height, format->width,
-                                 format->height, interpolation),
-                   {format->model, format->full_range, format->depth_bits, component->shift_bits, count,
-                    .step_bytes = component->step_bytes, .has_alpha = to->alpha != NULL,
-                    .log2_x = component->log2_x, .log2_y = component->log2_y}};
+    VtRecodePass pass = {*from,
+                         vt_view_whole(from->format.display_width, from->format.display_height, format->width,
+                                       format->height, interpolation),
+                         {format->model, format->full_range, format->depth_bits, component->shift_bits, count,
+                          .step_bytes = component->step_bytes, .has_alpha = to->alpha != NULL,
+                          .log2_x = component->log2_x, .log2_y = component->log2_y}};
     int last = first + count - 1;
     bool is_backwards = component->step_bytes > vt_sample_size(format) && to->data[last] < to->data[first];
     for (int c = 0; c < 3; c++) {
@@ -31,7 +34,7 @@ static bool keeps_samples(int size, int new_size, int log2, int new_log2, bool m
     return size == new_size && log2 == new_log2 && !(mirrored && size % (1 << log2));
 }
 
-static void read_only_chroma(VtPass *pass) {
+static void read_only_chroma(VtRecodePass *pass) {
     VtPictureFormat *format = &pass->source.format;
     VtCoding *coding = &pass->coding;
     coding->from_chroma = true;
@@ -63,7 +66,7 @@ static void read_only_chroma(VtPass *pass) {
 }
 
 /* Grey has neutral chroma whatever it shows, so one pixel of it is repeated. */
-static void read_one_pixel(VtPass *pass) {
+static void read_one_pixel(VtRecodePass *pass) {
     VtPictureFormat *format = &pass->source.format;
     format->width = format->display_width = vt_subsampled(pass->view.x.output_size, pass->coding.log2_x);
     format->height = format->display_height = vt_subsampled(pass->view.y.output_size, pass->coding.log2_y);
@@ -74,7 +77,7 @@ static void read_one_pixel(VtPass *pass) {
     pass->coding.log2_x = pass->coding.log2_y = 0;
 }
 
-static VtPass alpha_pass(const VtPicture *from, const VtPicture *to, VtInterpolation interpolation) {
+static VtRecodePass alpha_pass(const VtPicture *from, const VtPicture *to, VtInterpolation interpolation) {
     VtPicture planes[2] = {*from, *to};
     for (int i = 0; i < 2; i++) {
         planes[i].format.model = i == 0 ? VT_MODEL_GRAY : VT_MODEL_RGB;
@@ -84,12 +87,12 @@ static VtPass alpha_pass(const VtPicture *from, const VtPicture *to, VtInterpola
         planes[i].format.components[0].step_bytes = planes[i].alpha_step_bytes;
         planes[i].alpha = NULL;
     }
-    VtPass pass = pass_for(&planes[0], &planes[1], interpolation, 0, 1);
+    VtRecodePass pass = pass_for(&planes[0], &planes[1], interpolation, 0, 1);
     pass.is_alpha = true;
     return pass;
 }
 
-int vt_recoding_passes(VtPass passes[VT_MAX_PASSES], const VtPicture *from, const VtPicture *to,
+int vt_recoding_passes(VtRecodePass passes[VT_MAX_PASSES], const VtPicture *from, const VtPicture *to,
                        VtInterpolation interpolation) {
     const VtComponentFormat *components = to->format.components;
     bool is_alike = to->data[1] && memcmp(&components[0], &components[1], sizeof *components) == 0;
@@ -110,10 +113,10 @@ int vt_recoding_passes(VtPass passes[VT_MAX_PASSES], const VtPicture *from, cons
 
 VtStatus vt_recode(VtPlan *plans[VT_MAX_PASSES], const VtPicture *from, const VtPicture *to,
                    VtInterpolation interpolation, VtSimd level, VtError *error) {
-    VtPass passes[VT_MAX_PASSES];
+    VtRecodePass passes[VT_MAX_PASSES];
     int count = vt_recoding_passes(passes, from, to, interpolation);
     for (int i = 0; i < count; i++) {
-        const VtPass *pass = &passes[i];
+        const VtRecodePass *pass = &passes[i];
         if (pass->is_alpha && vt_plan_carries_alpha(plans[0], from))
             continue;
         VT_TRY(

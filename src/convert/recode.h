@@ -11,18 +11,18 @@
 
 enum { VT_MAX_PASSES = 2 };
 
-typedef struct VtPass {
+typedef struct VtRecodePass {
     VtPicture source;
     VtView view;
     VtCoding coding;
     VtTarget target;
     bool is_alpha;
-} VtPass;
+} VtRecodePass;
 
 /* Returns how many passes fill `to`, whose pixels must be writable. A grey `to` has only its first component,
  * but must have a colour model, for the weights of its luma. Only packed 8-bit RGB may have alpha, as its
  * last byte. */
-int vt_recoding_passes(VtPass passes[VT_MAX_PASSES], const VtPicture *from, const VtPicture *to,
+int vt_recoding_passes(VtRecodePass passes[VT_MAX_PASSES], const VtPicture *from, const VtPicture *to,
                        VtInterpolation interpolation);
 
 /* `plans` begin as NULL, and serve from one call to the next. */

@@ -27,7 +27,4 @@ VtRows vt_plain_rows(const VtPlan *plan, int component, VtRegion region);
 void vt_split_rows(const VtPlan *plan, const VtPicture *picture, const uint8_t *packed, VtRegion region,
                    VtRows rows[3]);
 
-/* copy.c */
-void vt_run_copy(const VtPlan *plan, const VtPicture *picture, const VtTarget *target);
-
 #endif

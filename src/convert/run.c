@@ -1,8 +1,11 @@
 /* Running a plan, and the two resizing routes of the note "Conversion". A line is an output row, or a column
  * if the plan is transposed. */
+#include "convert/run.h"
+
 #include <string.h>
 
 #include "base/util.h"
+#include "convert/copy.h"
 #include "convert/rows.h"
 #include "convert/sink.h"
 

@@ -20,4 +20,8 @@ static inline bool vt_target_has_one_stride(const VtTarget *target) {
            target->stride_bytes[2] == target->stride_bytes[0];
 }
 
+/* A frame of a tensor. `channel_stride_bytes` is unused for VT_NHWC. */
+VtTarget vt_target_in_tensor(const VtOutputFormat *output, int width, uint8_t *data,
+                             ptrdiff_t channel_stride_bytes);
+
 #endif

@@ -2,7 +2,7 @@
 #ifndef VT_CONVERT_TAPS_H
 #define VT_CONVERT_TAPS_H
 
-#include "core.h"
+#include "convert/view.h"
 
 enum { VT_WEIGHT_BITS = 14 };
 

@@ -4,6 +4,9 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "convert/planner.h"
+#include "convert/run.h"
+#include "convert/sink.h"
 
 /* Writing a warm result this large would only push everything else out of the cache. A fresh one is
  * different: the kernel has just cleared each page through the cache. */

@@ -89,8 +89,11 @@ VtImage vt_frame_image(const AVFrame *frame, const VtVideoStream *stream) {
     image.display_height = stream->info.height;
     image.orientation = stream->orientation;
     image.peak_nits = stream->info.peak_nits;
-    if (frame->format == AV_PIX_FMT_CUDA)
-        vt_nvdec_describe(&image, frame);
+    if (frame->format == AV_PIX_FMT_CUDA) {
+        image.description.pixel_format = vt_nvdec_surface_format(frame);
+        image.depth_bits = vt_nvdec_coded_format(frame)->comp[0].depth;
+        image.residence = VT_ON_SURFACE;
+    }
     return image;
 }
 
@@ -104,8 +107,6 @@ VtRawFrame *vt_raw_frame_new(const AVFrame *frame, const VtVideoStream *stream) 
     *raw = (VtRawFrame){reference, vt_frame_image(reference, stream)};
     return raw;
 }
-
-const VtImage *vt_raw_frame_image(const VtRawFrame *raw) { return &raw->image; }
 
 void vt_raw_frame_free(VtRawFrame *raw) {
     if (raw)

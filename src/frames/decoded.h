@@ -5,9 +5,13 @@
 #include "frames/image.h"
 #include "media/container/video_stream.h"
 
-static inline bool vt_frame_is_corrupt(const AVFrame *frame) {
-    return frame->decode_error_flags || frame->flags & AV_FRAME_FLAG_CORRUPT;
-}
+/* What a decoded frame says. The strings are FFmpeg's static names, NULL when unspecified. */
+typedef struct VtPictureInfo {
+    const char *pixel_format, *color_space, *color_range, *color_primaries, *color_transfer, *field_order;
+    int bit_depth, log2_chroma_x, log2_chroma_y;
+    int aspect_num, aspect_den; /* 1 and 1 unless it has one */
+    bool has_aspect;
+} VtPictureInfo;
 
 /* Of everything that decides the frame's converted pixels. */
 uint32_t vt_frame_hash(const AVFrame *frame);
@@ -22,12 +26,14 @@ void vt_frame_describe(VtPictureInfo *info, const AVFrame *frame, const VtVideoS
 /* It borrows from the frame. */
 VtImage vt_frame_image(const AVFrame *frame, const VtVideoStream *stream);
 
-struct VtRawFrame {
+/* A decoded frame that owns its pixels. It is immutable, so any thread may use it. */
+typedef struct VtRawFrame {
     AVFrame *frame;
     VtImage image;
-};
+} VtRawFrame;
 
 /* Shares the pixels. NULL when out of memory. */
 VtRawFrame *vt_raw_frame_new(const AVFrame *frame, const VtVideoStream *stream);
+void vt_raw_frame_free(VtRawFrame *frame);
 
 #endif

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-enum { MAX_SIDE = 1 << 20 };
+enum { MAX_DIMENSION = 1 << 20 };
 
 /* ---- Formats ---- */
 
@@ -120,7 +120,7 @@ int vt_pixel_format_of_array(int channels, int item_bytes, bool is_bgr) {
 int vt_plane_shapes(const VtDescription *description, VtPlaneShape shapes[4]) {
     const AVPixFmtDescriptor *layout = layout_in_memory(description->pixel_format);
     int width = description->width, height = description->height;
-    if (!layout || VT_MIN(width, height) < 1 || VT_MAX(width, height) > MAX_SIDE)
+    if (!layout || VT_MIN(width, height) < 1 || VT_MAX(width, height) > MAX_DIMENSION)
         return 0;
     int count = av_pix_fmt_count_planes(description->pixel_format), item = layout->comp[0].depth > 8 ? 2 : 1;
     for (int plane = 0; plane < count; plane++) {
@@ -186,7 +186,7 @@ VtStatus vt_description_resolve_size(VtDescription *wanted, int width, int heigh
         new_width = wanted->height ? VT_MAX(floor(new_height * width / height + 0.5), 1) : width;
     if (!wanted->height)
         new_height = wanted->width ? VT_MAX(floor(new_width * height / width + 0.5), 1) : height;
-    if (VT_MIN(new_width, new_height) < 1 || VT_MAX(new_width, new_height) > MAX_SIDE)
+    if (VT_MIN(new_width, new_height) < 1 || VT_MAX(new_width, new_height) > MAX_DIMENSION)
         return vt_fail(error, VT_ERROR_ARGUMENT, "a frame cannot be %.0fx%.0f", new_width, new_height);
     wanted->width = (int)new_width;
     wanted->height = (int)new_height;

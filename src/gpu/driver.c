@@ -168,7 +168,3 @@ VtStatus vt_gpu_open(const VtGpu **gpu, int number, VtError *error) {
     *gpu = gpus[number];
     return VT_OK;
 }
-
-int vt_gpu_number(const VtGpu *gpu) { return gpu->number; }
-
-const char *vt_gpu_name(const VtGpu *gpu) { return gpu->name; }

@@ -56,14 +56,27 @@ extern VtDriver vt_driver;
 
 enum { VT_MAX_GPUS = 64 };
 
-/* Constant once open. */
-struct VtGpu {
+/* It does not change once it is open. */
+typedef struct VtGpu {
     int number;
     char name[96];
-    CUcontext context; /* the primary one, which torch uses too */
+    CUcontext context; /* This is the primary context, which torch uses too. */
     CUfunction kernel;
-    CUstream transfers; /* for planes on their way in, so that they need not wait for the caller's work */
-};
+    /* Uploads have a stream of their own, so that they need not wait for the caller's work. */
+    CUstream transfers;
+} VtGpu;
+
+/* Says where work goes. `gpu` is NULL for the CPU. `stream` is a CUstream that is never destroyed, with 1 for
+ * the default stream. */
+typedef struct VtQueue {
+    const VtGpu *gpu;
+    void *stream;
+} VtQueue;
+
+/* Returns true if this build contains the CUDA kernel. */
+bool vt_gpu_is_built(void);
+/* The first call loads the driver. A GPU stays open for the life of the process. */
+VtStatus vt_gpu_open(const VtGpu **gpu, int number, VtError *error);
 
 /* True in a child that was forked after the driver was loaded. Nothing of CUDA's may be touched there. */
 bool vt_gpu_is_forked(void);

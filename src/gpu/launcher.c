@@ -2,6 +2,7 @@
 
 #include "base/sync.h"
 #include "base/util.h"
+#include "convert/planner.h"
 #include "gpu/plan.h"
 
 enum { KEPT_PLANS = 16, MAX_WAITING_BYTES = 512 << 20 };
@@ -230,10 +231,10 @@ VtStatus vt_launcher_add_recoding(VtLauncher *launcher, const VtPicture *from, V
     GpuPicture resident = {*from};
     bool carries_alpha = from->alpha && to->alpha;
     VtStatus status = begin_picture(launcher, &resident, residence, carries_alpha, error);
-    VtPass passes[VT_MAX_PASSES];
+    VtRecodePass passes[VT_MAX_PASSES];
     int count = status == VT_OK ? vt_recoding_passes(passes, &resident.picture, to, interpolation) : 0;
     for (int i = 0; i < count && status == VT_OK; i++) {
-        const VtPass *pass = &passes[i];
+        const VtRecodePass *pass = &passes[i];
         VtPlan outline =
             vt_plan_outline(&pass->source.format, &pass->view, &(VtOutputFormat){0}, &pass->coding);
         status = add_job(launcher, &pass->source, resident.memory, &outline,

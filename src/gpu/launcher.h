@@ -7,6 +7,7 @@
 #define VT_GPU_LAUNCHER_H
 
 #include "convert/recode.h"
+#include "gpu/memory.h"
 
 /* It keeps its plans from call to call. Between begin and end, threads may share it. */
 typedef struct VtLauncher VtLauncher;

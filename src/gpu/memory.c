@@ -31,7 +31,11 @@ typedef struct Pool {
     size_t bytes;
 } Pool;
 
+/* The second index is true for pinned memory. */
 static Pool pools[VT_MAX_GPUS][2];
+static void (*_Atomic reclaimer)(void);
+
+void vt_gpu_set_reclaimer(void (*reclaim)(void)) { reclaimer = reclaim; }
 
 static size_t pool_limit(bool is_pinned) {
     const char *setting = getenv("VIDTENSOR_CUDA_POOL_MB");
@@ -144,7 +148,9 @@ static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, bo
             .gpu = gpu, .size = size_class(size), .is_pinned = is_pinned, .mutex = PTHREAD_MUTEX_INITIALIZER};
         int result = ask_driver(block);
         if (result == VT_CU_OUT_OF_MEMORY) {
-            vt_nvdec_empty_pool();
+            void (*reclaim)(void) = reclaimer;
+            if (reclaim)
+                reclaim();
             pool_trim(pool, 0);
             result = ask_driver(block);
         }

@@ -1,6 +1,7 @@
 #include "gpu/plan.h"
 
 #include "base/util.h"
+#include "convert/planner.h"
 #include "convert/sink.h"
 
 /* A warp stores one row of a tile. */

@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core.h"
+#include "access/decoder/decoder.h"
+#include "base/buffer.h"
 
 typedef struct VtModuleState {
     PyTypeObject *index_type;

@@ -1,7 +1,6 @@
 /* Batches, and _core.Converter, which fills them and frames from frames in memory. */
 #include "python/binding.h"
 
-#include "base/buffer.h"
 #include "base/util.h"
 
 /* ---- Batches ---- */

@@ -60,10 +60,15 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
     if (!self)
         return NULL;
     self->name = Py_NewRef(name);
-    VtDecoderOptions options = {
-        stream_index, threads,    nearest,
-        max_pixels,   max_frames, color_space,
-        color_range,  peak_nits,  index == Py_None ? NULL : ((VtPyIndex *)index)->index};
+    VtDecoderOptions options = {.stream = {.stream_index = stream_index,
+                                           .max_pixels = max_pixels,
+                                           .color_space = color_space,
+                                           .color_range = color_range},
+                                .threads = threads,
+                                .nearest_on_error = nearest,
+                                .max_frames = max_frames,
+                                .peak_nits = peak_nits,
+                                .index = index == Py_None ? NULL : ((VtPyIndex *)index)->index};
     if (vt_py_source_init(&self->source, source, size) && open_decoder(self, &options))
         return (PyObject *)self;
     VtPyException failure = {0};
@@ -160,12 +165,12 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     PyObject *out = vt_py_batch_prepare(&batch, views, format, target);
     if (!out)
         return NULL;
-    VtBackendReport backend = {false, "the result was for the CPU"};
+    VtBackendReport backend = {.reason = "the result was for the CPU"};
+    VtReadOptions options = {.hint = (VtAccessHint)hint, .hwaccel = (VtHwaccel)hwaccel, .report = &backend};
     VtPyCall call;
     vt_py_begin_call(&call);
     if (end_call(&call, self,
-                 vt_decoder_read(self->decoder, numbers, &batch, (VtAccessHint)hint, (VtHwaccel)hwaccel,
-                                 &backend, &call.interrupt, &call.error)))
+                 vt_decoder_read(self->decoder, numbers, &batch, options, &call.interrupt, &call.error)))
         self->backend = backend;
     else
         Py_CLEAR(out);

@@ -113,7 +113,7 @@ PyObject *vt_py_gpu_to_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments) 
         return NULL;
     VtDLTensor *tensor = &export->legacy.tensor;
     tensor->device.device_type = VT_DL_CUDA;
-    tensor->device.device_id = vt_gpu_number(vt_gpu_memory_gpu(memory));
+    tensor->device.device_id = vt_gpu_memory_gpu(memory)->number;
     for (int i = 0; i < tensor->ndim; i++) {
         tensor->shape[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
         tensor->strides[i] =

@@ -2,6 +2,8 @@
  * does so without the GIL. */
 #include "python/binding.h"
 
+#include "media/codec/nvdec.h"
+
 static const char memory_name[] = "vidtensor.gpu_memory";
 
 static void release_memory(PyObject *capsule) {
@@ -57,7 +59,7 @@ static PyObject *open_gpu(PyObject *Py_UNUSED(module), PyObject *arguments) {
     VtPyCall call;
     vt_py_begin_call(&call);
     bool opened = vt_py_end_call(&call, vt_gpu_open(&gpu, number, &call.error), Py_None, NULL);
-    return opened ? PyUnicode_FromString(vt_gpu_name(gpu)) : NULL;
+    return opened ? PyUnicode_FromString(gpu->name) : NULL;
 }
 
 /* gpu_allocate(number, size) -> (memory, address) */

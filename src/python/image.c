@@ -13,7 +13,7 @@ PyObject *vt_py_raw_frame_wrap(VtRawFrame *frame) {
 
 const VtImage *vt_py_raw_image(PyObject *object) {
     const VtRawFrame *frame = PyCapsule_GetPointer(object, raw_frame_name);
-    return frame ? vt_raw_frame_image(frame) : NULL;
+    return frame ? &frame->image : NULL;
 }
 
 /* A converter for PyArg_ParseTuple. */

@@ -1,6 +1,10 @@
 /* _core.Index */
 #include "python/binding.h"
 
+#include "access/index/saved.h"
+#include "access/schedule/groups.h"
+#include "access/schedule/tolerance.h"
+
 static VtIndex *index_of(PyObject *self) { return ((VtPyIndex *)self)->index; }
 
 PyObject *vt_py_index_wrap(PyTypeObject *type, VtIndex *index) {
@@ -88,7 +92,7 @@ static PyObject *method(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return PyUnicode_FromString(vt_index_method(index_of(self)));
 }
 
-static PyObject *cheapen(PyObject *self, PyObject *arguments) {
+static PyObject *snap_to_cheaper(PyObject *self, PyObject *arguments) {
     PyArrayObject *array;
     int first, last;
     double tolerance;
@@ -145,7 +149,7 @@ static PyMethodDef methods[] = {
     {"stored_size", stored_size, METH_NOARGS, NULL},
     {"keyframe_indices", keyframe_indices, METH_NOARGS, NULL},
     {"method", method, METH_NOARGS, NULL},
-    {"cheapen", cheapen, METH_VARARGS, NULL},
+    {"cheapen", snap_to_cheaper, METH_VARARGS, NULL},
     {NULL},
 };
 

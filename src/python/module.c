@@ -2,6 +2,8 @@
 #define VT_DEFINES_NUMPY_API
 #include "python/binding.h"
 
+#include "base/cpu.h"
+
 PyObject *vt_py_raise(const VtError *error, PyObject *name) {
     static const char *const kinds[] = {
         [VT_OK] = "",
@@ -34,7 +36,7 @@ static PyObject *simd_level(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ign
 }
 
 static PyObject *ffmpeg_version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    return PyUnicode_FromString(vt_ffmpeg_version());
+    return PyUnicode_FromString(av_version_info());
 }
 
 static PyObject *cpu_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {

@@ -1,6 +1,8 @@
 /* _core.Recorder. Its one user never shares it between threads. */
 #include "python/binding.h"
 
+#include "record/recorder.h"
+
 typedef struct Recorder {
     PyObject_HEAD VtRecorder *recorder;
 } Recorder;

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/error.h"
+#include "media/ffmpeg/log.h"
 
 /* FFmpeg's scale runs from 2, the finest, to 31. Decoding takes time in step with the bytes. */
 enum { JPEG_QUANTISER = 3, IO_BUFFER_SIZE = 256 << 10 };

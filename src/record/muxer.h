@@ -2,7 +2,7 @@
 #ifndef VT_RECORD_MUXER_H
 #define VT_RECORD_MUXER_H
 
-#include "core.h"
+#include "base/error.h"
 #include "media/ffmpeg/compat.h"
 
 /* Zero but for the descriptor to begin. It must not move once open. */

@@ -1,5 +1,7 @@
 /* The recorder of core.h: which pixels are stored. Unless the planes are kept as they are, they are the RGB
  * that a read with the same view would give, so a recording has no orientation and one size throughout. */
+#include "record/recorder.h"
+
 #include "base/error.h"
 #include "base/util.h"
 #include "frames/converter.h"

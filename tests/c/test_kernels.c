@@ -5,7 +5,10 @@
 #include <sys/mman.h>
 
 #include "check.h"
+#include "convert/planner.h"
 #include "convert/recode.h"
+#include "convert/run.h"
+#include "convert/sink.h"
 
 enum { CASES = 6000, ARENA = 1 << 20, PAGE = 1 << 16, GUARD = 128 };
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "access/schedule/schedule.h"
+#include "access/schedule/tolerance.h"
 #include "check.h"
 
 enum { CASES = 20000, MAX_FRAMES = 200, MAX_SLOTS = 60 };

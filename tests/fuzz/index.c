@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "access/index/saved.h"
 #include "base/hash.h"
 #include "read_some.h"
+
+enum { VERSION_OFFSET = 4 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
@@ -41,7 +44,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     VtIndex *index;
     VtError error;
     if (vt_index_load(&index, saved, index_size, &error) == VT_OK) {
-        if (vt_index_saved_size(index) != index_size)
+        /* An index of format 1 grows when it is saved again, since its header was shorter. */
+        bool is_format_1 = saved[VERSION_OFFSET] == 1;
+        if (!is_format_1 && vt_index_saved_size(index) != index_size)
             abort();
         read_some(data + 4 + index_size, size - 4 - index_size, index, (uint8_t)checksum);
         vt_index_release(index);

@@ -2,9 +2,12 @@
 #ifndef VT_TESTS_READ_SOME_H
 #define VT_TESTS_READ_SOME_H
 
-#include "core.h"
+#include "access/decoder/decoder.h"
+#include "access/schedule/tolerance.h"
 
 enum { SIDE = 20, FRAMES = 4 };
+/* These are the bits of `choice`. */
+enum { TWO_THREADS = 1, NEAREST_ON_ERROR = 2, RESIZE = 4, SNAP = 8, SEQUENTIAL = 16, PICTURE_INFO = 32 };
 
 static inline VtAxis fuzz_axis(int size, bool resize) {
     int scaled = resize ? SIDE : size, kept = scaled < SIDE ? scaled : SIDE;
@@ -19,26 +22,36 @@ static inline void read_some(const uint8_t *data, size_t size, VtIndex *index, u
     VtSource *source;
     VtDecoder *decoder;
     VtError error;
-    VtDecoderOptions options = {-1, choice & 1 ? 2 : 1, choice & 2, 1 << 18, 1000, -1, -1, 0, index};
+    VtDecoderOptions options = vt_decoder_defaults();
+    options.threads = choice & TWO_THREADS ? 2 : 1;
+    options.nearest_on_error = choice & NEAREST_ON_ERROR;
+    options.stream.max_pixels = 1 << 18;
+    options.max_frames = 1000;
+    options.index = index;
     if (vt_source_from_memory(&source, data, (int64_t)size, &error) != VT_OK ||
         vt_decoder_open(&decoder, source, &options, NULL, &error) != VT_OK)
         return;
     const VtStreamInfo *info = vt_decoder_info(decoder);
     int32_t count = vt_index_frame_count(vt_decoder_index(decoder));
-    VtView view = {fuzz_axis(info->width, choice & 4), fuzz_axis(info->height, choice & 4)};
+    VtView view = {fuzz_axis(info->width, choice & RESIZE), fuzz_axis(info->height, choice & RESIZE)};
     uint8_t out[FRAMES * 3 * SIDE * SIDE];
-    for (int turn = 0; turn < 3; turn++) {
-        int64_t frames[FRAMES] = {count / 3, count / 3, count / 2, turn ? count / 2 + turn - 1 : count - 1};
+    for (int nth = 0; nth < 3; nth++) {
+        int64_t frames[FRAMES] = {count / 3, count / 3, count / 2, nth ? count / 2 + nth - 1 : count - 1};
         frames[3] = frames[3] < count ? frames[3] : count - 1;
-        if (choice & 8)
+        if (choice & SNAP)
             vt_snap_to_cheaper(vt_decoder_index(decoder), frames, FRAMES, 0, count - 1, 0.2, &error);
-        VtBatch batch = {1, turn ? 1 : FRAMES, &view, 1, {VT_UINT8}, out};
-        vt_decoder_read(decoder, frames + (turn ? 3 : 0), &batch,
-                        choice & 16 ? VT_ACCESS_SEQUENTIAL : VT_ACCESS_UNKNOWN, VT_HWACCEL_OFF, NULL, NULL,
-                        &error);
+        VtBatch batch = {.clip_count = 1,
+                         .frames_per_clip = nth ? 1 : FRAMES,
+                         .views = &view,
+                         .view_count = 1,
+                         .data = out};
+        vt_decoder_read(
+            decoder, frames + (nth ? 3 : 0), &batch,
+            (VtReadOptions){.hint = choice & SEQUENTIAL ? VT_ACCESS_SEQUENTIAL : VT_ACCESS_UNKNOWN}, NULL,
+            &error);
     }
     VtPictureInfo picture;
-    if (choice & 32)
+    if (choice & PICTURE_INFO)
         vt_decoder_picture_info(decoder, &picture, VT_ACCESS_RANDOM, NULL, &error);
     vt_decoder_free(decoder);
 }

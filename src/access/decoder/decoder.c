@@ -1,9 +1,12 @@
 /* The decoder of core.h: its life, its turns, and what a request gets when frames are unsound. */
+#include "access/decoder/decoder.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "access/decoder/gpu_backend.h"
 #include "access/indexer/indexer.h"
+#include "base/cpu.h"
 #include "base/error.h"
 #include "base/sync.h"
 #include "base/util.h"
@@ -13,10 +16,12 @@ enum { MAX_THREADS = 1024 };
 struct VtDecoder {
     VtCallLock lock; /* guards the rest, but for the stream's info and counters, and the index */
     unsigned fork_generation;
-    VtSource *source; /* NULL once closed; changed under the global lock too, for the sake of the stats */
+    VtContainer
+        *container; /* NULL once closed; changed under the global lock too, for the sake of the stats */
     int64_t bytes_read;
     VtVideoStream stream;
     VtIndex *index;
+    VtCounters counters;
     VtWorkerPool pool;
     VtGpuBackend gpu_backend;
     VtHwaccel hwaccel; /* these two are the current call's */
@@ -33,8 +38,8 @@ static void notice_fork(VtDecoder *decoder) {
         return;
     vt_worker_pool_after_fork(&decoder->pool, decoder->lock.was_held_at_fork);
     vt_worker_pool_after_fork(&decoder->gpu_backend.pool, decoder->lock.was_held_at_fork);
-    if (decoder->source)
-        vt_source_recover(decoder->source);
+    if (decoder->container)
+        vt_source_after_fork(decoder->container->source);
     decoder->lock.was_held_at_fork = false;
     decoder->fork_generation = vt_fork_generation();
 }
@@ -86,6 +91,24 @@ static VtStatus settle_presentation(VtDecoder *decoder, const VtDecoderOptions *
     return VT_OK;
 }
 
+static VtStatus open_video(VtDecoder *decoder, VtSource *source, const VtDecoderOptions *options,
+                           const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(vt_container_open(&decoder->container, source, options->stream.stream_index, interrupt, error));
+    VT_TRY(vt_video_stream_select(&decoder->stream, decoder->container, &options->stream, error));
+    VtIndexerOptions indexing = {.stream = &decoder->stream,
+                                 .counters = &decoder->counters,
+                                 .max_frames = options->max_frames,
+                                 .saved = options->index};
+    VtDemuxer *demuxer = vt_container_take_demuxer(decoder->container);
+    VtStatus status = vt_index_obtain(&decoder->index, &indexing, &demuxer, interrupt, error);
+    vt_demuxer_free(demuxer);
+    VT_TRY(status);
+    int threads = options->threads > 0 ? options->threads : vt_cpu_count();
+    decoder->pool =
+        vt_worker_pool(&decoder->stream, decoder->index, &decoder->counters, VT_MIN(threads, MAX_THREADS));
+    return settle_presentation(decoder, options, interrupt, error);
+}
+
 VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOptions *options,
                          const VtInterrupt *interrupt, VtError *error) {
     VtDecoder *decoder = *result = calloc(1, sizeof *decoder);
@@ -95,20 +118,8 @@ VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOp
     }
     vt_call_lock_init(&decoder->lock);
     decoder->fork_generation = vt_fork_generation();
-    decoder->source = source;
     decoder->nearest_on_error = options->nearest_on_error;
-    VtVideoStream *stream = &decoder->stream;
-    VtDemuxer *demuxer = NULL;
-    VtStatus status = vt_stream_open(stream, &demuxer, source, options, interrupt, error);
-    if (status == VT_OK)
-        status = vt_index_obtain(&decoder->index, options->index, stream, &demuxer, interrupt, error);
-    vt_demuxer_free(demuxer);
-    if (status == VT_OK) {
-        int threads = options->threads > 0 ? options->threads : vt_cpu_count();
-        decoder->pool = (VtWorkerPool){
-            .stream = stream, .index = decoder->index, .thread_budget = VT_MIN(threads, MAX_THREADS)};
-        status = settle_presentation(decoder, options, interrupt, error);
-    }
+    VtStatus status = open_video(decoder, source, options, interrupt, error);
     if (status != VT_OK) {
         vt_decoder_free(decoder);
         *result = NULL;
@@ -116,16 +127,21 @@ VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOp
     return status;
 }
 
+/* Call this under the global lock. */
+static int64_t bytes_read_by(const VtDecoder *decoder) {
+    return decoder->container ? vt_source_bytes_read(decoder->container->source) : decoder->bytes_read;
+}
+
 VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
     VT_TRY(lock_decoder(decoder, interrupt, error));
     vt_worker_pool_clear(&decoder->pool);
     vt_gpu_backend_clear(&decoder->gpu_backend);
-    VtSource *source = decoder->source;
+    VtContainer *container = decoder->container;
     vt_global_lock();
-    decoder->bytes_read = source ? vt_source_bytes_read(source) : decoder->bytes_read;
-    decoder->source = NULL;
+    decoder->bytes_read = bytes_read_by(decoder);
+    decoder->container = NULL;
     vt_global_unlock();
-    vt_source_free(source);
+    vt_container_free(container);
     vt_call_unlock(&decoder->lock);
     return VT_OK;
 }
@@ -135,7 +151,7 @@ void vt_decoder_free(VtDecoder *decoder) {
         return;
     VtError ignored;
     vt_decoder_close(decoder, NULL, &ignored);
-    vt_stream_clear(&decoder->stream);
+
     vt_index_release(decoder->index);
     free(decoder->known_outcomes);
     free(decoder);
@@ -147,10 +163,10 @@ VtIndex *vt_decoder_index(const VtDecoder *decoder) { return decoder->index; }
 
 VtStats vt_decoder_stats(const VtDecoder *decoder) {
     vt_global_lock();
-    int64_t bytes_read = decoder->source ? vt_source_bytes_read(decoder->source) : decoder->bytes_read;
+    int64_t bytes_read = bytes_read_by(decoder);
     vt_global_unlock();
-    return (VtStats){decoder->stream.seeks, decoder->stream.frames_decoded, decoder->stream.frames_converted,
-                     bytes_read};
+    return (VtStats){decoder->counters.seeks, decoder->counters.frames_decoded,
+                     decoder->counters.frames_converted, bytes_read};
 }
 
 /* ---- Stand-ins ---- */
@@ -217,7 +233,7 @@ static bool only_describes(const VtRequest *request) { return !request->batch &&
 /* New parameter sets make a stream counted, but MPEG-2 broadcasts switch their aspect without that. */
 static bool has_one_kind_of_picture(const VtDecoder *decoder) {
     return decoder->index->header.method != VT_METHOD_COUNTED &&
-           decoder->stream.codec->id != AV_CODEC_ID_MPEG2VIDEO;
+           decoder->stream.parameters->codec_id != AV_CODEC_ID_MPEG2VIDEO;
 }
 
 /* Decodes the `frames` that are not negative, for a request or only to describe one. Those delivered become
@@ -258,7 +274,7 @@ static VtStatus decode_round(VtDecoder *decoder, VtRequest request, int64_t *fra
 
 static VtStatus decode_frames(VtDecoder *decoder, VtRequest request, int64_t *frames, size_t count,
                               const VtInterrupt *interrupt, VtError *error) {
-    if (!decoder->source)
+    if (!decoder->container)
         return vt_fail(error, VT_ERROR_ARGUMENT, "the decoder is closed");
     int64_t *pending = vt_array_new(count, sizeof *pending);
     if (!pending)
@@ -273,7 +289,7 @@ static VtStatus decode_frames(VtDecoder *decoder, VtRequest request, int64_t *fr
     free(pending);
     /* Another file's bytes may have passed for frames, or for damage. Only a table has no hashes to tell. */
     if (decoder->index->header.method == VT_METHOD_TABLE && (status == VT_OK || status == VT_ERROR_DECODE))
-        VT_TRY(vt_source_check_unchanged(decoder->source, error));
+        VT_TRY(vt_source_check_unchanged(decoder->container->source, error));
     /* The file opened, so a codec that will not start is a failure to decode. */
     if (status == VT_ERROR_OPEN)
         status = error->status = VT_ERROR_DECODE;
@@ -309,23 +325,23 @@ static VtStatus decode_for_gpu(VtDecoder *decoder, VtRequest request, int64_t *f
     request.launcher = decoder->gpu_backend.launcher;
     VtStatus status = decode_frames(decoder, request, frames, count, interrupt, error);
     if (expects_damage)
-        decoder->backend = (VtBackendReport){false, "on_error='nearest' was given, and NVDEC hides damage"};
+        decoder->backend =
+            (VtBackendReport){.reason = "on_error='nearest' was given, and NVDEC hides damage"};
     return vt_launcher_end(request.launcher, status, error);
 }
 
-VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtAccessHint hint,
-                         VtHwaccel hwaccel, VtBackendReport *backend, const VtInterrupt *interrupt,
-                         VtError *error) {
+VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *batch, VtReadOptions options,
+                         const VtInterrupt *interrupt, VtError *error) {
     size_t count = batch->clip_count * batch->frames_per_clip;
     VT_TRY(vt_batch_check(batch, decoder->stream.info.width, decoder->stream.info.height, error));
     VT_TRY(check_frames(decoder, frames, count, error));
     VT_TRY(lock_decoder(decoder, interrupt, error));
-    VtRequest request = {.batch = batch, .hint = hint};
+    VtRequest request = {.batch = batch, .hint = options.hint};
     VtStatus status = batch->queue.gpu
-                          ? decode_for_gpu(decoder, request, frames, count, hwaccel, interrupt, error)
+                          ? decode_for_gpu(decoder, request, frames, count, options.hwaccel, interrupt, error)
                           : decode_frames(decoder, request, frames, count, interrupt, error);
-    if (backend && batch->queue.gpu)
-        *backend = decoder->backend;
+    if (options.report && batch->queue.gpu)
+        *options.report = decoder->backend;
     vt_call_unlock(&decoder->lock);
     return status;
 }

@@ -5,25 +5,40 @@
 #include "base/error.h"
 #include "media/codec/nvdec.h"
 
-static void note(VtBackendReport *backend, bool is_nvdec, const char *reason) {
-    backend->is_nvdec = is_nvdec;
-    (void)snprintf(backend->reason, sizeof backend->reason, "%.*s", (int)sizeof backend->reason - 1, reason);
+typedef enum Backend { CPU, NVDEC } Backend;
+
+static void set_report(VtBackendReport *report, Backend used, const char *reason) {
+    report->is_nvdec = used == NVDEC;
+    (void)snprintf(report->reason, sizeof report->reason, "%.*s", (int)sizeof report->reason - 1, reason);
 }
 
-static VtStatus try_nvdec(VtGpuBackend *gpu_backend, const VtWorkerPool *cpu, const VtRequest *request,
+/* Refuses, with a VT_ERROR_OPEN, a stream that is known to be unfit for NVDEC before anything is decoded. */
+static VtStatus check_stream(const VtVideoStream *stream, const VtIndex *index, VtError *error) {
+    VT_TRY(vt_nvdec_check_codec(stream->parameters->codec_id, error));
+    if (index->header.method == VT_METHOD_COUNTED)
+        return vt_fail(error, VT_ERROR_OPEN,
+                       "this file's frames can be told apart only by their pixels, on the CPU");
+    if (vt_crop_is_set(stream->crop))
+        return vt_fail(error, VT_ERROR_OPEN, "NVDEC is not used for pictures that the container crops");
+    const AVCodec *ignored;
+    VtCodecConfig config = vt_indexed_codec_config(stream, index);
+    return vt_nvdec_find(&ignored, &config, error);
+}
+
+static VtStatus try_nvdec(VtGpuBackend *backend, const VtWorkerPool *cpu, const VtRequest *request,
                           const VtInterrupt *interrupt, VtError *error) {
     const VtGpu *gpu = request->batch->queue.gpu;
-    if (gpu_backend->pool.gpu != gpu) {
-        const AVCodec *ignored;
-        VT_TRY(vt_nvdec_find(&ignored, cpu->stream, cpu->index, error));
-        vt_worker_pool_clear(&gpu_backend->pool);
-        gpu_backend->pool = (VtWorkerPool){cpu->stream, cpu->index, cpu->thread_budget, gpu};
+    if (backend->pool.gpu != gpu) {
+        VT_TRY(check_stream(cpu->stream, cpu->index, error));
+        vt_worker_pool_clear(&backend->pool);
+        backend->pool = vt_worker_pool(cpu->stream, cpu->index, cpu->counters, cpu->thread_budget);
+        backend->pool.gpu = gpu;
     }
-    VtStatus status = vt_worker_pool_decode(&gpu_backend->pool, request, interrupt, error);
+    VtStatus status = vt_worker_pool_decode(&backend->pool, request, interrupt, error);
     if (status == VT_ERROR_OPEN) {
-        for (int i = 0; i < gpu_backend->pool.worker_count; i++)
-            gpu_backend->pool.workers[i]->gop.stale = true;
-        vt_worker_pool_clear(&gpu_backend->pool);
+        for (int i = 0; i < backend->pool.worker_count; i++)
+            backend->pool.workers[i]->gop.is_stale = true;
+        vt_worker_pool_clear(&backend->pool);
     }
     return status;
 }
@@ -35,12 +50,11 @@ static bool is_all_delivered(const VtRequest *request) {
     return true;
 }
 
-VtStatus vt_gpu_backend_decode(VtGpuBackend *gpu_backend, VtWorkerPool *cpu, VtRequest request,
-                               VtHwaccel hwaccel, VtBackendReport *backend, const VtInterrupt *interrupt,
-                               VtError *error) {
+VtStatus vt_gpu_backend_decode(VtGpuBackend *backend, VtWorkerPool *cpu, VtRequest request, VtHwaccel hwaccel,
+                               VtBackendReport *report, const VtInterrupt *interrupt, VtError *error) {
     if (hwaccel == VT_HWACCEL_NVDEC) {
-        note(backend, true, "hwaccel='nvdec' was given");
-        VtStatus status = try_nvdec(gpu_backend, cpu, &request, interrupt, error);
+        set_report(report, NVDEC, "hwaccel='nvdec' was given");
+        VtStatus status = try_nvdec(backend, cpu, &request, interrupt, error);
         if (status != VT_ERROR_OPEN)
             return status;
         VtError cause = *error;
@@ -48,26 +62,26 @@ VtStatus vt_gpu_backend_decode(VtGpuBackend *gpu_backend, VtWorkerPool *cpu, VtR
                        cause.message);
     }
     if (hwaccel == VT_HWACCEL_OFF) {
-        note(backend, false, "hwaccel='off' was given");
-    } else if (gpu_backend->refusal.status != VT_OK) {
-        note(backend, false, gpu_backend->refusal.message);
+        set_report(report, CPU, "hwaccel='off' was given");
+    } else if (backend->refusal.status != VT_OK) {
+        set_report(report, CPU, backend->refusal.message);
     } else {
         request.skips_retries = true;
-        VtStatus status = try_nvdec(gpu_backend, cpu, &request, interrupt, error);
-        note(backend, true, "NVDEC takes this video");
+        VtStatus status = try_nvdec(backend, cpu, &request, interrupt, error);
+        set_report(report, NVDEC, "NVDEC takes this video");
         if (status == VT_ERROR_OPEN)
-            gpu_backend->refusal = *error;
+            backend->refusal = *error;
         else if (status != VT_OK || is_all_delivered(&request))
             return status;
-        note(backend, false, status == VT_OK ? "some frames did not come out of NVDEC" : error->message);
+        set_report(report, CPU, status == VT_OK ? "some frames did not come out of NVDEC" : error->message);
         memset(request.outcomes, VT_OUTCOME_PENDING, request.wanted->count);
         request.skips_retries = false;
     }
     return vt_worker_pool_decode(cpu, &request, interrupt, error);
 }
 
-void vt_gpu_backend_clear(VtGpuBackend *gpu_backend) {
-    vt_worker_pool_clear(&gpu_backend->pool);
-    vt_launcher_free(gpu_backend->launcher);
-    gpu_backend->launcher = NULL;
+void vt_gpu_backend_clear(VtGpuBackend *backend) {
+    vt_worker_pool_clear(&backend->pool);
+    vt_launcher_free(backend->launcher);
+    backend->launcher = NULL;
 }

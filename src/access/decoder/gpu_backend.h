@@ -11,10 +11,9 @@ typedef struct VtGpuBackend {
     VtLauncher *launcher;
 } VtGpuBackend;
 
-/* As vt_worker_pool_decode does, for an order whose batch is on a GPU. `backend` learns how. */
-VtStatus vt_gpu_backend_decode(VtGpuBackend *gpu_backend, VtWorkerPool *cpu, VtRequest request,
-                               VtHwaccel hwaccel, VtBackendReport *backend, const VtInterrupt *interrupt,
-                               VtError *error);
-void vt_gpu_backend_clear(VtGpuBackend *gpu_backend);
+/* As vt_worker_pool_decode does, for an order whose batch is on a GPU. `report` learns how. */
+VtStatus vt_gpu_backend_decode(VtGpuBackend *backend, VtWorkerPool *cpu, VtRequest request, VtHwaccel hwaccel,
+                               VtBackendReport *report, const VtInterrupt *interrupt, VtError *error);
+void vt_gpu_backend_clear(VtGpuBackend *backend);
 
 #endif

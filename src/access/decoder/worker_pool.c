@@ -1,9 +1,16 @@
 #include "access/decoder/worker_pool.h"
 
+#include "access/gop/counted.h"
+#include "access/gop/exact.h"
+#include "access/gop/recovery.h"
 #include "base/error.h"
 #include "base/sync.h"
 #include "base/util.h"
 
+/* One thread converts about as fast as three decode, so one spare thread in four converts. */
+enum { THREADS_PER_CONVERTER = 4 };
+
+/* A decoded frame on its way to an idle worker, which will convert it. */
 typedef struct Handoff {
     size_t wanted;
     AVFrame *frame;
@@ -63,7 +70,7 @@ static VtStatus write_frame(Thread *thread, size_t nth, const AVFrame *frame, Vt
                                                call->request->batch, wanted->slots + wanted->first_slot[nth],
                                                wanted->first_slot[nth + 1] - wanted->first_slot[nth],
                                                &thread->interrupt, error);
-    call->pool->stream->frames_converted += converter->frames_converted;
+    call->pool->counters->frames_converted += converter->frames_converted;
     return status;
 }
 
@@ -119,14 +126,24 @@ static bool is_last_run(const Call *call, const VtRun *run) {
 
 static VtTask task_for(Thread *thread, const VtRun *run) {
     const Call *call = thread->call;
-    return (VtTask){run,
-                    call->request->wanted->frames,
-                    call->request->outcomes,
-                    call->codec_threads,
-                    call->is_sequential && is_last_run(call, run),
-                    deliver,
-                    thread,
-                    &thread->interrupt};
+    return (VtTask){.run = run,
+                    .wanted = call->request->wanted->frames,
+                    .outcomes = call->request->outcomes,
+                    .threads = call->codec_threads,
+                    .is_sequential = call->is_sequential && is_last_run(call, run),
+                    .deliver = deliver,
+                    .opaque = thread,
+                    .interrupt = &thread->interrupt};
+}
+
+static bool is_counted(const VtWorkerPool *pool) { return pool->index->header.method == VT_METHOD_COUNTED; }
+
+static VtStatus decode_run(Thread *thread, const VtRun *run, VtError *error) {
+    VtTask task = task_for(thread, run);
+    if (is_counted(thread->call->pool))
+        return vt_decode_counted(&thread->worker->gop, &task, error);
+    return vt_decode_exact(&thread->worker->gop, &task,
+                           (VtPassStart){.resumes = run->resumes, .threads = task.threads}, error);
 }
 
 /* The first run is the first lane's, as it may resume from that lane's position. */
@@ -139,9 +156,8 @@ static void decode_runs(Thread *thread) {
         pthread_mutex_unlock(&call->mutex);
         if (next >= call->run_count)
             break;
-        VtTask task = task_for(thread, &call->runs[next]);
-        thread->ran_last_run = is_last_run(call, task.run);
-        report(call, vt_gop_run(&thread->worker->gop, &task, &error), &error);
+        thread->ran_last_run = is_last_run(call, &call->runs[next]);
+        report(call, decode_run(thread, &call->runs[next], &error), &error);
     }
 }
 
@@ -199,12 +215,12 @@ static void divide_threads(Call *call) {
     call->decoding_workers = (int)VT_MAX(VT_MIN((total + max_cost / 2) / max_cost, thread_budget), 1);
     if (call->pool->gpu)
         thread_budget = call->decoding_workers;
-    /* One lane converts about as fast as three threads decode. */
+
     int spare = thread_budget - call->decoding_workers;
-    int converters =
-        call->request->batch && total > 1
-            ? (int)((int64_t)spare * VT_MIN((int64_t)call->request->wanted->count, total) / (4 * total))
-            : 0;
+    int converters = call->request->batch && total > 1
+                         ? (int)((int64_t)spare * VT_MIN((int64_t)call->request->wanted->count, total) /
+                                 (THREADS_PER_CONVERTER * total))
+                         : 0;
     call->codec_threads = VT_MIN((thread_budget - converters) / call->decoding_workers, VT_MAX_CODEC_THREADS);
     if (!call->is_sequential)
         call->codec_threads = (int)VT_MIN(call->codec_threads, max_cost);
@@ -220,7 +236,7 @@ static VtStatus add_workers(VtWorkerPool *pool, int count, VtError *error) {
         VtWorker *worker = pool->workers[pool->worker_count] = calloc(1, sizeof *worker);
         if (!worker)
             break;
-        vt_gop_decoder_init(&worker->gop, pool->stream, pool->index, pool->gpu);
+        vt_gop_decoder_init(&worker->gop, pool->stream, pool->index, pool->counters, pool->gpu);
     }
     return pool->worker_count >= count ? VT_OK : vt_fail_memory(error);
 }
@@ -240,15 +256,17 @@ static void run_workers(Call *call, Thread *threads) {
 }
 
 static VtStatus retry_failed_runs(Call *call, Thread *caller, VtError *error) {
+    if (call->request->skips_retries || is_counted(call->pool))
+        return VT_OK;
     call->workers = 1;
-    for (size_t r = 0; r < call->run_count && !call->request->skips_retries; r++) {
+    for (size_t r = 0; r < call->run_count; r++) {
         const VtRun *run = &call->runs[r];
         bool delivered = true;
         for (size_t i = 0; i < run->wanted_count; i++)
             delivered = delivered && call->request->outcomes[run->first_wanted + i] == VT_OUTCOME_DELIVERED;
         VtTask task = task_for(caller, run);
         if (!delivered)
-            VT_TRY(vt_gop_retry(&caller->worker->gop, &task, error));
+            VT_TRY(vt_recover_run(&caller->worker->gop, &task, error));
     }
     return VT_OK;
 }
@@ -262,7 +280,10 @@ static VtStatus run_call(Call *call, const VtInterrupt *interrupt, VtError *erro
     if (status == VT_OK) {
         int workers = VT_MAX(call->workers, 1);
         for (int i = 0; i < workers; i++)
-            threads[i] = (Thread){call, pool->workers[i], i, .caller_interrupt = i ? NULL : interrupt,
+            threads[i] = (Thread){.call = call,
+                                  .worker = pool->workers[i],
+                                  .number = i,
+                                  .caller_interrupt = i ? NULL : interrupt,
                                   .interrupt = {should_stop, &threads[i]}};
         run_workers(call, threads);
         if (call->failed)
@@ -278,6 +299,12 @@ static VtStatus run_call(Call *call, const VtInterrupt *interrupt, VtError *erro
     free(call->handoffs);
     free(threads);
     return status;
+}
+
+VtWorkerPool vt_worker_pool(const VtVideoStream *stream, const VtIndex *index, VtCounters *counters,
+                            int thread_budget) {
+    return (VtWorkerPool){
+        .stream = stream, .index = index, .counters = counters, .thread_budget = thread_budget};
 }
 
 VtStatus vt_worker_pool_decode(VtWorkerPool *pool, const VtRequest *request, const VtInterrupt *interrupt,
@@ -299,9 +326,9 @@ VtStatus vt_worker_pool_decode(VtWorkerPool *pool, const VtRequest *request, con
         request->hint == VT_ACCESS_SEQUENTIAL || (request->hint == VT_ACCESS_UNKNOWN && call.runs[0].resumes);
     VtPosition position = pool->worker_count ? pool->workers[0]->gop.position : (VtPosition){0};
     call.run_count = vt_schedule(pool->index, position, wanted->frames, wanted->count, call.runs);
-    pool->last_stop =
-        (VtPosition){request->hint != VT_ACCESS_RANDOM, call.runs[call.run_count - 1].last_packet + 1,
-                     wanted->frames[wanted->count - 1]};
+    pool->last_stop = (VtPosition){.valid = request->hint != VT_ACCESS_RANDOM,
+                                   .next_packet = call.runs[call.run_count - 1].last_packet + 1,
+                                   .next_frame = wanted->frames[wanted->count - 1]};
     divide_threads(&call);
     VtStatus status = run_call(&call, interrupt, error);
     free(call.runs);

@@ -9,7 +9,9 @@
 #ifndef VT_ACCESS_DECODER_WORKER_POOL_H
 #define VT_ACCESS_DECODER_WORKER_POOL_H
 
+#include "access/decoder/options.h"
 #include "access/gop/gop_decoder.h"
+#include "access/gop/task.h"
 #include "frames/converter.h"
 #include "frames/decoded.h"
 
@@ -20,8 +22,9 @@ typedef struct VtWorker {
 
 /* Zero but for the first four fields to begin. */
 typedef struct VtWorkerPool {
-    VtVideoStream *stream;
+    const VtVideoStream *stream;
     const VtIndex *index;
+    VtCounters *counters;
     int thread_budget;
     const VtGpu *gpu;   /* whose NVDEC decodes, with a hardware decoder for each lane; or NULL */
     VtWorker **workers; /* the first holds the position */
@@ -42,6 +45,10 @@ typedef struct VtRequest {
     bool skips_retries;   /* another crew will see to what is not delivered */
 } VtRequest;
 
+/* Returns an empty pool that decodes on the CPU. The arguments are borrowed. */
+VtWorkerPool vt_worker_pool(const VtVideoStream *stream, const VtIndex *index, VtCounters *counters,
+                            int thread_budget);
+/* Gives each wanted frame an outcome. Damage is an outcome, not an error. */
 VtStatus vt_worker_pool_decode(VtWorkerPool *pool, const VtRequest *request, const VtInterrupt *interrupt,
                                VtError *error);
 void vt_worker_pool_clear(VtWorkerPool *pool);

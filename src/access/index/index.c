@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/error.h"
+#include "base/util.h"
 
 VtIndex *vt_index_new(void) {
     VtIndex *index = calloc(1, sizeof *index);
@@ -28,6 +28,7 @@ void vt_index_release(VtIndex *index) {
     free(index->keyframes);
     free(index->side_data);
     free(index->side_data_bytes);
+    free(index->time_shifts);
     free(index);
 }
 
@@ -45,6 +46,23 @@ VtTimes vt_index_container_times(const VtIndex *index) {
 }
 
 double vt_index_container_start_seconds(const VtIndex *index) { return index->header.start_seconds; }
+
+VtStatus vt_index_add_time_shift(VtIndex *index, VtTimeShift shift, VtError *error) {
+    VtTimeShift *shifts = vt_array_reserve(index->time_shifts, &index->time_shift_capacity,
+                                           index->time_shift_count + 1, sizeof shift);
+    if (!shifts)
+        return vt_fail_memory(error);
+    index->time_shifts = shifts;
+    shifts[index->time_shift_count++] = shift;
+    return VT_OK;
+}
+
+double vt_index_time_shift_seconds(const VtIndex *index, int32_t frame) {
+    size_t after = index->time_shift_count;
+    while (after > 0 && index->time_shifts[after - 1].first_frame > frame)
+        after--;
+    return after > 0 ? index->time_shifts[after - 1].seconds : 0;
+}
 
 void vt_index_stored_size(const VtIndex *index, int32_t *width, int32_t *height) {
     *width = index->header.width;
@@ -100,4 +118,16 @@ int32_t vt_index_keyframe_for(const VtIndex *index, int32_t frame) {
             high = middle - 1;
     }
     return low;
+}
+
+int32_t vt_index_keyframe_at_or_before(const VtIndex *index, int32_t packet) {
+    int32_t low = 0, high = index->header.keyframe_count;
+    while (low < high) {
+        int32_t middle = low + (high - low) / 2;
+        if (index->keyframes[middle].packet <= packet)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low - 1;
 }

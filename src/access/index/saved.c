@@ -3,23 +3,28 @@
  *   "VTIX", the format's version (4 bytes), a VtIndexHeader, the lists in the order of `lists_of`, and
  *   vt_hash(0, ...) of all that (8 bytes).
  *
- * Format 1 differs only in that its header ends sooner.
+ * The header gives the length of each list but the last. That one holds the time shifts, is empty for most
+ * files, and fills the bytes that remain.
+ *
+ * Format 1 differs only in that its header ends sooner, and that it has no time shifts.
  *
  * Every release reads every earlier format. Changing one of these structs needs a new version, a reader for
  * the old one, and a fixture in tests/fixtures. */
+#include "access/index/saved.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "access/index/index.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/util.h"
 
 _Static_assert(sizeof(VtIndexHeader) == 136 && sizeof(VtPacket) == 24 && sizeof(VtFrame) == 12 &&
-                   sizeof(VtKeyframe) == 16 && sizeof(VtSideData) == 16,
-               "format 2 saves these structs as they lie");
+                   sizeof(VtKeyframe) == 16 && sizeof(VtSideData) == 16 && sizeof(VtTimeShift) == 16,
+               "format 2 saves these structs in their memory layout");
 
-enum { LIST_COUNT = 7, PREFIX_SIZE = 8, CHECKSUM_SIZE = 8, MAX_SIDE = 1 << 16, FORMAT_1_HEADER_SIZE = 80 };
+enum { LIST_COUNT = 8, PREFIX_SIZE = 8, CHECKSUM_SIZE = 8, FORMAT_1_HEADER_SIZE = 80 };
+enum { MAX_DIMENSION = 1 << 16, PAYLOAD_OFFSET_LIMIT = 1024 };
 static const uint8_t magic[4] = {'V', 'T', 'I', 'X'};
 static const uint32_t format_version = 2;
 
@@ -33,10 +38,11 @@ static Lists lists_of(const VtIndex *index) {
     size_t frames = (uint32_t)header->frame_count;
     return (Lists){
         {index->packets, index->frames, index->pts_seconds, index->duration_seconds, index->keyframes,
-         index->side_data, index->side_data_bytes},
+         index->side_data, index->side_data_bytes, index->time_shifts},
         {(uint32_t)header->packet_count * sizeof(VtPacket), frames * sizeof(VtFrame), frames * sizeof(double),
          frames * sizeof(double), (uint32_t)header->keyframe_count * sizeof(VtKeyframe),
-         (uint32_t)header->side_data_count * sizeof(VtSideData), (uint32_t)header->side_data_size},
+         (uint32_t)header->side_data_count * sizeof(VtSideData), (uint32_t)header->side_data_size,
+         index->time_shift_count * sizeof(VtTimeShift)},
     };
 }
 
@@ -69,8 +75,9 @@ static bool within(int64_t value, int64_t low, int64_t end) { return value >= lo
 
 static bool header_is_valid(const VtIndexHeader *header) {
     return within(header->method, 0, VT_METHOD_COUNTED + 1) && header->stream_index >= 0 &&
-           within(header->width, 1, MAX_SIDE + 1) && within(header->height, 1, MAX_SIDE + 1) &&
-           within(header->payload_offset, -1, 1024) && within(header->reorder_depth, 0, 17) &&
+           within(header->width, 1, MAX_DIMENSION + 1) && within(header->height, 1, MAX_DIMENSION + 1) &&
+           within(header->payload_offset, -1, PAYLOAD_OFFSET_LIMIT) &&
+           within(header->reorder_depth, 0, VT_MAX_REORDER_DEPTH + 1) &&
            within(header->packet_count, 1, INT32_MAX / 2 + 1) &&
            within(header->frame_count, 1, INT32_MAX / 2 + 1) &&
            within(header->parameter_set_packet, -1, header->packet_count) && header->keyframe_count > 0 &&
@@ -119,6 +126,16 @@ static bool keyframes_and_side_data_are_valid(const VtIndex *index) {
     return true;
 }
 
+static bool time_shifts_are_valid(const VtIndex *index) {
+    for (size_t i = 0; i < index->time_shift_count; i++) {
+        const VtTimeShift *shift = &index->time_shifts[i];
+        if (!within(shift->first_frame, i ? shift[-1].first_frame + 1 : 0, index->header.frame_count) ||
+            isinf(shift->seconds))
+            return false;
+    }
+    return true;
+}
+
 /* Gives the index lists of its own, of the sizes that its header says. */
 static VtStatus copy_lists(VtIndex *index, Lists lists, VtError *error) {
     bool allocated = true;
@@ -136,6 +153,8 @@ static VtStatus copy_lists(VtIndex *index, Lists lists, VtError *error) {
     index->keyframes = lists.data[4];
     index->side_data = lists.data[5];
     index->side_data_bytes = lists.data[6];
+    index->time_shifts = lists.data[7];
+    index->time_shift_capacity = index->time_shift_count;
     return allocated ? VT_OK : vt_fail_memory(error);
 }
 
@@ -154,6 +173,7 @@ VtStatus vt_index_copy(VtIndex **result, const VtIndex *original, VtError *error
     if (!index)
         return vt_fail_memory(error);
     index->header = original->header;
+    index->time_shift_count = original->time_shift_count;
     return finish(result, index, copy_lists(index, lists_of(original), error), error);
 }
 
@@ -162,8 +182,11 @@ static VtStatus load_parts(VtIndex *index, const uint8_t *data, size_t size, siz
     const uint8_t *at = data + PREFIX_SIZE;
     memcpy(&index->header, at, header_size);
     at += header_size;
+    size_t size_without_shifts = vt_index_saved_size(index) - sizeof index->header + header_size;
+    if (index->header.time_base_den != 0 && size > size_without_shifts)
+        index->time_shift_count = (size - size_without_shifts) / sizeof(VtTimeShift);
     if (!header_is_valid(&index->header) ||
-        vt_index_saved_size(index) - sizeof index->header + header_size != size)
+        size_without_shifts + index->time_shift_count * sizeof(VtTimeShift) != size)
         return vt_fail(error, VT_ERROR_INDEX, "the saved index is corrupt: its header is impossible");
     Lists lists = lists_of(index);
     for (int i = 0; i < LIST_COUNT; at += lists.size[i++])
@@ -171,7 +194,8 @@ static VtStatus load_parts(VtIndex *index, const uint8_t *data, size_t size, siz
     VT_TRY(copy_lists(index, lists, error));
     if (header_size == FORMAT_1_HEADER_SIZE)
         index->header.start_seconds = index->pts_seconds[0];
-    if (!frames_are_valid(index) || !keyframes_and_side_data_are_valid(index))
+    if (!frames_are_valid(index) || !keyframes_and_side_data_are_valid(index) ||
+        !time_shifts_are_valid(index))
         return vt_fail(error, VT_ERROR_INDEX, "the saved index is corrupt: its lists contradict each other");
     return VT_OK;
 }

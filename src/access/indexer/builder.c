@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-enum { MAX_SIDE_DATA_BYTES = 256 << 20 };
+enum { MAX_SIDE_DATA_BYTES = 256 << 20, PACKETS_BETWEEN_POLLS = 256 };
 
 bool vt_is_intra_only(enum AVCodecID codec) {
     const AVCodecDescriptor *descriptor = avcodec_descriptor_get(codec);
@@ -67,8 +67,8 @@ VtStatus vt_list_reserve(VtIndexBuilder *build, size_t count) {
 
 VtStatus vt_list_packet(VtIndexBuilder *build, const AVPacket *packet) {
     int32_t count = build->index->header.packet_count;
-    VT_TRY(vt_stream_check_length(build->stream, (int64_t)count + 1, build->error));
-    if (count % 256 == 0)
+    VT_TRY(vt_check_frame_count((int64_t)count + 1, build->max_frames, build->error));
+    if (count % PACKETS_BETWEEN_POLLS == 0)
         VT_TRY(vt_poll(build->interrupt, build->error));
     if (packet->size >= INT32_MAX / 2)
         return vt_fail(build->error, VT_ERROR_OPEN, "it claims a packet of %d bytes", packet->size);
@@ -81,10 +81,12 @@ VtStatus vt_list_packet(VtIndexBuilder *build, const AVPacket *packet) {
         .frame = -1,
         .flags = (key ? VT_PACKET_KEY : 0) | (packet->flags & AV_PKT_FLAG_DISCARD ? VT_PACKET_DISCARD : 0),
     };
-    build->records[count] =
-        (VtPacketRecord){packet->pts,        packet->dts,
-                         packet->pts,        (int32_t)av_clip64(packet->duration, 0, INT32_MAX),
-                         .has_output = true, .is_random_access = key};
+    build->records[count] = (VtPacketRecord){.pts = packet->pts,
+                                             .dts = packet->dts,
+                                             .display_order = packet->pts,
+                                             .duration = (int32_t)av_clip64(packet->duration, 0, INT32_MAX),
+                                             .has_output = true,
+                                             .is_random_access = key};
     build->index->header.packet_count++;
     return VT_OK;
 }
@@ -95,7 +97,7 @@ VtStatus vt_list_size(VtIndexBuilder *build, const VtPacketInfo *info) {
         build->index->header.width = info->width;
         build->index->header.height = info->height;
     }
-    return vt_stream_check_size(build->stream, info->width, info->height, build->error);
+    return vt_check_picture_size(info->width, info->height, build->stream->max_pixels, build->error);
 }
 
 void vt_list_reordering(VtIndexBuilder *build, const VtInspector *inspector, const VtPacketInfo *info) {

@@ -1,19 +1,55 @@
-/* What reading a table and scanning share: adding packets, and facts about them, to an index. */
+/* An index under construction, and the steps that reading a table and scanning have in common. */
 #ifndef VT_ACCESS_INDEXER_BUILDER_H
 #define VT_ACCESS_INDEXER_BUILDER_H
 
+#include "access/index/index.h"
 #include "access/indexer/inspector.h"
+#include "access/packets/counters.h"
+
+/* What is known of a packet while the index is built. The flags are those of VtPacketInfo. */
+typedef struct VtPacketRecord {
+    int64_t pts, dts;
+    int64_t display_order; /* It is VT_UNKNOWN_ORDER if the headers could not be read. */
+    int32_t duration;
+    bool has_output : 1, is_random_access : 1, is_idr : 1, is_recovery_point : 1, is_malformed : 1,
+        is_irregular : 1;
+    /* It is a recovery point but not an intra picture, so frames are exact only from the next recovery point
+     * on. */
+    bool is_intra_refresh : 1;
+} VtPacketRecord;
+
+typedef struct VtIndexBuilder {
+    const VtVideoStream *stream;
+    VtCounters *counters;
+    int64_t max_frames;
+    const VtInterrupt *interrupt;
+    VtError *error;
+
+    /* Each method starts with all of the following afresh. */
+    VtIndex *index;
+    VtPacketRecord *records; /* There is one for each of the index's packets. */
+    size_t record_capacity, packet_capacity, side_data_capacity, side_data_byte_capacity;
+    int32_t start;       /* This is the first packet that a sequential decode is given. */
+    bool needs_counting; /* Something in the stream as a whole rules out the faster methods. */
+    int safe_reordering; /* Beyond this depth, a sequential decode outputs frames out of order or loses them.
+                          */
+    double coded_fps;    /* This is the frame rate in the bitstream, or 0. */
+} VtIndexBuilder;
 
 bool vt_is_intra_only(enum AVCodecID codec);
+/* Makes room for `count` packets. */
 VtStatus vt_list_reserve(VtIndexBuilder *build, size_t count);
 /* Adds a packet as its container describes it. */
 VtStatus vt_list_packet(VtIndexBuilder *build, const AVPacket *packet);
-/* A decoder may crop to the container's size, so the bitstream's is believed only if they agree. */
+/* Takes the picture size from a packet's headers. A decoder may crop to the container's size, so the
+ * bitstream is believed only if the two agree. */
 VtStatus vt_list_size(VtIndexBuilder *build, const VtPacketInfo *info);
-/* H.264 can be told to hold back more frames than the stream declares, but HEVC cannot. */
+/* Lowers `safe_reordering` to what an HEVC stream declares. An H.264 decoder can be told to hold back more
+ * frames than that, but an HEVC decoder cannot. */
 void vt_list_reordering(VtIndexBuilder *build, const VtInspector *inspector, const VtPacketInfo *info);
-/* Whether an edit list jumps to this keyframe, and picture order does not start afresh there. */
+/* Returns true if an edit list jumps to this keyframe, and the picture order count does not restart there. */
 bool vt_begins_open_edit(const VtIndexBuilder *build, int32_t key, const VtPacketInfo *info);
+/* Notes what only the first packet of a stream says about its encoder. */
 void vt_list_first_packet(VtIndexBuilder *build, const uint8_t *data, int size);
 
 #endif

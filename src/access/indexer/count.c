@@ -1,14 +1,17 @@
-/* The straight decode that defines what frame i is, for streams whose headers cannot be taken at their word.
- */
+#include "access/indexer/count.h"
+
 #include <string.h>
 
-#include "access/indexer/indexer.h"
+#include "access/index/damage.h"
 #include "access/packets/packet_reader.h"
 #include "access/packets/tagged_codec.h"
 #include "base/error.h"
 #include "base/util.h"
 #include "frames/decoded.h"
 #include "media/bitstream/parser.h"
+
+/* A frame comes out within this many frames of when its packet was sent. */
+enum { MAX_OUTPUT_DELAY = 2 * VT_MAX_REORDER_DEPTH };
 
 /* What became of a packet. */
 typedef struct PacketResult {
@@ -18,7 +21,7 @@ typedef struct PacketResult {
 
 typedef struct Count {
     VtIndexBuilder *build;
-    VtCodec codec;
+    VtTaggedCodec tagged;
     VtPacketReader reader;
     VtHeaderParser headers;
     AVFrame *picture;
@@ -30,7 +33,7 @@ typedef struct Count {
 } Count;
 
 static VtStatus insert_frame(Count *count, int32_t at, VtFrame frame) {
-    VT_TRY(vt_stream_check_length(count->build->stream, (int64_t)count->count + 1, count->build->error));
+    VT_TRY(vt_check_frame_count((int64_t)count->count + 1, count->build->max_frames, count->build->error));
     VtFrame *frames =
         vt_array_reserve(count->frames, &count->capacity, (size_t)count->count + 1, sizeof *frames);
     if (!frames)
@@ -81,7 +84,7 @@ static VtStatus decode_all(Count *count, int32_t end) {
         VT_TRY(vt_poll(build->interrupt, build->error));
         VtReceived received;
         int32_t tag;
-        VT_TRY(vt_codec_receive(&count->codec, count->picture, &received, &tag, build->error));
+        VT_TRY(vt_tagged_codec_receive(&count->tagged, count->picture, &received, &tag, build->error));
         if (received == VT_RECEIVED_END)
             return VT_OK;
         if (received == VT_RECEIVED_FRAME) {
@@ -89,7 +92,7 @@ static VtStatus decode_all(Count *count, int32_t end) {
         } else if (received == VT_RECEIVED_ERROR) {
             count->results[count->last_sent].failed = true;
         } else if (next == end) {
-            vt_codec_drain(&count->codec);
+            vt_codec_drain(&count->tagged.codec);
         } else {
             AVPacket *packet;
             PacketResult *result = &count->results[next];
@@ -98,7 +101,7 @@ static VtStatus decode_all(Count *count, int32_t end) {
             result->is_disposable =
                 packet &&
                 vt_parse_packet(&count->headers, packet->data, packet->size, packet->size).is_disposable;
-            result->failed = !packet || !vt_codec_send(&count->codec, packet, next);
+            result->failed = !packet || !vt_tagged_codec_send(&count->tagged, packet, next);
             count->last_sent = next++;
         }
     }
@@ -111,14 +114,14 @@ static void spread_damage(Count *count, int32_t end) {
     const VtPacketRecord *first = &build->records[build->start];
     bool begun =
         first->is_idr || (first->is_malformed && build->index->packets[build->start].flags & VT_PACKET_KEY);
-    bool damaged = false, damaged_before_key = false;
-    int32_t key = build->start;
+    /* Whatever earlier damage reaches, the latest damage to a reference reaches too. */
+    VtDamage latest = {.packet = -1, .leads_keyframe = -1};
+    int32_t key = build->start, previous_key = build->start;
     for (int32_t p = build->start; p < end; p++) {
         const VtPacketRecord *record = &build->records[p];
         PacketResult *result = &count->results[p];
         if (record->is_random_access || record->is_recovery_point) {
-            damaged_before_key = damaged;
-            damaged = false;
+            previous_key = key;
             key = p;
         }
         bool leading = record->display_order < build->records[key].display_order &&
@@ -129,8 +132,11 @@ static void spread_damage(Count *count, int32_t end) {
         bool harmless = !result->gave_frame && !record->is_malformed &&
                         (!record->has_output || (leading && result->frames_before <= 1));
         result->failed = result->failed && begun && !harmless;
-        result->is_damaged = result->failed || damaged || (leading && damaged_before_key);
-        damaged |= result->failed && !result->is_disposable;
+        result->is_damaged = result->failed || vt_damage_reaches(latest, p, leading ? previous_key : key);
+        /* These streams' headers are not trusted, so a leading picture is treated like any other reference.
+         */
+        if (result->failed && !result->is_disposable)
+            latest.packet = p;
     }
 }
 
@@ -152,12 +158,12 @@ static VtStatus mark_damage(Count *count, int32_t end) {
         /* It would have come out after those that had when it was sent, and after those held back before it.
          */
         int32_t at = result->frames_before;
-        for (int32_t most = VT_MIN(at + inserted + 32, count->count); at < most; at++) {
+        for (int32_t most = VT_MIN(at + inserted + MAX_OUTPUT_DELAY, count->count); at < most; at++) {
             int32_t other = count->frames[at].packet;
             bool timed = record->pts != AV_NOPTS_VALUE && build->records[other].pts != AV_NOPTS_VALUE;
             bool ordered = record->display_order != VT_UNKNOWN_ORDER &&
                            build->records[other].display_order != VT_UNKNOWN_ORDER;
-            if (at >= result->frames_before + inserted - 32 &&
+            if (at >= result->frames_before + inserted - MAX_OUTPUT_DELAY &&
                 (timed     ? build->records[other].pts > record->pts
                  : ordered ? build->records[other].display_order > record->display_order
                            : other > p))
@@ -176,20 +182,20 @@ static VtStatus run(Count *count, int32_t end) {
     if (!count->picture || !count->results)
         return vt_fail_memory(build->error);
     vt_parser_init(&count->headers, build->stream->parameters);
-    VT_TRY(vt_codec_open(&count->codec, 1, false, build->error));
+    VT_TRY(vt_tagged_codec_open(&count->tagged, (VtCodecMode){.threads = 1}, build->error));
     VT_TRY(decode_all(count, end));
-    AVRational rate = count->codec.context->framerate;
+    AVRational rate = count->tagged.codec.context->framerate;
     build->coded_fps = rate.num > 0 && rate.den > 0 ? av_q2d(rate) : 0;
     return mark_damage(count, end);
 }
 
 VtStatus vt_count_frames(VtIndexBuilder *build, int32_t end, VtFrame **frames, int32_t *frame_count) {
     Count count = {.build = build,
-                   .codec = {build->stream, build->index},
+                   .tagged = vt_tagged_codec(build->stream, build->index, build->counters),
                    .reader = vt_packet_reader(build->stream, build->index),
                    .last_sent = build->start};
     VtStatus status = run(&count, end);
-    vt_codec_close(&count.codec);
+    vt_codec_close(&count.tagged.codec);
     vt_packet_reader_clear(&count.reader);
     av_frame_free(&count.picture);
     free(count.results);

@@ -3,13 +3,19 @@
 
 #include <string.h>
 
+#include "access/index/saved.h"
+#include "access/indexer/count.h"
+#include "access/indexer/presentation.h"
+#include "access/indexer/scan.h"
+#include "access/indexer/table.h"
+#include "access/indexer/times.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/util.h"
 #include "media/bitstream/parser.h"
 
 /* No codec holds back more frames than the first, and no sane stream moves one further than the second. */
-enum { MAX_REORDER_DEPTH = 16, MAX_REORDER_DISTANCE = 48 };
+enum { MAX_REORDER_DISTANCE = 48 };
 
 static uint32_t decoder_build(void) {
     const char *configuration = avcodec_configuration();
@@ -30,7 +36,7 @@ static void measure_reordering(VtIndexBuilder *build) {
         if (records[p].display_order < latest && records[p].display_order != VT_UNKNOWN_ORDER &&
             !records[p].is_random_access) {
             /* Nothing before the keyframe is shown after a picture that follows it. */
-            for (int32_t q = p - 1; q >= VT_MAX(p - 2 * MAX_REORDER_DEPTH, 0); q--) {
+            for (int32_t q = p - 1; q >= VT_MAX(p - 2 * VT_MAX_REORDER_DEPTH, 0); q--) {
                 depth += records[q].display_order > records[p].display_order;
                 if (records[q].is_random_access)
                     break;
@@ -38,7 +44,7 @@ static void measure_reordering(VtIndexBuilder *build) {
         }
         latest =
             records[p].is_random_access ? records[p].display_order : VT_MAX(latest, records[p].display_order);
-        header->reorder_depth = VT_MAX(header->reorder_depth, VT_MIN(depth, MAX_REORDER_DEPTH));
+        header->reorder_depth = VT_MAX(header->reorder_depth, VT_MIN(depth, VT_MAX_REORDER_DEPTH));
     }
 }
 
@@ -80,7 +86,7 @@ static VtStatus count_first_gop(VtIndexBuilder *build, bool *trusted) {
     /* Draining right at the end of an unclean opening could lose its last frames. */
     VT_TRY(vt_count_frames(
         build,
-        is_random_access ? end : VT_MIN(end + 2 * MAX_REORDER_DEPTH, build->index->header.packet_count),
+        is_random_access ? end : VT_MIN(end + 2 * VT_MAX_REORDER_DEPTH, build->index->header.packet_count),
         &frames, &count));
     /* A clean start that yields nothing is damaged, and the container's word on the size has to do. */
     if (is_random_access && !build->index->header.width && !checks_fields) {
@@ -292,8 +298,13 @@ static VtStatus finish(VtIndexBuilder *build) {
 static VtStatus begin(VtIndexBuilder *build, VtMethod method, uint64_t fingerprint) {
     vt_index_release(build->index);
     free(build->records);
-    *build = (VtIndexBuilder){build->stream, vt_index_new(), build->interrupt, build->error,
-                              .safe_reordering = MAX_REORDER_DEPTH};
+    *build = (VtIndexBuilder){.stream = build->stream,
+                              .counters = build->counters,
+                              .max_frames = build->max_frames,
+                              .interrupt = build->interrupt,
+                              .error = build->error,
+                              .index = vt_index_new(),
+                              .safe_reordering = VT_MAX_REORDER_DEPTH};
     if (!build->index)
         return vt_fail_memory(build->error);
     build->index->header = (VtIndexHeader){.fingerprint = fingerprint,
@@ -333,7 +344,8 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t
     }
     VT_TRY(begin(build, VT_METHOD_SCANNED, fingerprint));
     if (!*demuxer || (*demuxer)->skips_payloads)
-        VT_TRY(vt_stream_rewind(build->stream, demuxer, build->interrupt, build->error));
+        VT_TRY(vt_container_open_demuxer(build->stream->container, build->stream->info.stream_index, demuxer,
+                                         build->interrupt, build->error));
     VT_TRY(vt_list_by_scanning(build, *demuxer));
     if (build->index->header.packet_count == 0)
         return vt_fail(build->error, VT_ERROR_OPEN, "its video stream is empty");
@@ -364,36 +376,55 @@ static bool matches_table(const VtIndex *index, const VtDemuxer *demuxer) {
     return true;
 }
 
-VtStatus vt_index_obtain(VtIndex **index, VtIndex *saved, VtVideoStream *stream, VtDemuxer **demuxer,
+static VtStatus check_saved(const VtIndexBuilder *build, const VtIndex *saved, const VtDemuxer *demuxer,
+                            uint64_t fingerprint) {
+    const VtIndexHeader *header = &saved->header;
+    int stream_index = build->stream->info.stream_index;
+    if (header->fingerprint == fingerprint && header->stream_index != stream_index)
+        return vt_fail(build->error, VT_ERROR_INDEX, "the index is of stream %d, not of stream %d",
+                       header->stream_index, stream_index);
+    if (header->fingerprint != fingerprint || !matches_table(saved, demuxer))
+        return vt_fail(build->error, VT_ERROR_INDEX,
+                       "the index does not match the file: it is of another one, or the file has changed");
+    VT_TRY(vt_check_picture_size(header->width, header->height, build->stream->max_pixels, build->error));
+    return vt_check_frame_count(header->frame_count, build->max_frames, build->error);
+}
+
+/* Format 1 did not record how its times were shifted. A table's times never are, since they define its order.
+ */
+static VtStatus upgrade_format_1(VtIndexBuilder *build, const VtIndex *saved) {
+    VT_TRY(vt_index_copy(&build->index, saved, build->error));
+    if (saved->header.method == VT_METHOD_TABLE)
+        return VT_OK;
+    return vt_index_add_time_shift(build->index, (VtTimeShift){.first_frame = 0, .seconds = NAN},
+                                   build->error);
+}
+
+VtStatus vt_index_obtain(VtIndex **index, const VtIndexerOptions *options, VtDemuxer **demuxer,
                          const VtInterrupt *interrupt, VtError *error) {
+    VtIndexBuilder build = {.stream = options->stream,
+                            .counters = options->counters,
+                            .max_frames = VT_MIN(options->max_frames, INT32_MAX / 2),
+                            .interrupt = interrupt,
+                            .error = error};
+    VtIndex *saved = options->saved;
     uint64_t fingerprint;
-    VT_TRY(vt_source_fingerprint(stream->source, &fingerprint, error));
-    if (saved) {
-        const VtIndexHeader *header = &saved->header;
-        if (header->fingerprint == fingerprint && header->stream_index != stream->info.stream_index)
-            return vt_fail(error, VT_ERROR_INDEX, "the index is of stream %d, not of stream %d",
-                           header->stream_index, stream->info.stream_index);
-        if (header->fingerprint != fingerprint || !matches_table(saved, *demuxer))
-            return vt_fail(
-                error, VT_ERROR_INDEX,
-                "the index does not match the file: it is of another one, or the file has changed");
-        VT_TRY(vt_stream_check_size(stream, header->width, header->height, error));
-        VT_TRY(vt_stream_check_length(stream, header->frame_count, error));
-    }
-    VtIndexBuilder build = {.stream = stream, .interrupt = interrupt, .error = error};
+    VT_TRY(vt_source_fingerprint(build.stream->container->source, &fingerprint, error));
+    if (saved)
+        VT_TRY(check_saved(&build, saved, *demuxer, fingerprint));
     VtStatus status;
     if (!saved ||
         (saved->header.method == VT_METHOD_COUNTED && saved->header.counted_by != decoder_build())) {
         status = build_index(&build, demuxer, fingerprint);
-    } else if (saved->header.time_base_den == 0) { /* of format 1 */
-        status = vt_index_copy(&build.index, saved, error);
+    } else if (saved->header.time_base_den == 0) {
+        status = upgrade_format_1(&build, saved);
     } else {
         *index = vt_index_retain(saved);
         return VT_OK;
     }
     free(build.records);
     if (status == VT_OK)
-        status = vt_index_complete(build.index, stream, *demuxer, interrupt, error);
+        status = vt_index_complete(build.index, build.stream, *demuxer, interrupt, error);
     if (status == VT_OK)
         *index = build.index;
     else

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "media/ffmpeg/log.h"
 
 /* The parser would unescape whole slices, but needs only their headers. */
 enum { SLICE_HEAD_SIZE = 512 };
@@ -70,10 +71,10 @@ static VtStatus ask_parser(VtInspector *inspector, const uint8_t *data, int size
         return VT_OK;
     result->display_order = inspector->epoch * ((int64_t)1 << 32) + parser->output_picture_number;
     /* HEVC's fields are decoded and shown as pictures of their own. */
-    result->field = inspector->headers.codec == AV_CODEC_ID_H264 &&
-                    (parser->picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD ||
-                     parser->picture_structure == AV_PICTURE_STRUCTURE_BOTTOM_FIELD);
-    info->is_irregular |= info->pictures != (result->field ? 2 : 1);
+    result->is_field = inspector->headers.codec == AV_CODEC_ID_H264 &&
+                       (parser->picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD ||
+                        parser->picture_structure == AV_PICTURE_STRUCTURE_BOTTOM_FIELD);
+    info->is_irregular |= info->pictures != (result->is_field ? 2 : 1);
     info->width = parser->width;
     info->height = parser->height;
     return VT_OK;

@@ -2,8 +2,8 @@
 #ifndef VT_ACCESS_INDEXER_INSPECTOR_H
 #define VT_ACCESS_INDEXER_INSPECTOR_H
 
-#include "access/indexer/indexer.h"
 #include "media/bitstream/parser.h"
+#include "media/container/video_stream.h"
 
 typedef struct VtInspector {
     VtHeaderParser headers;
@@ -14,10 +14,12 @@ typedef struct VtInspector {
     int64_t epoch, within_epoch;
 } VtInspector;
 
+#define VT_UNKNOWN_ORDER INT64_MIN
+
 typedef struct VtInspection {
     VtPacketInfo info; /* with the size, where the parser knows it */
     int64_t display_order;
-    bool field;
+    bool is_field;
 } VtInspection;
 
 /* Clear it after a failure too. */

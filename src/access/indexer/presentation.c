@@ -1,12 +1,13 @@
-/* What an index holds beyond its frames: where the file starts, and what the bitstream says about showing it.
- * An index of format 1 has none of this, and gains it here when it first meets its file. */
+#include "access/indexer/presentation.h"
+
 #include <string.h>
 
-#include "access/indexer/indexer.h"
+#include "access/indexer/times.h"
 #include "access/packets/packet_reader.h"
 #include "base/error.h"
 #include "base/util.h"
 #include "media/bitstream/parser.h"
+#include "media/container/start_time.h"
 
 /* The messages and headers of interest come before a packet's picture. */
 enum { HEAD_BYTES = 8192 };
@@ -17,8 +18,8 @@ static VtStatus inspect_packet(VtHeaderParser *headers, const VtIndex *index, co
     if (index->header.method == VT_METHOD_TABLE) {
         uint8_t head[HEAD_BYTES];
         int64_t got;
-        VT_TRY(vt_source_read(stream->source, head, entry->position, VT_MIN(entry->size, HEAD_BYTES), &got,
-                              error));
+        VT_TRY(vt_source_read(stream->container->source, head, entry->position,
+                              VT_MIN(entry->size, HEAD_BYTES), &got, error));
         vt_parse_packet(headers, head, (int)got, entry->size);
         return VT_OK;
     }
@@ -54,8 +55,10 @@ VtStatus vt_index_complete(VtIndex *index, const VtVideoStream *stream, const Vt
     header->time_base_num = stream->info.time_base_num;
     header->time_base_den = stream->info.time_base_den;
     vt_correct_last_duration(index, stream);
-    VT_TRY(vt_find_file_start(stream, demuxer, index->pts_seconds[0], index->frames[0].packet == 0,
-                              &header->start_seconds, interrupt, error));
+    VtFirstFrame first = {.stream_index = stream->info.stream_index,
+                          .seconds = index->pts_seconds[0],
+                          .is_first_packet = index->frames[0].packet == 0};
+    VT_TRY(vt_find_file_start(stream->container, demuxer, first, &header->start_seconds, interrupt, error));
     VT_TRY(read_display(index, stream, interrupt, error));
     return vt_index_count_from_start(index, error);
 }

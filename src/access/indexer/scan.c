@@ -1,26 +1,27 @@
-/* Listing packets by reading each one and inspecting its headers. */
+#include "access/indexer/scan.h"
+
 #include <string.h>
 
-#include "access/indexer/builder.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/util.h"
 
-enum { MAX_PAYLOAD_OFFSET = 32 };
+enum { MAX_PAYLOAD_OFFSET = 32, COMPARED_BYTES = 256 };
 
 typedef struct Scan {
     VtIndexBuilder *build;
     VtInspector inspector;
-    bool sized, picture_sets_vary;
+    bool sized, pps_varies;
 } Scan;
 
 /* Most containers keep a packet's bytes in one piece, a fixed distance from the position that they report.
  * Packets can then be read without a demuxer; their hashes show where that fails. */
 static VtStatus find_payload_offset(VtIndexBuilder *build, const AVPacket *packet) {
-    uint8_t stored[MAX_PAYLOAD_OFFSET + 256];
-    int compared = VT_MIN(packet->size, 256);
+    uint8_t stored[MAX_PAYLOAD_OFFSET + COMPARED_BYTES];
+    int compared = VT_MIN(packet->size, COMPARED_BYTES);
     int64_t got;
-    VT_TRY(vt_source_read(build->stream->source, stored, packet->pos, sizeof stored, &got, build->error));
+    VT_TRY(vt_source_read(build->stream->container->source, stored, packet->pos, sizeof stored, &got,
+                          build->error));
     const uint8_t *found = memmem(stored, (size_t)got, packet->data, (size_t)compared);
     build->index->header.payload_offset = found ? (int32_t)(found - stored) : -1;
     return VT_OK;
@@ -38,7 +39,7 @@ static void note_parameter_sets(Scan *scan, int32_t number, const VtPacketInfo *
     scan->build->needs_counting |= info->sequence_hash && info->sequence_hash != header->sequence_hash;
     if (info->pps_hash && number == header->parameter_set_packet)
         header->pps_hash = info->pps_hash;
-    scan->picture_sets_vary |= info->pps_hash && info->pps_hash != header->pps_hash;
+    scan->pps_varies |= info->pps_hash && info->pps_hash != header->pps_hash;
 }
 
 static VtStatus scan_packet(Scan *scan, const AVPacket *packet) {
@@ -68,7 +69,7 @@ static VtStatus scan_packet(Scan *scan, const AVPacket *packet) {
     if (number > 0)
         vt_list_reordering(build, &scan->inspector, info);
     if (vt_parser_knows(scan->inspector.headers.codec)) {
-        record->is_random_access = info->is_random_access && (info->pps_hash || !scan->picture_sets_vary);
+        record->is_random_access = info->is_random_access && (info->pps_hash || !scan->pps_varies);
         record->is_recovery_point = !record->is_random_access && packet->flags & AV_PKT_FLAG_KEY &&
                                     (info->is_recovery_point || info->is_random_access);
     } else if (vt_is_intra_only(scan->inspector.headers.codec)) {

@@ -1,11 +1,13 @@
-/* Listing packets from an MP4's sample table, and checking its claims against a few of them. */
+#include "access/indexer/table.h"
+
 #include <string.h>
 
-#include "access/indexer/builder.h"
 #include "base/error.h"
 #include "base/util.h"
 
-enum { HEAD_SIZE = 128, READ_AHEAD = 8192, ORDER_CHECK_PACKETS = 24 };
+/* The start of a packet is read in growing steps, until it covers the header of the first slice. */
+enum { HEAD_SIZE = 128, HEAD_GROWTH = 8, SLICE_HEADER_BYTES = 64 };
+enum { READ_AHEAD = 8192, ORDER_CHECK_PACKETS = 24 };
 /* How many keyframes are checked: all of an ordinary file's, but never so many that opening reads much of it.
  */
 enum { BYTES_PER_CHECK = 64 << 10, MIN_CHECKS = 32, MAX_CHECKS = 1024 };
@@ -25,7 +27,7 @@ static VtStatus inspect_head(Check *check, int32_t number) {
     VtError *error = check->build->error;
     int64_t left = VT_MAX(vt_source_size(check->read_ahead.source) - packet->position, 0);
     int64_t available = VT_MIN(packet->size, left), got;
-    for (int64_t size = VT_MIN(available, HEAD_SIZE);; size = VT_MIN(available, 8 * size)) {
+    for (int64_t size = VT_MIN(available, HEAD_SIZE);; size = VT_MIN(available, HEAD_GROWTH * size)) {
         uint8_t *data =
             vt_array_reserve(check->data, &check->capacity, (size_t)size + AV_INPUT_BUFFER_PADDING_SIZE, 1);
         if (!data)
@@ -36,7 +38,8 @@ static VtStatus inspect_head(Check *check, int32_t number) {
         memset(data + got, 0, AV_INPUT_BUFFER_PADDING_SIZE);
         check->size = (int)got;
         VtPacketInfo info = vt_parse_packet(&check->inspector.headers, data, check->size, packet->size);
-        if (size == available || info.is_malformed || (info.has_output && info.slice_offset + 64 < size))
+        if (size == available || info.is_malformed ||
+            (info.has_output && info.slice_offset + SLICE_HEADER_BYTES < size))
             break;
     }
     VT_TRY(vt_inspect(&check->inspector, check->data, check->size, packet->size, &check->inspection, error));
@@ -45,12 +48,17 @@ static VtStatus inspect_head(Check *check, int32_t number) {
 }
 
 /* Damage is no reason to doubt the table, which alone still knows where each frame belongs. */
-static bool fits_table(const Check *check, bool key) {
+static bool fits_table(const Check *check) {
     const VtPacketInfo *info = &check->inspection.info;
+    bool has_new_sequence =
+        info->sequence_hash && info->sequence_hash != check->build->index->header.sequence_hash;
     return info->is_malformed ||
-           (info->has_output && !info->is_irregular && !check->inspection.field &&
-            (!key || info->is_random_access) &&
-            (!info->sequence_hash || info->sequence_hash == check->build->index->header.sequence_hash));
+           (info->has_output && !info->is_irregular && !check->inspection.is_field && !has_new_sequence);
+}
+
+static bool fits_table_as_keyframe(const Check *check) {
+    const VtPacketInfo *info = &check->inspection.info;
+    return fits_table(check) && (info->is_random_access || info->is_malformed);
 }
 
 /* Times that never go back may be true, or be decoding times that a muxer took for showing times. A stream
@@ -60,8 +68,8 @@ static VtStatus check_order(Check *check, int32_t first, bool *trusted) {
     int64_t before = VT_UNKNOWN_ORDER;
     for (int32_t p = first; p < end && *trusted; p++) {
         VT_TRY(inspect_head(check, p));
-        *trusted = fits_table(check, false) && (check->inspection.display_order == VT_UNKNOWN_ORDER ||
-                                                check->inspection.display_order > before);
+        *trusted = fits_table(check) && (check->inspection.display_order == VT_UNKNOWN_ORDER ||
+                                         check->inspection.display_order > before);
         before = VT_MAX(before, check->inspection.display_order);
     }
     return VT_OK;
@@ -79,11 +87,11 @@ static VtStatus check_keyframe(Check *check, int32_t key, bool *trusted) {
     VtIndexBuilder *build = check->build;
     const VtPacketInfo *info = &check->inspection.info;
     VT_TRY(inspect_head(check, key));
-    bool new_picture_set =
+    bool has_new_pps =
         info->pps_hash && info->pps_hash != build->index->header.pps_hash && !info->sequence_hash;
 
-    *trusted = fits_table(check, true) &&
-               (info->is_malformed || !(new_picture_set || vt_begins_open_edit(build, key, info)));
+    *trusted = fits_table_as_keyframe(check) &&
+               (info->is_malformed || !(has_new_pps || vt_begins_open_edit(build, key, info)));
     vt_list_reordering(build, &check->inspector, info);
     /* A first keyframe that is damaged cannot tell the size. */
     return !build->index->header.width && build->stream->parameters->width == info->width
@@ -98,9 +106,10 @@ static VtStatus check_keyframes(Check *check, bool *trusted) {
     for (int32_t p = 1; p < count; p++)
         keys += build->records[p].is_random_access;
     /* Each AV1 keyframe brings its own parameters, and is checked when it is used. */
-    bool few = !check->inspector.parser || vt_source_is_slow(build->stream->source);
-    int64_t most = av_clip64(vt_source_size(build->stream->source) / BYTES_PER_CHECK, MIN_CHECKS, MAX_CHECKS);
-    int64_t stride = keys / (few ? 1 : most) + 1;
+    bool checks_few = !check->inspector.parser || vt_source_is_slow(build->stream->container->source);
+    int64_t max_checks =
+        av_clip64(vt_source_size(build->stream->container->source) / BYTES_PER_CHECK, MIN_CHECKS, MAX_CHECKS);
+    int64_t stride = keys / (checks_few ? 1 : max_checks) + 1;
     for (int32_t p = 1, nth = 0; p <= last && *trusted; p++) {
         if (build->records[p].is_random_access && (nth % stride == 0 || p == last))
             VT_TRY(check_keyframe(check, p, trusted));
@@ -123,7 +132,7 @@ static VtStatus check_table(Check *check, bool reordered, bool *trusted) {
     build->records[0].is_idr = info->is_idr || info->is_malformed;
     vt_list_reordering(build, &check->inspector, &(VtPacketInfo){0});
     VT_TRY(vt_list_size(build, info));
-    *trusted = fits_table(check, true) && build->records[0].is_random_access;
+    *trusted = fits_table_as_keyframe(check) && build->records[0].is_random_access;
     VT_TRY(check_keyframes(check, trusted));
 
     int declared = check->inspector.headers.max_num_reorder;
@@ -140,7 +149,7 @@ static VtStatus read_table(VtIndexBuilder *build, VtDemuxer *demuxer, AVPacket *
     AVStream *stream = demuxer->format->streams[demuxer->stream_index];
     if (stream->nb_frames > 0 && stream->nb_frames <= INT32_MAX &&
         avformat_index_get_entry(stream, (int)stream->nb_frames - 1)) {
-        VT_TRY(vt_stream_check_length(build->stream, stream->nb_frames, build->error));
+        VT_TRY(vt_check_frame_count(stream->nb_frames, build->max_frames, build->error));
         VT_TRY(vt_list_reserve(build, (size_t)stream->nb_frames));
     }
     vt_demuxer_skip_payloads(demuxer);
@@ -173,7 +182,7 @@ VtStatus vt_list_table(VtIndexBuilder *build, VtDemuxer *demuxer, bool *trusted)
     av_packet_free(&packet);
     if (status != VT_OK || !*trusted)
         return status;
-    Check check = {.build = build, .read_ahead.source = build->stream->source};
+    Check check = {.build = build, .read_ahead = vt_read_ahead(build->stream->container->source)};
     status = vt_inspector_init(&check.inspector, build->stream, build->error);
     if (status == VT_OK)
         status = check_table(&check, reordered, trusted);

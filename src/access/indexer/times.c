@@ -11,14 +11,18 @@
  *
  * A frame lasts until the next one. The last lasts as long as its packet says, or else as the one before it,
  * unless that would repeat a pause or the header knows better. */
+#include "access/indexer/times.h"
+
 #include <math.h>
 
-#include "access/indexer/indexer.h"
 #include "base/error.h"
 #include "base/util.h"
 
 /* A step back that lasts longer than this many frames is a reset. */
 enum { MAX_FRAMES_BEHIND = 4 };
+/* FFmpeg assumes this rate too, for a stream that states none. */
+enum { FALLBACK_FPS = 25 };
+enum { DURATION_SAMPLES = 63 };
 
 static double to_ticks(int64_t timestamp) { return timestamp == AV_NOPTS_VALUE ? NAN : (double)timestamp; }
 
@@ -61,14 +65,17 @@ static double first_step(const double *ticks, int32_t count, double fallback) {
     return fallback;
 }
 
-/* Returns the last step between frames. */
-static double repair(double *ticks, int32_t count, double step) {
-    int32_t first = 0;
+/* Makes the times increase, and records each shift in the index. `*step` is the ticks per frame to assume at
+ * the start, and becomes the last step between frames. */
+static VtStatus repair(VtIndexBuilder *build, double *ticks, double *step) {
+    const VtStreamInfo *info = &build->stream->info;
+    int32_t count = build->index->header.frame_count, first = 0;
     while (first < count && isnan(ticks[first]))
         first++;
-    ticks[0] = first < count ? ticks[first] - first * step : 0;
+    ticks[0] = first < count ? ticks[first] - first * *step : 0;
     double shift = 0;
     for (int32_t last_good = 0; last_good < count - 1;) {
+        /* Look for the next time that moves forwards, and note the first one that went back. */
         int32_t next = last_good + 1, reset = -1;
         for (int behind = 0;
              next < count && !(ticks[next] + shift > ticks[last_good]) && behind <= MAX_FRAMES_BEHIND; next++)
@@ -76,18 +83,23 @@ static double repair(double *ticks, int32_t count, double step) {
                 reset = next;
         if (next == count || !(ticks[next] + shift > ticks[last_good])) {
             next = reset >= 0 ? reset : count - 1;
-            double carried_on = ticks[last_good] + (next - last_good) * step;
-            shift = reset >= 0 ? carried_on - ticks[next] : shift;
-            ticks[next] = carried_on;
+            double extrapolated = ticks[last_good] + (next - last_good) * *step;
+            if (reset >= 0) {
+                shift = extrapolated - ticks[next];
+                VtTimeShift recorded = {.first_frame = next,
+                                        .seconds = shift * info->time_base_num / info->time_base_den};
+                VT_TRY(vt_index_add_time_shift(build->index, recorded, build->error));
+            }
+            ticks[next] = extrapolated;
         } else {
             ticks[next] += shift;
-            step = (ticks[next] - ticks[last_good]) / (next - last_good);
+            *step = (ticks[next] - ticks[last_good]) / (next - last_good);
         }
         for (int32_t i = last_good + 1; i < next; i++)
-            ticks[i] = ticks[last_good] + (i - last_good) * step;
+            ticks[i] = ticks[last_good] + (i - last_good) * *step;
         last_good = next;
     }
-    return step;
+    return VT_OK;
 }
 
 VtStatus vt_assign_times(VtIndexBuilder *build) {
@@ -98,10 +110,12 @@ VtStatus vt_assign_times(VtIndexBuilder *build) {
     double *durations = index->duration_seconds = vt_array_new((size_t)count, sizeof(double));
     if (!times || !durations)
         return vt_fail_memory(build->error);
-    double fps = info->header_fps > 0 ? info->header_fps : build->coded_fps > 0 ? build->coded_fps : 25;
+    double fps = info->header_fps > 0   ? info->header_fps
+                 : build->coded_fps > 0 ? build->coded_fps
+                                        : FALLBACK_FPS;
     choose_ticks(build, times, durations);
-    double step =
-        repair(times, count, first_step(times, count, info->time_base_den / (fps * info->time_base_num)));
+    double step = first_step(times, count, info->time_base_den / (fps * info->time_base_num));
+    VT_TRY(repair(build, times, &step));
     int32_t last_duration = build->records[index->frames[count - 1].packet].duration;
     double last_ticks = last_duration > 0 ? last_duration : step;
     double end = (times[count - 1] + last_ticks) * info->time_base_num / info->time_base_den;
@@ -126,7 +140,7 @@ static int compare_seconds(const void *a, const void *b) {
 
 /* The median duration, from frames that are spread over the video and are not its last. */
 static double usual_duration(const VtIndex *index) {
-    double sample[63];
+    double sample[DURATION_SAMPLES];
     int64_t frames = index->header.frame_count - 1, count = VT_MIN(frames, (int64_t)VT_COUNT_OF(sample));
     for (int64_t i = 0; i < count; i++)
         sample[i] = index->duration_seconds[i * frames / count];

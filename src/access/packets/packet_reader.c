@@ -7,9 +7,15 @@
 /* Reading on this far is about as fast as seeking. */
 enum { MAX_PACKETS_SKIPPED = 32 };
 
+/* A failed seek is tried again from this many times as many packets earlier, up to a limit. */
+enum { SEEK_BACK_FACTOR = 8, MAX_SEEK_BACK = 512 };
+
 VtPacketReader vt_packet_reader(const VtVideoStream *stream, const VtIndex *index) {
-    return (VtPacketReader){stream, index, .read_ahead.source = stream->source,
-                            .needs_demuxer = index->header.payload_offset < 0, .demuxer_next = -1};
+    return (VtPacketReader){.stream = stream,
+                            .index = index,
+                            .read_ahead = vt_read_ahead(stream->container->source),
+                            .needs_demuxer = index->header.payload_offset < 0,
+                            .demuxer_next = -1};
 }
 
 void vt_packet_reader_clear(VtPacketReader *reader) {
@@ -46,7 +52,7 @@ static VtStatus read_directly(VtPacketReader *reader, int32_t number, int32_t ho
     int64_t offset = reader->index->header.payload_offset, got;
     *found = false;
     if (entry->position < 0 ||
-        entry->position + offset + entry->size > vt_source_size(reader->stream->source))
+        entry->position + offset + entry->size > vt_source_size(reader->stream->container->source))
         return VT_OK;
     if (!make_room(reader->packet, entry->size))
         return vt_fail_memory(error);
@@ -89,16 +95,10 @@ static VtStatus read_after_seek(VtPacketReader *reader, int32_t anchor, int32_t 
     return VT_OK;
 }
 
+/* Returns the timestamp of the keyframe at or before a packet. */
 static int64_t timestamp_before(const VtIndex *index, int32_t packet) {
-    int32_t low = 0, high = index->header.keyframe_count;
-    while (low < high) {
-        int32_t middle = low + (high - low) / 2;
-        if (index->keyframes[middle].packet <= packet)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low > 0 ? index->keyframes[low - 1].timestamp : AV_NOPTS_VALUE;
+    int32_t key = vt_index_keyframe_at_or_before(index, packet);
+    return key >= 0 ? index->keyframes[key].timestamp : AV_NOPTS_VALUE;
 }
 
 static VtStatus seek_and_read(VtPacketReader *reader, int32_t number, bool *found, VtError *error) {
@@ -106,13 +106,14 @@ static VtStatus seek_and_read(VtPacketReader *reader, int32_t number, bool *foun
     int32_t anchor = anchor_before(index, number);
     bool has_own_parser = reader->demuxer->parser != NULL;
     /* The first packet after a seek may be a fragment, so each try starts further before the landmark. */
-    for (int32_t back = has_own_parser; !*found && back < anchor && back < 512; back = 8 * back + 1) {
+    for (int32_t back = has_own_parser; !*found && back < anchor && back < MAX_SEEK_BACK;
+         back = SEEK_BACK_FACTOR * back + 1) {
         int32_t from = anchor_before(index, anchor - back);
         int64_t timestamp = has_own_parser || from < 0 ? AV_NOPTS_VALUE : timestamp_before(index, from);
-        if (timestamp != AV_NOPTS_VALUE && vt_demuxer_seek(reader->demuxer, timestamp, false))
+        if (timestamp != AV_NOPTS_VALUE && vt_demuxer_seek(reader->demuxer, VT_SEEK_TIMESTAMP, timestamp))
             VT_TRY(read_after_seek(reader, anchor, number, found, error));
         if (!*found && from >= 0 && reader->demuxer->framing != VT_FRAMING_STORED &&
-            vt_demuxer_seek(reader->demuxer, index->packets[from].position, true))
+            vt_demuxer_seek(reader->demuxer, VT_SEEK_BYTE, index->packets[from].position))
             VT_TRY(read_after_seek(reader, anchor, number, found, error));
     }
     return VT_OK;
@@ -120,7 +121,8 @@ static VtStatus seek_and_read(VtPacketReader *reader, int32_t number, bool *foun
 
 static VtStatus rewind_and_read(VtPacketReader *reader, int32_t number, const VtInterrupt *interrupt,
                                 bool *found, VtError *error) {
-    VT_TRY(vt_stream_rewind(reader->stream, &reader->demuxer, interrupt, error));
+    VT_TRY(vt_container_open_demuxer(reader->stream->container, reader->stream->info.stream_index,
+                                     &reader->demuxer, interrupt, error));
     reader->demuxer_next = 0;
     return read_forward(reader, number, found, error);
 }

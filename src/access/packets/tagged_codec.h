@@ -1,49 +1,52 @@
-/* libavcodec, with each packet tagged by its number so that each frame says where it came from. */
+/* A codec for the packets of an index. Each packet is sent with a tag in place of its PTS, so that each frame
+ * says which packet it came from, however wrong the file's timestamps are.
+ *
+ * A tag holds the packet's number and an epoch, which changes at each restart. Frames of an earlier epoch are
+ * dropped. */
 #ifndef VT_ACCESS_PACKETS_TAGGED_CODEC_H
 #define VT_ACCESS_PACKETS_TAGGED_CODEC_H
 
 #include "access/index/index.h"
+#include "access/packets/counters.h"
+#include "media/codec/codec.h"
 #include "media/container/video_stream.h"
 
-/* Zero but for the first four fields to begin. For one thread at a time. */
-typedef struct VtCodec {
-    VtVideoStream *stream;
+/* One thread at a time may use it. What it points to is borrowed. */
+typedef struct VtTaggedCodec {
+    VtCodec codec;
+    const VtVideoStream *stream;
     const VtIndex *index;
-    bool shows_all;          /* the index already knows which frames a straight decode holds back */
-    const VtGpu *gpu;        /* whose NVDEC decodes, or NULL */
-    AVCodecContext *context; /* NULL while closed */
+    VtCounters *counters;
+    const VtGpu *gpu;        /* Its NVDEC decodes. It is NULL for the CPU. */
+    bool outputs_all_frames; /* Set this if the index already knows which frames a sequential decode
+                                withholds. */
+    int64_t epoch;
+    int32_t last_sent; /* This is the number of the epoch's latest packet, or -1. */
+} VtTaggedCodec;
+
+/* Returns a closed codec for the CPU. */
+VtTaggedCodec vt_tagged_codec(const VtVideoStream *stream, const VtIndex *index, VtCounters *counters);
+
+/* Returns the configuration for a stream, with what its index has learned about it. It has one thread, and no
+ * GPU. */
+VtCodecConfig vt_indexed_codec_config(const VtVideoStream *stream, const VtIndex *index);
+
+typedef struct VtCodecMode {
     int threads;
-    int64_t epoch; /* part of each tag: a frame from before the last flush is known for stale */
-    int32_t last_sent;
-    bool strict, used, draining, drain_failed;
-    int errors_in_a_row;
-} VtCodec;
+    bool is_strict;
+} VtCodecMode;
 
-typedef enum VtReceived {
-    VT_RECEIVED_FRAME,
-    VT_RECEIVED_NOTHING,
-    VT_RECEIVED_ERROR,
-    VT_RECEIVED_END
-} VtReceived;
-
-/* Closes it first, if it is open. A strict one reports every fault as an error, harmless ones too. */
-VtStatus vt_codec_open(VtCodec *codec, int threads, bool strict, VtError *error);
-void vt_codec_close(VtCodec *codec);
-/* For a sound one on NVDEC: closes it, but keeps its context for another. */
-void vt_codec_put_aside(VtCodec *codec);
-/* Opens it with such a context, if one suits. */
-void vt_codec_take_up(VtCodec *codec);
-/* Readies it to start at another keyframe. */
-void vt_codec_flush(VtCodec *codec);
-/* The same for a keyframe that nothing after it reaches back across. */
-void vt_codec_cut(VtCodec *codec);
-
-/* Only after VT_RECEIVED_NOTHING. False if the decoder reports an error, which with several threads may be an
- * earlier packet's. */
-bool vt_codec_send(VtCodec *codec, AVPacket *packet, int32_t number);
-void vt_codec_drain(VtCodec *codec);
-/* With a frame, `*number` is its packet's, or -1 if it does not say. */
-VtStatus vt_codec_receive(VtCodec *codec, AVFrame *frame, VtReceived *received, int32_t *number,
-                          VtError *error);
+/* Each of the following does what its namesake in codec.h does. To drain or to close the codec, use those
+ * functions directly. */
+VtStatus vt_tagged_codec_open(VtTaggedCodec *tagged, VtCodecMode mode, VtError *error);
+void vt_tagged_codec_open_from_pool(VtTaggedCodec *tagged);
+void vt_tagged_codec_close_to_pool(VtTaggedCodec *tagged);
+void vt_tagged_codec_flush(VtTaggedCodec *tagged);
+void vt_tagged_codec_restart_at_idr(VtTaggedCodec *tagged);
+/* Overwrites the packet's timestamps, flags and side data. */
+bool vt_tagged_codec_send(VtTaggedCodec *tagged, AVPacket *packet, int32_t number);
+/* With a frame, `*number` becomes the number of its packet, or -1 if the frame has no valid tag. */
+VtStatus vt_tagged_codec_receive(VtTaggedCodec *tagged, AVFrame *frame, VtReceived *received, int32_t *number,
+                                 VtError *error);
 
 #endif

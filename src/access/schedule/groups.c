@@ -6,6 +6,8 @@
  * are shuffled. And a group ends before its reader would hold too many frames for requests yet to be served.
  *
  * Saved loader states depend on where groups end, so these rules cannot change for states of format 1. */
+#include "access/schedule/groups.h"
+
 #include "access/schedule/schedule.h"
 #include "base/error.h"
 #include "base/util.h"
@@ -25,8 +27,6 @@ typedef struct Grouper {
     VtRun *runs;
 } Grouper;
 
-static int compare_frames(const void *a, const void *b) { return *(const int32_t *)a - *(const int32_t *)b; }
-
 static int64_t cost_of(const Grouper *grouper, const int32_t *sorted, size_t count) {
     int64_t cost = 0;
     for (size_t i = vt_schedule(grouper->index, (VtPosition){0}, sorted, count, grouper->runs); i-- > 0;)
@@ -45,7 +45,7 @@ static bool take_row(Grouper *grouper, const int32_t *frames, size_t length) {
         row[i] = frames[i];
     }
     if (!sorted)
-        qsort(row, length, sizeof *row, compare_frames);
+        qsort(row, length, sizeof *row, vt_compare_frames);
     grouper->row_size = 1;
     for (size_t i = 1; i < length; i++)
         if (row[i] != row[grouper->row_size - 1])
@@ -85,7 +85,7 @@ static void add_row(Grouper *grouper) {
 }
 
 static void close_group(Grouper *grouper, VtGroup *group) {
-    qsort(grouper->frames, grouper->frame_count, sizeof *grouper->frames, compare_frames);
+    qsort(grouper->frames, grouper->frame_count, sizeof *grouper->frames, vt_compare_frames);
     group->distinct_frames = (int64_t)grouper->frame_count;
     group->cost = cost_of(grouper, grouper->frames, grouper->frame_count);
     while (grouper->frame_count > 0)

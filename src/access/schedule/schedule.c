@@ -9,9 +9,11 @@ size_t vt_schedule(const VtIndex *index, VtPosition position, const int32_t *wan
     for (size_t i = 0; i < count; i++) {
         int32_t start = index->keyframes[vt_index_keyframe_for(index, wanted[i])].packet;
         if (i == 0 && position.valid && wanted[i] >= position.next_frame && start <= position.next_packet)
-            runs[run_count++] = (VtRun){true, position.next_packet, position.next_packet - 1, i, 0};
+            runs[run_count++] = (VtRun){.resumes = true,
+                                        .first_packet = position.next_packet,
+                                        .last_packet = position.next_packet - 1};
         else if (i == 0 || start > runs[run_count - 1].last_packet)
-            runs[run_count++] = (VtRun){false, start, start, i, 0};
+            runs[run_count++] = (VtRun){.first_packet = start, .last_packet = start, .first_wanted = i};
         VtRun *run = &runs[run_count - 1];
         run->last_packet = VT_MAX(run->last_packet, index->frames[wanted[i]].packet);
         run->wanted_count++;
@@ -31,8 +33,9 @@ static int compare_slots(const void *left, const void *right) {
 }
 
 VtStatus vt_wanted_build(VtWanted *wanted, const int64_t *frames, size_t count, VtError *error) {
-    *wanted = (VtWanted){0, vt_array_new(count, sizeof(int32_t)), vt_array_new(count + 1, sizeof(size_t)),
-                         vt_array_new(count, sizeof(size_t))};
+    *wanted = (VtWanted){.frames = vt_array_new(count, sizeof(int32_t)),
+                         .first_slot = vt_array_new(count + 1, sizeof(size_t)),
+                         .slots = vt_array_new(count, sizeof(size_t))};
     Slot *sorted = vt_array_new(count, sizeof *sorted);
     if (!sorted || !wanted->frames || !wanted->first_slot || !wanted->slots) {
         free(sorted);

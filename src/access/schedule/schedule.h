@@ -29,6 +29,11 @@ static inline int32_t vt_run_cost(const VtRun *run) {
     return run->last_packet >= run->first_packet ? run->last_packet - run->first_packet + 1 : 0;
 }
 
+/* Compares two int32_t frame numbers, for qsort and bsearch. */
+static inline int vt_compare_frames(const void *a, const void *b) {
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
+
 /* The frames of a request, sorted, each with the output slots that it fills. */
 typedef struct VtWanted {
     size_t count;

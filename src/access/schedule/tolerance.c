@@ -1,20 +1,28 @@
 /* Trading a little time for a lot of decoding. Frames are placed in order, each at the cheapest of a few
  * candidates, given the run that the one before it ends. */
+#include "access/schedule/tolerance.h"
+
+#include <math.h>
+
 #include "access/schedule/schedule.h"
 #include "base/error.h"
 #include "base/util.h"
 
 /* How many frames lie before a time, or at it too. */
-static int32_t frames_before(const VtIndex *index, double seconds, bool inclusive) {
+static int32_t frames_before(const VtIndex *index, double seconds) {
     int32_t low = 0, high = index->header.frame_count;
     while (low < high) {
         int32_t middle = low + (high - low) / 2;
-        if (index->pts_seconds[middle] < seconds || (inclusive && index->pts_seconds[middle] == seconds))
+        if (index->pts_seconds[middle] < seconds)
             low = middle + 1;
         else
             high = middle;
     }
     return low;
+}
+
+static int32_t last_frame_at_or_before(const VtIndex *index, double seconds) {
+    return frames_before(index, nextafter(seconds, INFINITY)) - 1;
 }
 
 static int32_t place(const VtIndex *index, VtPosition *position, int32_t original, int32_t low,
@@ -37,7 +45,7 @@ static int32_t place(const VtIndex *index, VtPosition *position, int32_t origina
             best_run = run;
         }
     }
-    *position = (VtPosition){true, best_run.last_packet + 1, best};
+    *position = (VtPosition){.valid = true, .next_packet = best_run.last_packet + 1, .next_frame = best};
     return best;
 }
 
@@ -55,12 +63,12 @@ VtStatus vt_snap_to_cheaper(const VtIndex *index, int64_t *frames, size_t count,
     for (size_t i = count; i-- > 0;) {
         int32_t room = i + 1 == count ? last : latest[i + 1] - (frames[i] != frames[i + 1]);
         latest[i] =
-            VT_MIN(room, frames_before(index, index->pts_seconds[frames[i]] + tolerance_seconds, true) - 1);
+            VT_MIN(room, last_frame_at_or_before(index, index->pts_seconds[frames[i]] + tolerance_seconds));
     }
     VtPosition position = {0};
     for (size_t i = 0; i < count;) {
         int64_t original = frames[i];
-        int32_t earliest = frames_before(index, index->pts_seconds[original] - tolerance_seconds, false);
+        int32_t earliest = frames_before(index, index->pts_seconds[original] - tolerance_seconds);
         int32_t room = i ? (int32_t)frames[i - 1] + 1 : first;
         int32_t placed = place(index, &position, (int32_t)original, VT_MAX(earliest, room), latest[i]);
         for (; i < count && frames[i] == original; i++)

@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/util.h"
-#include "core.h"
 
 /* The widest vector that FFmpeg uses, and so the furthest that it reads past a plane. */
 enum { ALIGNMENT = 64 };

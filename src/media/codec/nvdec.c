@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/sync.h"
 #include "base/util.h"
-#include "gpu/driver.h"
+#include "gpu/memory.h"
 
 #define CUDA_VERSION 0 /* or FFmpeg's header would want the toolkit's */
 #include <libavutil/hwcontext.h>
@@ -25,26 +25,26 @@ static bool has_cuda_hwaccel(const AVCodec *codec) {
     return false;
 }
 
-VtStatus vt_nvdec_find(const AVCodec **codec, const VtVideoStream *stream, const VtIndex *index,
-                       VtError *error) {
-    enum AVCodecID id = stream->codec->id;
+VtStatus vt_nvdec_check_codec(enum AVCodecID id, VtError *error) {
     if (id != AV_CODEC_ID_H264 && id != AV_CODEC_ID_HEVC && id != AV_CODEC_ID_VP8 && id != AV_CODEC_ID_VP9 &&
         id != AV_CODEC_ID_AV1)
         return refuse(error, "NVDEC is used for H.264, HEVC, VP8, VP9 and AV1, and this is %s",
-                      stream->info.codec);
-    if (index->header.method == VT_METHOD_COUNTED)
-        return refuse(error, "this file's frames can be told apart only by their pixels, on the CPU");
-    if (vt_crop_is_set(stream->crop))
-        return refuse(error, "NVDEC is not used for pictures that the container crops");
+                      avcodec_get_name(id));
+    return VT_OK;
+}
+
+VtStatus vt_nvdec_find(const AVCodec **codec, const VtCodecConfig *config, VtError *error) {
+    enum AVCodecID id = config->parameters->codec_id;
+    VT_TRY(vt_nvdec_check_codec(id, error));
     /* FFmpeg's versions disagree with the driver on where the chroma of such a surface begins. */
-    if ((index->header.width | index->header.height) & 1)
+    if ((config->width | config->height) & 1)
         return refuse(error, "NVDEC is not used for pictures of odd size");
     void *position = NULL;
     while ((*codec = av_codec_iterate(&position)))
         if ((*codec)->id == id && av_codec_is_decoder(*codec) && has_cuda_hwaccel(*codec))
             break;
     if (!*codec)
-        return refuse(error, "this FFmpeg was built without NVDEC for %s", stream->info.codec);
+        return refuse(error, "this FFmpeg was built without NVDEC for %s", avcodec_get_name(id));
     /* It stays loaded, or FFmpeg would load it anew for each decoder. */
     if (!dlopen("libnvcuvid.so.1", RTLD_LAZY))
         return refuse(error, "the driver's libnvcuvid.so.1 is missing; a container needs "
@@ -55,10 +55,10 @@ VtStatus vt_nvdec_find(const AVCodec **codec, const VtVideoStream *stream, const
 /* ---- Opening ---- */
 
 /* A context's `opaque` is its stream's size as one number, until it becomes one of these refusals. */
-static char not_taken, resized;
+static char refused_format, refused_resize;
 
 static bool is_refused(const AVCodecContext *context) {
-    return context->opaque == &not_taken || context->opaque == &resized;
+    return context->opaque == &refused_format || context->opaque == &refused_resize;
 }
 
 static uintptr_t size_code(int width, int height) { return (uintptr_t)width << 16 | (uintptr_t)height; }
@@ -72,13 +72,13 @@ static enum AVPixelFormat choose_format(AVCodecContext *context, const enum AVPi
     /* VP9 may change size between keyframes, and a new hardware decoder would lack the references. */
     if (context->codec_id == AV_CODEC_ID_VP9 &&
         size_code(context->width, context->height) != (uintptr_t)context->opaque) {
-        context->opaque = &resized;
+        context->opaque = &refused_resize;
         return AV_PIX_FMT_NONE;
     }
     for (; *formats != AV_PIX_FMT_NONE && !is_risky; formats++)
         if (*formats == AV_PIX_FMT_CUDA)
             return *formats;
-    context->opaque = &not_taken;
+    context->opaque = &refused_format;
     return AV_PIX_FMT_NONE;
 }
 
@@ -95,7 +95,8 @@ static AVBufferRef *new_device(const VtGpu *gpu) {
     return reference;
 }
 
-VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, const VtIndex *index, VtError *error) {
+VtStatus vt_nvdec_attach(AVCodecContext *context, const VtCodecConfig *config, VtError *error) {
+    const VtGpu *gpu = config->gpu;
     static AVBufferRef *_Atomic devices[VT_MAX_GPUS];
     if (!devices[gpu->number]) {
         AVBufferRef *made = new_device(gpu), *none = NULL;
@@ -105,7 +106,7 @@ VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, const VtInde
             av_buffer_unref(&made);
     }
     context->hw_device_ctx = av_buffer_ref(devices[gpu->number]);
-    context->opaque = (void *)size_code(index->header.width, index->header.height); // NOLINT(*-int-to-ptr)
+    context->opaque = (void *)size_code(config->width, config->height); // NOLINT(*-int-to-ptr)
     vt_lend_surfaces(context);
     context->get_format = choose_format;
     context->extra_hw_frames = VT_NVDEC_SPARE_SURFACES;
@@ -114,20 +115,20 @@ VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, const VtInde
 
 /* ---- Frames ---- */
 
-static enum AVPixelFormat surface_format(const AVFrame *frame) {
+enum AVPixelFormat vt_nvdec_surface_format(const AVFrame *frame) {
     return ((const AVHWFramesContext *)frame->hw_frames_ctx->data)->sw_format;
 }
 
 VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *error) {
     const AVPixFmtDescriptor *coded = av_pix_fmt_desc_get(context->sw_pix_fmt);
-    if (context->opaque == &resized)
+    if (context->opaque == &refused_resize)
         return refuse(error, "NVDEC is not used for VP9 that changes size");
     if (is_refused(context) || (frame && (frame->format != AV_PIX_FMT_CUDA || !coded)))
         return refuse(error, "NVDEC does not take %s %s of %dx%d here, or has no memory for it",
                       context->codec->name, coded ? coded->name : "video", context->width, context->height);
     if (!frame)
         return VT_OK;
-    const AVPixFmtDescriptor *surface = av_pix_fmt_desc_get(surface_format(frame));
+    const AVPixFmtDescriptor *surface = av_pix_fmt_desc_get(vt_nvdec_surface_format(frame));
     if (coded->nb_components != 3 || coded->flags & AV_PIX_FMT_FLAG_RGB ||
         coded->log2_chroma_w != surface->log2_chroma_w || coded->log2_chroma_h != surface->log2_chroma_h)
         return refuse(error, "NVDEC would give %s as %s", coded->name, surface->name);
@@ -144,80 +145,75 @@ VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *
 
 const AVPixFmtDescriptor *vt_nvdec_coded_format(const AVFrame *frame) { return frame->opaque; }
 
-void vt_nvdec_describe(VtImage *image, const AVFrame *frame) {
-    image->description.pixel_format = surface_format(frame);
-    image->depth_bits = vt_nvdec_coded_format(frame)->comp[0].depth;
-    image->residence = VT_ON_SURFACE;
-}
-
 /* ---- The pool ---- */
 
-enum { POOL_SLOTS = 256 };
+enum { POOL_SLOTS = 256, DEFAULT_POOL_SIZE = 20 };
 
-typedef struct Idle {
+typedef struct PooledDecoder {
     AVCodecContext *context;
-    int64_t epoch;
+    int64_t note;
     uint64_t key;
-} Idle;
+} PooledDecoder;
 
 /* Guarded by the global lock. Oldest first. */
-static Idle pool[POOL_SLOTS];
+static PooledDecoder pool[POOL_SLOTS];
 static size_t pool_count;
-static atomic_int pool_size = 20;
+static atomic_int pool_size = DEFAULT_POOL_SIZE;
 
 /* Of all that a context is opened with, or learns from a stream that it was not stale for. */
-static uint64_t key_of(const VtGpu *gpu, const VtVideoStream *stream, const VtIndex *index) {
-    const AVCodecParameters *it = stream->parameters;
-    const VtIndexHeader *header = &index->header;
-    int64_t facts[] = {
-        gpu->number,      it->codec_id,      it->codec_tag,         it->format,         it->width,
-        it->height,       it->color_space,   it->color_range,       it->color_trc,      it->color_primaries,
-        header->width,    header->height,    header->reorder_depth, header->x264_build, header->sequence_hash,
-        header->pps_hash, stream->max_pixels};
-    uint64_t key = vt_hash(0, facts, sizeof facts);
-    return it->extradata_size ? vt_hash(key, it->extradata, (size_t)it->extradata_size) : key;
+static uint64_t key_of(const VtCodecConfig *config) {
+    const AVCodecParameters *parameters = config->parameters;
+    int64_t fields[] = {
+        config->gpu->number,   parameters->codec_id,        parameters->codec_tag,   parameters->format,
+        parameters->width,     parameters->height,          parameters->color_space, parameters->color_range,
+        parameters->color_trc, parameters->color_primaries, config->width,           config->height,
+        config->reorder_depth, config->x264_build,          config->sequence_hash,   config->pps_hash,
+        config->max_pixels};
+    uint64_t key = vt_hash(0, fields, sizeof fields);
+    return parameters->extradata_size
+               ? vt_hash(key, parameters->extradata, (size_t)parameters->extradata_size)
+               : key;
 }
 
-static Idle pool_remove(size_t slot) {
-    Idle idle = pool[slot];
-    memmove(pool + slot, pool + slot + 1, (--pool_count - slot) * sizeof idle);
-    return idle;
+static PooledDecoder pool_remove(size_t slot) {
+    PooledDecoder pooled = pool[slot];
+    memmove(pool + slot, pool + slot + 1, (--pool_count - slot) * sizeof pooled);
+    return pooled;
 }
 
 static void pool_trim(size_t most) {
     while (!vt_gpu_is_forked()) {
         vt_global_lock();
-        Idle idle = pool_count > most ? pool_remove(0) : (Idle){0};
+        PooledDecoder pooled = pool_count > most ? pool_remove(0) : (PooledDecoder){0};
         vt_global_unlock();
-        if (!idle.context)
+        if (!pooled.context)
             return;
-        avcodec_free_context(&idle.context);
+        avcodec_free_context(&pooled.context);
     }
 }
 
-void vt_nvdec_put_aside(AVCodecContext *context, int64_t epoch, const VtGpu *gpu, const VtVideoStream *stream,
-                        const VtIndex *index) {
-    Idle idle = {context, epoch, key_of(gpu, stream, index)};
+void vt_nvdec_pool_put(AVCodecContext *context, const VtCodecConfig *config, int64_t note) {
+    PooledDecoder pooled = {context, note, key_of(config)};
+    vt_gpu_set_reclaimer(vt_nvdec_empty_pool);
     vt_global_lock();
-    bool is_kept = !is_refused(context) && index->header.side_data_count == 0 && pool_count < POOL_SLOTS;
+    bool is_kept = !is_refused(context) && pool_count < POOL_SLOTS;
     if (is_kept)
-        pool[pool_count++] = idle;
+        pool[pool_count++] = pooled;
     vt_global_unlock();
     if (!is_kept)
         avcodec_free_context(&context);
     pool_trim((size_t)pool_size);
 }
 
-AVCodecContext *vt_nvdec_take_up(int64_t *epoch, const VtGpu *gpu, const VtVideoStream *stream,
-                                 const VtIndex *index) {
-    uint64_t key = key_of(gpu, stream, index);
-    Idle found = {0};
+AVCodecContext *vt_nvdec_pool_take(const VtCodecConfig *config, int64_t *note) {
+    uint64_t key = key_of(config);
+    PooledDecoder found = {0};
     vt_global_lock();
     for (size_t slot = pool_count; slot-- > 0 && !found.context;)
         if (pool[slot].key == key)
             found = pool_remove(slot);
     vt_global_unlock();
-    *epoch = found.epoch;
+    *note = found.note;
     return found.context;
 }
 

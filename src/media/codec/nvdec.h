@@ -9,30 +9,36 @@
 #ifndef VT_MEDIA_CODEC_NVDEC_H
 #define VT_MEDIA_CODEC_NVDEC_H
 
-#include "access/index/index.h"
-#include "media/container/video_stream.h"
+#include "media/codec/config.h"
 
-/* Surfaces beyond those that the codec needs for itself. */
+/* A decoder gets this many surfaces beyond those that the codec needs, so its user may hold this many frames.
+ */
 enum { VT_NVDEC_SPARE_SURFACES = 4 };
 
-/* FFmpeg's decoder for the stream on NVDEC. A refusal is a VT_ERROR_OPEN that gives just the reason, here
- * and below. */
-VtStatus vt_nvdec_find(const AVCodec **codec, const VtVideoStream *stream, const VtIndex *index,
-                       VtError *error);
-/* Before the context is opened. */
-VtStatus vt_nvdec_attach(AVCodecContext *context, const VtGpu *gpu, const VtIndex *index, VtError *error);
-/* After each attempt to receive from it. `frame` is NULL if none came. */
+/* In all of these functions, a stream that NVDEC cannot take is a VT_ERROR_OPEN whose message is only the
+ * reason. */
+
+/* Checks that NVDEC is used for this codec at all. */
+VtStatus vt_nvdec_check_codec(enum AVCodecID id, VtError *error);
+/* Finds the FFmpeg decoder that can run the stream on NVDEC. */
+VtStatus vt_nvdec_find(const AVCodec **codec, const VtCodecConfig *config, VtError *error);
+/* Makes a context decode on the configuration's GPU. Call it before the context is opened. */
+VtStatus vt_nvdec_attach(AVCodecContext *context, const VtCodecConfig *config, VtError *error);
+/* Call this after each attempt to receive a frame. `frame` is NULL if none came. */
 VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *error);
-/* Completes the image of a frame that has passed that check. */
-void vt_nvdec_describe(VtImage *image, const AVFrame *frame);
-/* The format that the CPU would have decoded it to. */
+
+/* For a frame that has passed that check, these return the format of its surface, and the format that the CPU
+ * would have decoded it to. */
+enum AVPixelFormat vt_nvdec_surface_format(const AVFrame *frame);
 const AVPixFmtDescriptor *vt_nvdec_coded_format(const AVFrame *frame);
 
-/* Takes over a sound context. `epoch` is that of its tags. */
-void vt_nvdec_put_aside(AVCodecContext *context, int64_t epoch, const VtGpu *gpu, const VtVideoStream *stream,
-                        const VtIndex *index);
-/* A context that was put aside and suits the stream, or NULL. */
-AVCodecContext *vt_nvdec_take_up(int64_t *epoch, const VtGpu *gpu, const VtVideoStream *stream,
-                                 const VtIndex *index);
+/* Takes over an intact context for the pool. `note` is handed back with it. */
+void vt_nvdec_pool_put(AVCodecContext *context, const VtCodecConfig *config, int64_t note);
+/* Returns a pooled context with the same configuration, or NULL. Without a context, `*note` is 0. */
+AVCodecContext *vt_nvdec_pool_take(const VtCodecConfig *config, int64_t *note);
+/* Frees all pooled decoders. */
+void vt_nvdec_empty_pool(void);
+/* Sets how many decoders the pool may hold, unless `size` is negative. Returns the limit that is in force. */
+int vt_nvdec_pool_size(int size);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "media/ffmpeg/log.h"
 
 enum { IO_BUFFER_SIZE = 16 << 10, MAX_STALLED_READS = 16 };
 
@@ -26,18 +27,23 @@ static bool is_payload(const VtDemuxer *demuxer, const uint8_t *data, int size) 
            demuxer->position - entry->pos <= entry->size - size;
 }
 
+static VtStatus read_from_source(VtDemuxer *demuxer, uint8_t *data, int64_t size, int64_t *got,
+                                 VtError *error) {
+    /* Reading ahead by as much as has been read in a row wastes at most half of the bytes. */
+    int64_t horizon = demuxer->position + (demuxer->position - demuxer->sequential_since);
+    VT_TRY(vt_poll(demuxer->interrupt, error));
+    VT_TRY(vt_source_wait(demuxer->read_ahead.source, demuxer->position, &size, demuxer->interrupt, error));
+    return vt_read_ahead_read(&demuxer->read_ahead, data, demuxer->position, size, horizon, got, error);
+}
+
 static int read_bytes(void *opaque, uint8_t *data, int size) {
     VtDemuxer *demuxer = opaque;
     int64_t got = size;
     if (demuxer->skips_payloads && is_payload(demuxer, data, size)) {
-        demuxer->sequence_start = demuxer->position + size;
-    } else {
-        /* Reading ahead by as much as has been read in a row wastes half at worst. */
-        int64_t horizon = demuxer->position + (demuxer->position - demuxer->sequence_start);
-        if (demuxer->failure.status != VT_OK || vt_poll(demuxer->interrupt, &demuxer->failure) != VT_OK ||
-            vt_read_ahead_read(&demuxer->read_ahead, data, demuxer->position, size, horizon, &got,
-                               &demuxer->failure) != VT_OK)
-            return AVERROR(EIO);
+        demuxer->sequential_since = demuxer->position + size;
+    } else if (demuxer->failure.status != VT_OK ||
+               read_from_source(demuxer, data, size, &got, &demuxer->failure) != VT_OK) {
+        return AVERROR(EIO);
     }
     demuxer->position += got;
     return got ? (int)got : AVERROR_EOF;
@@ -47,10 +53,10 @@ static int64_t seek_bytes(void *opaque, int64_t offset, int whence) {
     VtDemuxer *demuxer = opaque;
     if (whence & AVSEEK_SIZE)
         return vt_source_size(demuxer->read_ahead.source);
-    if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0 || offset > INT64_MAX / 4)
+    if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0 || offset > VT_MAX_POSITION)
         return AVERROR(EINVAL);
     if (offset < demuxer->position || offset - demuxer->position > IO_BUFFER_SIZE)
-        demuxer->sequence_start = offset;
+        demuxer->sequential_since = offset;
     demuxer->position = offset;
     return offset;
 }
@@ -76,9 +82,11 @@ static void set_up(void) { mp4 = av_find_input_format("mov"); }
 static VtStatus allocate(VtDemuxer *demuxer, VtError *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up);
+    bool is_seekable = vt_source_is_seekable(demuxer->read_ahead.source);
     uint8_t *buffer = av_malloc(IO_BUFFER_SIZE);
     if (buffer)
-        demuxer->io = avio_alloc_context(buffer, IO_BUFFER_SIZE, 0, demuxer, read_bytes, NULL, seek_bytes);
+        demuxer->io = avio_alloc_context(buffer, IO_BUFFER_SIZE, 0, demuxer, read_bytes, NULL,
+                                         is_seekable ? seek_bytes : NULL);
     if (!demuxer->io)
         av_free(buffer);
     AVFormatContext *format = demuxer->format = vt_quiet_format();
@@ -92,29 +100,30 @@ static VtStatus allocate(VtDemuxer *demuxer, VtError *error) {
 }
 
 /* The name of the file plays no part: extensions lie. */
-static VtStatus find_container(VtDemuxer *demuxer, const AVInputFormat **container, VtError *error) {
-    uint8_t start[8];
-    int64_t got;
+static VtStatus find_input_format(VtDemuxer *demuxer, const AVInputFormat **input_format, VtError *error) {
+    uint8_t start[8]; /* An MP4 begins with the size and the type of its ftyp box. */
+    int64_t got = 1;
+    VT_TRY(vt_source_wait(demuxer->read_ahead.source, sizeof start - 1, &got, demuxer->interrupt, error));
     VT_TRY(vt_read_ahead_read(&demuxer->read_ahead, start, 0, sizeof start, IO_BUFFER_SIZE, &got, error));
     if (got == 0)
         return vt_fail(error, VT_ERROR_OPEN, "the file is empty");
     /* Trying every format takes longer than opening a small MP4. */
     if (got == sizeof start && memcmp(start + 4, "ftyp", 4) == 0)
-        *container = mp4;
-    if (*container)
+        *input_format = mp4;
+    if (*input_format)
         return VT_OK;
-    if (av_probe_input_buffer2(demuxer->io, container, "", demuxer->format, 0, 0) < 0) {
+    if (av_probe_input_buffer2(demuxer->io, input_format, "", demuxer->format, 0, 0) < 0) {
         VT_TRY(take_failure(demuxer, error));
         return vt_fail(error, VT_ERROR_OPEN, "it is not in a video format that FFmpeg knows");
     }
-    if (av_match_name((*container)->name, refused_formats) || (*container)->flags & AVFMT_NOFILE)
+    if (av_match_name((*input_format)->name, refused_formats) || (*input_format)->flags & AVFMT_NOFILE)
         return vt_fail(error, VT_ERROR_OPEN,
                        "its format (%s) is a playlist, a script or text, not a self-contained video",
-                       (*container)->name);
+                       (*input_format)->name);
     return VT_OK;
 }
 
-static VtFraming framing_of(const AVInputFormat *container) {
+static VtFraming framing_of(const AVInputFormat *input_format) {
     static const struct {
         const char *name;
         VtFraming framing;
@@ -124,7 +133,7 @@ static VtFraming framing_of(const AVInputFormat *container) {
         {"mpeg", VT_FRAMING_MULTIPLEX}, {"h264", VT_FRAMING_ELEMENTARY},     {"hevc", VT_FRAMING_ELEMENTARY},
         {"m4v", VT_FRAMING_ELEMENTARY}, {"mpegvideo", VT_FRAMING_ELEMENTARY}};
     for (size_t i = 0; i < VT_COUNT_OF(known); i++)
-        if (av_match_name(known[i].name, container->name))
+        if (av_match_name(known[i].name, input_format->name))
             return known[i].framing;
     return VT_FRAMING_PROBED;
 }
@@ -144,17 +153,17 @@ static VtStatus probe_streams(VtDemuxer *demuxer, VtError *error) {
     return take_failure(demuxer, error);
 }
 
-static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *container, VtError *error) {
+static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *input_format, VtError *error) {
     VT_TRY(allocate(demuxer, error));
-    if (!container)
-        VT_TRY(find_container(demuxer, &container, error));
-    demuxer->framing = framing_of(container);
+    if (!input_format)
+        VT_TRY(find_input_format(demuxer, &input_format, error));
+    demuxer->framing = framing_of(input_format);
     if (demuxer->framing != VT_FRAMING_PROBED)
         demuxer->format->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
-    int result = avformat_open_input(&demuxer->format, "", container, NULL);
+    int result = avformat_open_input(&demuxer->format, "", input_format, NULL);
     VT_TRY(take_failure(demuxer, error));
     if (result < 0) {
-        const char *hint = container == mp4
+        const char *hint = input_format == mp4
                                ? "; the table of contents (moov) is missing or damaged, as in an unfinished "
                                  "recording or download"
                                : "";
@@ -163,15 +172,15 @@ static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *container, V
     return demuxer->framing == VT_FRAMING_PROBED ? probe_streams(demuxer, error) : VT_OK;
 }
 
-VtStatus vt_demuxer_open(VtDemuxer **result, VtSource *source, const AVInputFormat *container,
+VtStatus vt_demuxer_open(VtDemuxer **result, VtSource *source, const AVInputFormat *input_format,
                          const VtInterrupt *interrupt, VtError *error) {
     *result = NULL;
     VtDemuxer *demuxer = calloc(1, sizeof *demuxer);
     if (!demuxer)
         return vt_fail_memory(error);
-    demuxer->read_ahead.source = source;
+    demuxer->read_ahead = vt_read_ahead(source);
     demuxer->interrupt = interrupt;
-    VtStatus status = open_input(demuxer, container, error);
+    VtStatus status = open_input(demuxer, input_format, error);
     if (status == VT_OK)
         *result = demuxer;
     else
@@ -287,7 +296,7 @@ VtStatus vt_demuxer_next(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
                            : next_of_stream(demuxer, packet, error);
 }
 
-bool vt_demuxer_seek(VtDemuxer *demuxer, int64_t target, bool by_byte) {
+bool vt_demuxer_seek(VtDemuxer *demuxer, VtSeekUnit unit, int64_t target) {
     if (demuxer->parser) {
         AVCodecParserContext *fresh = av_parser_init((int)demuxer->parser_context->codec_id);
         if (!fresh)
@@ -300,5 +309,5 @@ bool vt_demuxer_seek(VtDemuxer *demuxer, int64_t target, bool by_byte) {
     }
     return (unsigned)demuxer->stream_index < demuxer->format->nb_streams &&
            av_seek_frame(demuxer->format, demuxer->stream_index, target,
-                         by_byte ? AVSEEK_FLAG_BYTE : AVSEEK_FLAG_BACKWARD) >= 0;
+                         unit == VT_SEEK_BYTE ? AVSEEK_FLAG_BYTE : AVSEEK_FLAG_BACKWARD) >= 0;
 }

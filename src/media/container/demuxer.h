@@ -4,7 +4,7 @@
 #define VT_MEDIA_CONTAINER_DEMUXER_H
 
 #include "media/ffmpeg/compat.h"
-#include "media/source/source.h"
+#include "media/source/read_ahead.h"
 
 /* How a container's bytes become one packet per picture. Probing decodes and logs out of our control, so it
  * is left to the containers that nothing else is known about. */
@@ -22,7 +22,7 @@ typedef struct VtDemuxer {
 
     AVIOContext *io;
     VtReadAhead read_ahead;
-    int64_t position, sequence_start;
+    int64_t position, sequential_since;
     VtError failure; /* of the source or the interrupt, which libavformat may take for the end of the file */
 
     int stream_index;
@@ -36,8 +36,8 @@ typedef struct VtDemuxer {
     bool input_ended;
 } VtDemuxer;
 
-/* `container` may be NULL, to find it from the content. */
-VtStatus vt_demuxer_open(VtDemuxer **demuxer, VtSource *source, const AVInputFormat *container,
+/* `input_format` may be NULL, to find it from the content. */
+VtStatus vt_demuxer_open(VtDemuxer **demuxer, VtSource *source, const AVInputFormat *input_format,
                          const VtInterrupt *interrupt, VtError *error);
 void vt_demuxer_free(VtDemuxer *demuxer);
 
@@ -53,7 +53,10 @@ VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecPa
 void vt_demuxer_skip_payloads(VtDemuxer *demuxer);
 /* The next packet of the selected stream. At the end, `packet->size` is 0. */
 VtStatus vt_demuxer_next(VtDemuxer *demuxer, AVPacket *packet, VtError *error);
+
+typedef enum VtSeekUnit { VT_SEEK_TIMESTAMP, VT_SEEK_BYTE } VtSeekUnit;
+
 /* Goes to about there, or fails. Only the packets that follow tell where it landed. */
-bool vt_demuxer_seek(VtDemuxer *demuxer, int64_t target, bool by_byte);
+bool vt_demuxer_seek(VtDemuxer *demuxer, VtSeekUnit unit, int64_t target);
 
 #endif

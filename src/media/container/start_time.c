@@ -1,9 +1,9 @@
-/* Where a file starts: at the earliest time of any of its streams, as for `ffmpeg -ss` and players. */
+#include "media/container/start_time.h"
+
 #include <math.h>
 
 #include "base/error.h"
 #include "base/util.h"
-#include "media/container/video_stream.h"
 
 /* A stream that has not turned up by then does not begin before those that have. */
 enum { MAX_SECONDS_READ = 3, MAX_BYTES_READ = 16 << 20 };
@@ -94,24 +94,23 @@ static void list_header_starts(const VtDemuxer *demuxer, double *starts) {
         starts[i] = i < format->nb_streams ? start_in_header(demuxer, format->streams[i]) : NAN;
 }
 
-VtStatus vt_find_file_start(const VtVideoStream *stream, const VtDemuxer *open, double first_frame_seconds,
-                            bool begins_with_first_frame, double *seconds, const VtInterrupt *interrupt,
-                            VtError *error) {
-    int chosen = stream->info.stream_index;
+VtStatus vt_find_file_start(const VtContainer *container, const VtDemuxer *open, VtFirstFrame first_frame,
+                            double *seconds, const VtInterrupt *interrupt, VtError *error) {
+    int chosen = first_frame.stream_index;
     double starts[MAX_STREAMS];
     if (open) {
         list_header_starts(open, starts);
-        if (!lacks_a_start(open->format, starts, begins_with_first_frame ? chosen : -1)) {
-            *seconds = earliest(open->format, chosen, starts, first_frame_seconds);
+        if (!lacks_a_start(open->format, starts, first_frame.is_first_packet ? chosen : -1)) {
+            *seconds = earliest(open->format, chosen, starts, first_frame.seconds);
             return VT_OK;
         }
     }
     /* The open demuxer gives the packets of one stream only. */
     VtDemuxer *demuxer;
-    VT_TRY(vt_demuxer_open(&demuxer, stream->source, stream->container, interrupt, error));
+    VT_TRY(vt_demuxer_open(&demuxer, container->source, container->format, interrupt, error));
     list_header_starts(demuxer, starts);
     VtStatus status = read_starts(demuxer, starts, error);
-    *seconds = earliest(demuxer->format, chosen, starts, first_frame_seconds);
+    *seconds = earliest(demuxer->format, chosen, starts, first_frame.seconds);
     vt_demuxer_free(demuxer);
     return status;
 }

@@ -1,48 +1,45 @@
-/* The chosen video stream: what its container says about it. */
+/* The chosen video stream of a container, and how its pictures are to be displayed. */
 #ifndef VT_MEDIA_CONTAINER_VIDEO_STREAM_H
 #define VT_MEDIA_CONTAINER_VIDEO_STREAM_H
 
-#include <stdatomic.h>
-
-#include "convert/picture.h"
+#include "base/limits.h"
+#include "base/orientation.h"
+#include "media/container/container.h"
+#include "media/container/stream_info.h"
 #include "media/container/track.h"
 
-/* Constant once open, but for the counters. Shared by all of a decoder's threads. */
+typedef struct VtVideoStreamOptions {
+    int stream_index; /* A negative index chooses the best video stream. */
+    int64_t max_pixels;
+    int color_space,
+        color_range; /* These FFmpeg values override the frames' tags, unless they are negative. */
+} VtVideoStreamOptions;
+
+static inline VtVideoStreamOptions vt_video_stream_defaults(void) {
+    return (VtVideoStreamOptions){
+        .stream_index = -1, .max_pixels = VT_DEFAULT_MAX_PIXELS, .color_space = -1, .color_range = -1};
+}
+
+/* It owns nothing. Once its user has completed it, it is constant, and any thread may read it. */
 typedef struct VtVideoStream {
-    VtSource *source; /* borrowed */
-    const AVInputFormat *container;
-    AVCodecParameters *parameters;
-    const AVCodec *codec;
-    AVRational aspect;
+    const VtContainer *container;
+    const AVCodecParameters *parameters; /* These belong to the container. */
+    AVRational aspect;                   /* This is the sample aspect ratio. */
     VtCrop crop;
     VtOrientation orientation;
-    int color_space, color_range; /* what overrides the frames' tags, or negative */
-    double file_end_seconds;      /* as the header claims, on the container's clock; or NaN */
-    VtStreamInfo info;            /* its size is the index's to find */
-    int64_t max_pixels, max_frames;
-    _Atomic int64_t seeks, frames_decoded, frames_converted;
+    int color_space, color_range;
+    int64_t max_pixels;
+    double file_end_seconds; /* This is what the header claims, on the container's clock, or NaN. */
+    /* The size in it is left 0 for the user to set, because only the bitstream reliably tells it. */
+    VtStreamInfo info;
 } VtVideoStream;
 
-/* `*demuxer` is left selected at the stream's first packet, or NULL if packets had to be read to choose it.
- * The caller frees it and clears the stream, also after a failure. */
-VtStatus vt_stream_open(VtVideoStream *stream, VtDemuxer **demuxer, VtSource *source,
-                        const VtDecoderOptions *options, const VtInterrupt *interrupt, VtError *error);
-void vt_stream_clear(VtVideoStream *stream);
+/* Chooses a video stream of a container that has just been opened, describes it, and selects it. */
+VtStatus vt_video_stream_select(VtVideoStream *stream, VtContainer *container,
+                                const VtVideoStreamOptions *options, VtError *error);
 
-/* Replaces `*demuxer` by a new one, selected at the stream's first packet. */
-VtStatus vt_stream_rewind(const VtVideoStream *stream, VtDemuxer **demuxer, const VtInterrupt *interrupt,
-                          VtError *error);
-
-/* Applies a display matrix of nine values, unless it is NULL or empty, or the picture is turned already. */
+/* Applies a display matrix. It does nothing if the matrix is NULL or all zeros, or if the stream has an
+ * orientation already. */
 void vt_video_stream_orient(VtVideoStream *stream, const int32_t *matrix);
-
-/* start.c: the start of the file on the container's clock, which is not after the stream's first frame.
- * `open` is any demuxer of the file, or NULL; it may save opening another. */
-VtStatus vt_find_file_start(const VtVideoStream *stream, const VtDemuxer *open, double first_frame_seconds,
-                            bool begins_with_first_frame, double *seconds, const VtInterrupt *interrupt,
-                            VtError *error);
-
-VtStatus vt_stream_check_size(const VtVideoStream *stream, int width, int height, VtError *error);
-VtStatus vt_stream_check_length(const VtVideoStream *stream, int64_t frames, VtError *error);
 
 #endif

@@ -84,14 +84,4 @@ typedef const uint8_t VtWrittenByte;
 typedef uint8_t VtWrittenByte;
 #endif
 
-/* FFmpeg's log level and callback belong to the whole process, so each context of ours has this added to the
- * level of its messages instead. It is 0 when VIDTENSOR_FFMPEG_LOG is set. */
-int vt_log_level_offset(void);
-
-/* A silenced context that holds a stream's parameters, for a decoder or a parser. NULL when out of memory. */
-AVCodecContext *vt_quiet_context(const AVCodec *codec, const AVCodecParameters *parameters);
-
-/* A silenced context for a demuxer or a muxer. NULL when out of memory. */
-AVFormatContext *vt_quiet_format(void);
-
 #endif

@@ -11,28 +11,33 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/util.h"
+#include "media/source/pipe.h"
 
-enum { MAX_READ_AHEAD = 4 << 20 };
+enum { FINGERPRINT_SAMPLE_BYTES = 4096 };
+
+typedef enum Kind { FROM_FILE, FROM_MEMORY, FROM_CALLBACK, FROM_PIPE } Kind;
 
 struct VtSource {
-    int descriptor; /* or -1 */
+    Kind kind;
+    int descriptor;
+    VtPipe pipe;
     const uint8_t *memory;
     VtReadCallback callback;
     void *opaque;
     pthread_mutex_t callback_mutex;
     int64_t size;
-    struct stat facts; /* of a file, when it was last found unchanged */
+    struct stat file_status; /* of a file, when it was last found unchanged */
     uint64_t fingerprint;
     _Atomic int64_t bytes_read;
 };
 
-static VtStatus source_new(VtSource **source, int64_t size, VtError *error) {
+static VtStatus source_new(VtSource **source, Kind kind, int64_t size, VtError *error) {
     *source = calloc(1, sizeof **source);
     if (!*source)
         return vt_fail_memory(error);
-    (*source)->descriptor = -1;
+    (*source)->kind = kind;
     (*source)->size = size;
-    vt_source_recover(*source);
+    vt_source_after_fork(*source);
     return VT_OK;
 }
 
@@ -41,20 +46,21 @@ VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, 
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return vt_fail_system(error, errno);
-    struct stat facts;
+    struct stat file_status;
     VtStatus status;
-    if (fstat(descriptor, &facts) != 0)
+    if (fstat(descriptor, &file_status) != 0)
         status = vt_fail_system(error, errno);
-    else if (S_ISDIR(facts.st_mode))
+    else if (S_ISDIR(file_status.st_mode))
         status = vt_fail_system(error, EISDIR);
-    else if (!S_ISREG(facts.st_mode))
+    else if (!S_ISREG(file_status.st_mode))
         status = vt_fail(error, VT_ERROR_OPEN, "it is not a regular file; read a pipe into bytes first");
     else
-        status = source_new(source, size > 0 ? VT_MIN(size, facts.st_size) : facts.st_size, error);
+        status = source_new(source, FROM_FILE,
+                            size > 0 ? VT_MIN(size, file_status.st_size) : file_status.st_size, error);
     if (status == VT_OK) {
         fcntl(descriptor, F_SETFL, 0);
         (*source)->descriptor = descriptor;
-        (*source)->facts = facts;
+        (*source)->file_status = file_status;
     } else {
         close(descriptor);
     }
@@ -62,32 +68,45 @@ VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, 
 }
 
 VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t size, VtError *error) {
-    VT_TRY(source_new(source, size, error));
+    VT_TRY(source_new(source, FROM_MEMORY, size, error));
     (*source)->memory = data;
     return VT_OK;
 }
 
 VtStatus vt_source_from_callback(VtSource **source, VtReadCallback read, void *opaque, int64_t size,
                                  VtError *error) {
-    VT_TRY(source_new(source, size, error));
+    VT_TRY(source_new(source, FROM_CALLBACK, size, error));
     (*source)->callback = read;
     (*source)->opaque = opaque;
     return VT_OK;
 }
 
+VtStatus vt_source_from_pipe(VtSource **source, int descriptor, VtError *error) {
+    if (fcntl(descriptor, F_GETFD) < 0)
+        return vt_fail_system(error, errno);
+    VT_TRY(source_new(source, FROM_PIPE, VT_MAX_POSITION, error));
+    (*source)->pipe.descriptor = descriptor;
+    return VT_OK;
+}
+
 void vt_source_free(VtSource *source) {
-    if (source && source->descriptor >= 0)
+    if (!source)
+        return;
+    if (source->kind == FROM_FILE)
         close(source->descriptor);
+    vt_pipe_clear(&source->pipe);
     free(source);
 }
 
+bool vt_source_is_seekable(const VtSource *source) { return source->kind != FROM_PIPE; }
+
 int64_t vt_source_size(const VtSource *source) { return source->size; }
 
-bool vt_source_is_slow(const VtSource *source) { return source->callback != NULL; }
+bool vt_source_is_slow(const VtSource *source) { return source->kind == FROM_CALLBACK; }
 
 int64_t vt_source_bytes_read(const VtSource *source) { return source->bytes_read; }
 
-void vt_source_recover(VtSource *source) {
+void vt_source_after_fork(VtSource *source) {
     source->callback_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
@@ -97,10 +116,12 @@ VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64
     if (position < 0 || position >= source->size || size <= 0)
         return VT_OK;
     size = VT_MIN(size, source->size - position);
-    if (source->memory) {
+    if (source->kind == FROM_MEMORY) {
         memcpy(data, source->memory + position, (size_t)size);
         *got = size;
-    } else if (source->callback) {
+    } else if (source->kind == FROM_PIPE) {
+        VT_TRY(vt_pipe_read(&source->pipe, data, position, size, got, error));
+    } else if (source->kind == FROM_CALLBACK) {
         pthread_mutex_lock(&source->callback_mutex);
         int64_t count = source->callback(source->opaque, data, position, size);
         pthread_mutex_unlock(&source->callback_mutex);
@@ -119,8 +140,22 @@ VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64
     return VT_OK;
 }
 
+VtStatus vt_source_wait(VtSource *source, int64_t position, int64_t *size, const VtInterrupt *interrupt,
+                        VtError *error) {
+    if (source->kind == FROM_PIPE) {
+        VT_TRY(vt_pipe_receive(&source->pipe, position + 1, interrupt, error));
+        *size = VT_MIN(*size, VT_MAX(source->pipe.end - position, 0));
+    }
+    return VT_OK;
+}
+
+void vt_source_discard_before(VtSource *source, int64_t position) {
+    if (source->kind == FROM_PIPE)
+        vt_pipe_discard_before(&source->pipe, position);
+}
+
 static VtStatus hash_samples(VtSource *source, uint64_t *fingerprint, VtError *error) {
-    uint8_t sample[4096];
+    uint8_t sample[FINGERPRINT_SAMPLE_BYTES];
     int64_t last = VT_MAX(source->size - (int64_t)sizeof sample, 0), got;
     *fingerprint = (uint64_t)source->size;
     for (int part = 0; part <= 2; part++) {
@@ -132,6 +167,8 @@ static VtStatus hash_samples(VtSource *source, uint64_t *fingerprint, VtError *e
 }
 
 VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error) {
+    if (source->kind == FROM_PIPE)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "random access needs a source that can seek");
     VT_TRY(hash_samples(source, fingerprint, error));
     source->fingerprint = *fingerprint;
     return VT_OK;
@@ -145,54 +182,18 @@ static bool same_time(struct timespec a, struct timespec b) {
  * from a writer who has put the modification time back, and from a longer file in its place. */
 VtStatus vt_source_check_unchanged(VtSource *source, VtError *error) {
     struct stat now;
-    if (source->descriptor < 0)
+    if (source->kind != FROM_FILE)
         return VT_OK;
     if (fstat(source->descriptor, &now) != 0)
         return vt_fail_system(error, errno);
-    bool is_unwritten = now.st_size == source->facts.st_size && same_time(now.st_mtim, source->facts.st_mtim);
-    if (is_unwritten && same_time(now.st_ctim, source->facts.st_ctim))
+    bool is_unwritten =
+        now.st_size == source->file_status.st_size && same_time(now.st_mtim, source->file_status.st_mtim);
+    if (is_unwritten && same_time(now.st_ctim, source->file_status.st_ctim))
         return VT_OK;
     uint64_t fingerprint;
     VT_TRY(hash_samples(source, &fingerprint, error));
-    if (fingerprint != source->fingerprint || !(is_unwritten || now.st_size > source->facts.st_size))
+    if (fingerprint != source->fingerprint || !(is_unwritten || now.st_size > source->file_status.st_size))
         return vt_fail(error, VT_ERROR_DECODE, "the file has changed since it was opened; open it again");
-    source->facts = now;
+    source->file_status = now;
     return VT_OK;
-}
-
-static int64_t copy_buffered(const VtReadAhead *read_ahead, uint8_t *data, int64_t position, int64_t size) {
-    if (position < read_ahead->start || position - read_ahead->start >= read_ahead->size)
-        return 0;
-    size = VT_MIN(size, read_ahead->start + read_ahead->size - position);
-    memcpy(data, read_ahead->data + (position - read_ahead->start), (size_t)size);
-    return size;
-}
-
-VtStatus vt_read_ahead_read(VtReadAhead *read_ahead, uint8_t *data, int64_t position, int64_t size,
-                            int64_t horizon, int64_t *got, VtError *error) {
-    if (!read_ahead->source->callback || position < 0 || position >= read_ahead->source->size)
-        return vt_source_read(read_ahead->source, data, position, size, got, error);
-    *got = copy_buffered(read_ahead, data, position, size);
-    if (*got == size)
-        return VT_OK;
-    position += *got;
-    int64_t ahead = horizon > position ? VT_MIN(horizon - position, MAX_READ_AHEAD) : 0, more;
-    if (ahead <= size - *got) {
-        VT_TRY(vt_source_read(read_ahead->source, data + *got, position, size - *got, &more, error));
-    } else {
-        uint8_t *room = vt_array_reserve(read_ahead->data, &read_ahead->capacity, (size_t)ahead, 1);
-        if (!room)
-            return vt_fail_memory(error);
-        read_ahead->data = room;
-        read_ahead->start = position;
-        VT_TRY(vt_source_read(read_ahead->source, room, position, ahead, &read_ahead->size, error));
-        more = copy_buffered(read_ahead, data + *got, position, size - *got);
-    }
-    *got += more;
-    return VT_OK;
-}
-
-void vt_read_ahead_clear(VtReadAhead *read_ahead) {
-    free(read_ahead->data);
-    *read_ahead = (VtReadAhead){.source = read_ahead->source};
 }

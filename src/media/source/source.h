@@ -1,32 +1,63 @@
-/* Reading a source's bytes. Reads name their position, so threads and forked processes share no offset. */
+/* Note: sources.
+ *
+ * A source gives the bytes of a file, and every read names its position. There are two kinds.
+ *
+ * A seekable source is a file, a block of memory or a callback. It has no current offset, so any number of
+ * threads and forked processes can read it at once.
+ *
+ * A forward-only source is a pipe or a socket, and one thread at a time may use it. It keeps the bytes that
+ * it has received until it is told to discard them. So a container can read a header twice, or look at the
+ * first packets and start again, just as it does in a file. */
 #ifndef VT_MEDIA_SOURCE_SOURCE_H
 #define VT_MEDIA_SOURCE_SOURCE_H
 
-#include "core.h"
+#include "base/error.h"
 
-int64_t vt_source_size(const VtSource *source);
-/* Whether a small read may cost a network request. */
+typedef struct VtSource VtSource;
+
+/* No position in a source is larger than this, so sums of positions and sizes cannot overflow. */
+#define VT_MAX_POSITION (INT64_MAX / 4)
+
+/* Fills `size` bytes from `position`, or fewer at the end, and returns how many. A negative result is a
+ * failure. Any thread may call it, but only one at a time. */
+typedef int64_t (*VtReadCallback)(void *opaque, uint8_t *data, int64_t position, int64_t size);
+
+/* Opens a regular file. If `size` is not 0, the file's bytes after that many are ignored. */
+VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, VtError *error);
+/* `data` is borrowed for the life of the source. */
+VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t size, VtError *error);
+/* `opaque` is borrowed for the life of the source. */
+VtStatus vt_source_from_callback(VtSource **source, VtReadCallback read, void *opaque, int64_t size,
+                                 VtError *error);
+/* Makes a forward-only source. The descriptor is borrowed for the life of the source. */
+VtStatus vt_source_from_pipe(VtSource **source, int descriptor, VtError *error);
+void vt_source_free(VtSource *source);
+
+bool vt_source_is_seekable(const VtSource *source);
+/* Returns true if a small read may cost a network request. */
 bool vt_source_is_slow(const VtSource *source);
+/* A forward-only source does not know its size, and returns VT_MAX_POSITION. */
+int64_t vt_source_size(const VtSource *source);
 int64_t vt_source_bytes_read(const VtSource *source);
-/* For a child whose parent was reading when it forked. */
-void vt_source_recover(VtSource *source);
+/* Call this in a forked child, since the parent may have been in the middle of a read. */
+void vt_source_after_fork(VtSource *source);
 
 /* `*got` is less than `size` only at the end of the source. */
 VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64_t size, int64_t *got,
                         VtError *error);
 
-/* One thread's read-ahead. A callback may cost a network request, so its reads are merged; others go straight
- * through. Zero but for `source` to begin. */
-typedef struct VtReadAhead {
-    VtSource *source;
-    uint8_t *data;
-    size_t capacity;
-    int64_t start, size;
-} VtReadAhead;
+/* Waits until the byte at `position` has arrived or the source has ended. Then it lowers `*size` to the
+ * number of bytes that can be read from there without waiting. It does nothing for a seekable source. */
+VtStatus vt_source_wait(VtSource *source, int64_t position, int64_t *size, const VtInterrupt *interrupt,
+                        VtError *error);
+/* Promises that no byte before `position` will be read again. It does nothing for a seekable source. */
+void vt_source_discard_before(VtSource *source, int64_t position);
 
-/* As vt_source_read. The bytes up to `horizon` will probably be wanted next. */
-VtStatus vt_read_ahead_read(VtReadAhead *read_ahead, uint8_t *data, int64_t position, int64_t size,
-                            int64_t horizon, int64_t *got, VtError *error);
-void vt_read_ahead_clear(VtReadAhead *read_ahead);
+/* Computes a hash of a seekable source's size, both of its ends and its middle. Saved indexes and the names
+ * of cached videos contain this hash. */
+VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error);
+/* Fails if a file has been written to since it was opened, other than by appending. Its fingerprint must have
+ * been computed. One thread at a time may call this. */
+VtStatus vt_source_check_unchanged(VtSource *source, VtError *error);
 
 #endif

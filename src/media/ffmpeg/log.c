@@ -1,15 +1,15 @@
-#include "media/ffmpeg/compat.h"
+#include "media/ffmpeg/log.h"
 
 #include <pthread.h>
+#include <string.h>
 
-#include "core.h"
-
-const char *vt_ffmpeg_version(void) { return av_version_info(); }
+/* This lies past the most verbose level, but within the byte that FFmpeg keeps a level in. */
+enum { SILENCING_OFFSET = 128 };
 
 int vt_log_level_offset(void) {
     const char *asked = getenv("VIDTENSOR_FFMPEG_LOG");
-    /* Past the most verbose level, but within the byte that FFmpeg keeps a level in. */
-    return asked && *asked && *asked != '0' ? 0 : 128;
+
+    return asked && *asked && *asked != '0' ? 0 : SILENCING_OFFSET;
 }
 
 AVCodecContext *vt_quiet_context(const AVCodec *codec, const AVCodecParameters *parameters) {
@@ -21,13 +21,14 @@ AVCodecContext *vt_quiet_context(const AVCodec *codec, const AVCodecParameters *
     return context;
 }
 
-/* A format context has no log_level_offset, but its class can name any int to serve as one. We lend it a
- * field that only muxers of audio read. */
+/* A format context has no log_level_offset field, but its class can name any int in it to serve as one. We
+ * keep that int in the bytes of `opaque`, which belongs to the application, so that no demuxer or muxer acts
+ * on it. */
 static AVClass quiet_class;
 
 static void make_quiet_class(void) {
     quiet_class = *avformat_get_class();
-    quiet_class.log_level_offset_offset = offsetof(AVFormatContext, audio_preload);
+    quiet_class.log_level_offset_offset = offsetof(AVFormatContext, opaque);
 }
 
 AVFormatContext *vt_quiet_format(void) {
@@ -36,7 +37,8 @@ AVFormatContext *vt_quiet_format(void) {
     AVFormatContext *format = avformat_alloc_context();
     if (format) {
         format->av_class = &quiet_class;
-        format->audio_preload = vt_log_level_offset();
+        int offset = vt_log_level_offset();
+        memcpy((void *)&format->opaque, &offset, sizeof offset);
     }
     return format;
 }

@@ -1,0 +1,26 @@
+/* The choices that a caller makes for a read, and what it learns about how the read was done. */
+#ifndef VT_ACCESS_DECODER_OPTIONS_H
+#define VT_ACCESS_DECODER_OPTIONS_H
+
+#include <stdbool.h>
+
+/* Says whether the next request will continue from this one. Python passes these by number. */
+typedef enum VtAccessHint { VT_ACCESS_UNKNOWN, VT_ACCESS_SEQUENTIAL, VT_ACCESS_RANDOM } VtAccessHint;
+
+/* Says whether frames for a GPU are decoded there. Python passes these by number. */
+typedef enum VtHwaccel { VT_HWACCEL_AUTO, VT_HWACCEL_NVDEC, VT_HWACCEL_OFF } VtHwaccel;
+
+/* Says what decoded a read, and why. */
+typedef struct VtBackendReport {
+    bool is_nvdec;
+    char reason[160];
+} VtBackendReport;
+
+/* Zeroes give the defaults. */
+typedef struct VtReadOptions {
+    VtAccessHint hint;
+    VtHwaccel hwaccel;
+    VtBackendReport *report; /* It may be NULL, and is filled in only for a batch on a GPU. */
+} VtReadOptions;
+
+#endif

@@ -1,0 +1,143 @@
+#include "access/gop/exact.h"
+
+#include <string.h>
+
+#include "access/index/damage.h"
+#include "base/util.h"
+
+/* ---- Noticing damage ---- */
+
+static VtDamage damage_of(const VtIndex *index, VtInFlight lost) {
+    int32_t key = vt_index_keyframe_at_or_before(index, lost.packet);
+    bool is_leading = key >= 0 && index->packets[lost.packet].flags & VT_PACKET_LEADING;
+    return (VtDamage){.packet = lost.packet,
+                      .is_disposable = lost.is_disposable,
+                      .leads_keyframe = is_leading ? index->keyframes[key].packet : -1};
+}
+
+/* Gives this outcome to each frame of the run that the damaged packet may spoil, even if it has been
+ * delivered. */
+static void note_damage(VtPass *pass, VtInFlight lost, VtOutcome outcome) {
+    const VtTask *task = pass->task;
+    const VtIndex *index = pass->index;
+    const VtPacket *entry = &index->packets[lost.packet];
+    /* The leading pictures of the keyframe where decoding started lack their references, and are expected to
+     * fail. */
+    if (entry->flags & VT_PACKET_LEADING && entry->frame < pass->gop->first_frame)
+        return;
+    pass->met_damage = true;
+    VtDamage damage = damage_of(index, lost);
+    for (size_t i = task->run->first_wanted; i < pass->end; i++) {
+        int32_t frame = task->wanted[i];
+        bool has_failed = task->outcomes[i] > VT_OUTCOME_DELIVERED;
+        if (!has_failed && vt_damage_reaches(damage, index->frames[frame].packet,
+                                             index->keyframes[vt_index_keyframe_for(index, frame)].packet))
+            task->outcomes[i] = (uint8_t)outcome;
+    }
+}
+
+/* Takes `sent->packet` off the list of packets in flight, and fills in the rest of `sent`. Returns false if
+ * it was not on the list. */
+static bool remove_in_flight(VtGopDecoder *gop, VtInFlight *sent) {
+    for (int i = 0; i < gop->in_flight_count; i++) {
+        if (gop->in_flight[i].packet == sent->packet) {
+            *sent = gop->in_flight[i];
+            gop->in_flight_count--;
+            memmove(&gop->in_flight[i], &gop->in_flight[i + 1],
+                    (size_t)(gop->in_flight_count - i) * sizeof *sent);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Frames come out in order, so those before `frame` that are still in flight have been skipped. */
+static void note_missing_before(VtPass *pass, int32_t frame) {
+    VtGopDecoder *gop = pass->gop;
+    for (int i = gop->in_flight_count - 1; i >= 0; i--) {
+        VtInFlight skipped = gop->in_flight[i];
+        if (pass->index->packets[skipped.packet].frame < frame && remove_in_flight(gop, &skipped))
+            note_damage(pass, skipped, VT_OUTCOME_MISSING);
+    }
+}
+
+static void on_error(VtPass *pass) {
+    VtGopDecoder *gop = pass->gop;
+    if (gop->tagged.codec.config.threads > 1) {
+        /* With several threads, there is no telling which packet the error belongs to. */
+        pass->has_given_up = true;
+    } else if (gop->tagged.last_sent >= 0) {
+        VtInFlight failed = {.packet = gop->tagged.last_sent};
+        remove_in_flight(gop, &failed);
+        note_damage(pass, failed, VT_OUTCOME_CORRUPT);
+    }
+}
+
+static void on_end(VtPass *pass) { note_missing_before(pass, INT32_MAX); }
+
+/* ---- Frames and packets ---- */
+
+static VtStatus take_picture(VtPass *pass, int32_t packet) {
+    VtGopDecoder *gop = pass->gop;
+    if (packet < 0)
+        return VT_OK;
+    VtInFlight sent = {.packet = packet};
+    bool is_expected = remove_in_flight(gop, &sent);
+    if (vt_frame_is_corrupt(gop->picture)) {
+        note_damage(pass, sent, VT_OUTCOME_CORRUPT);
+        return VT_OK;
+    }
+    if (!is_expected)
+        return VT_OK;
+    int32_t frame = pass->index->packets[packet].frame;
+    note_missing_before(pass, frame);
+    return vt_pass_offer_by_number(pass,
+                                   (VtDecoded){.picture = gop->picture, .packet = packet, .frame = frame});
+}
+
+static bool may_be_wanted(const VtPass *pass, int32_t frame) {
+    return (pass->task->is_sequential && frame > pass->last_frame) ||
+           bsearch(&frame, pass->task->wanted + pass->next, pass->end - pass->next, sizeof frame,
+                   vt_compare_frames);
+}
+
+static void send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
+    VtGopDecoder *gop = pass->gop;
+    const VtIndexHeader *header = &pass->index->header;
+    int32_t frame = pass->index->packets[number].frame;
+    if (!packet) {
+        note_damage(pass, (VtInFlight){.packet = number}, VT_OUTCOME_CUT_OFF);
+        return;
+    }
+    VtPacketInfo info = vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
+    gop->is_stale |= (info.sequence_hash && info.sequence_hash != header->sequence_hash) ||
+                     (info.pps_hash && info.pps_hash != header->pps_hash);
+    if (info.is_disposable && !may_be_wanted(pass, frame)) {
+        pass->last_dropped_frame = VT_MAX(pass->last_dropped_frame, frame);
+        return;
+    }
+    if (gop->in_flight_count == VT_MAX_IN_FLIGHT)
+        note_missing_before(pass, pass->index->packets[gop->in_flight[0].packet].frame + 1);
+    if (frame >= gop->first_frame)
+        gop->in_flight[gop->in_flight_count++] =
+            (VtInFlight){.packet = number, .is_disposable = info.is_disposable};
+    /* FFmpeg reports an error for a packet without a picture, although it takes the parameter sets in it. */
+    bool has_no_picture = frame < 0 && !info.has_output && !info.is_malformed && !info.pictures;
+    if (!vt_tagged_codec_send(&gop->tagged, packet, number) && !has_no_picture)
+        on_error(pass);
+}
+
+VtStatus vt_decode_exact(VtGopDecoder *gop, const VtTask *task, VtPassStart start, VtError *error) {
+    static const VtPassMethod method = {.send = send_packet,
+                                        .take_picture = take_picture,
+                                        .offer = vt_pass_offer_by_number,
+                                        .on_error = on_error,
+                                        .on_end = on_end};
+    VtPass pass = vt_pass(&method, gop, task, error);
+    VT_TRY(vt_pass_run(&pass, start));
+    /* After an error of unknown origin, the frames that were delivered before it are in doubt too. */
+    for (size_t i = task->run->first_wanted; i < pass.end; i++)
+        if (task->outcomes[i] == VT_OUTCOME_PENDING || pass.has_given_up)
+            task->outcomes[i] = VT_OUTCOME_MISSING;
+    return VT_OK;
+}

@@ -1,0 +1,265 @@
+#include "access/gop/pass.h"
+
+#include <string.h>
+
+#include "base/util.h"
+#include "media/codec/nvdec.h"
+
+/* A frame that has not come out this many packets after its own never will. */
+enum { MAX_DELAY = 64 + VT_MAX_CODEC_THREADS };
+
+/* ---- Frames coming out ---- */
+
+static VtStatus hold(VtPass *pass, VtDecoded decoded) {
+    VtGopDecoder *gop = pass->gop;
+    if (gop->held_count == (gop->tagged.gpu ? VT_NVDEC_SPARE_SURFACES : VT_MAX_HELD)) {
+        /* A picture is lost, and its number may be unknown, so no later frame can resume from here. */
+        pass->last_dropped_frame = INT32_MAX - 1;
+        return VT_OK;
+    }
+    decoded.picture = av_frame_clone(decoded.picture);
+    if (!decoded.picture)
+        return vt_fail_memory(pass->error);
+    gop->held[gop->held_count++] = decoded;
+    return VT_OK;
+}
+
+bool vt_pass_find_pending(VtPass *pass) {
+    while (pass->next < pass->end && pass->task->outcomes[pass->next] != VT_OUTCOME_PENDING)
+        pass->next++;
+    return pass->next < pass->end;
+}
+
+VtStatus vt_pass_deliver_or_hold(VtPass *pass, VtDecoded decoded, bool is_wanted) {
+    const VtTask *task = pass->task;
+    if (is_wanted) {
+        VT_TRY(task->deliver(task->opaque, pass->next, decoded.picture, pass->error));
+        task->outcomes[pass->next] = VT_OUTCOME_DELIVERED;
+    }
+    return vt_pass_find_pending(pass) ? VT_OK : hold(pass, decoded);
+}
+
+VtStatus vt_pass_offer_by_number(VtPass *pass, VtDecoded decoded) {
+    const VtTask *task = pass->task;
+    while (vt_pass_find_pending(pass) && task->wanted[pass->next] < decoded.frame) {
+        task->outcomes[pass->next] = VT_OUTCOME_MISSING;
+        pass->met_damage = true;
+    }
+    return vt_pass_deliver_or_hold(pass, decoded,
+                                   pass->next < pass->end && task->wanted[pass->next] == decoded.frame);
+}
+
+static VtStatus offer_held(VtPass *pass) {
+    VtGopDecoder *gop = pass->gop;
+    VtDecoded held[VT_MAX_HELD];
+    int count = gop->held_count;
+    memcpy(held, gop->held, (size_t)count * sizeof *held);
+    gop->held_count = 0;
+    VtStatus status = VT_OK;
+    for (int i = 0; i < count; i++) {
+        if (status == VT_OK)
+            status = pass->method->offer(pass, held[i]);
+        av_frame_free(&held[i].picture);
+    }
+    return status;
+}
+
+/* ---- Packets going in ---- */
+
+static VtStatus read_packet(VtPass *pass, int32_t number, int32_t horizon, AVPacket **packet) {
+    return vt_read_packet(&pass->gop->reader, number, horizon, pass->task->interrupt, packet, pass->error);
+}
+
+/* Sends the next packet, or drains the codec if no more are needed. */
+static VtStatus feed(VtPass *pass) {
+    VtGopDecoder *gop = pass->gop;
+    int32_t number = gop->position.next_packet, count = pass->index->header.packet_count;
+    bool avoids_draining = pass->task->is_sequential || pass->is_counted || gop->tagged.gpu;
+    int32_t last = pass->last_packet + (avoids_draining ? MAX_DELAY : 0);
+    if (number == count || (number > last && !gop->repeats_the_count)) {
+        vt_codec_drain(&gop->tagged.codec);
+        return VT_OK;
+    }
+    AVPacket *packet;
+    VT_TRY(read_packet(pass, number, VT_MIN(last, count - 1), &packet));
+    pass->method->send(pass, packet, gop->position.next_packet++);
+    return VT_OK;
+}
+
+/* ---- Seeking ---- */
+
+/* Decodes the index's parameter-set packet only for the state that it leaves in the codec. */
+static VtStatus send_parameter_sets(VtPass *pass) {
+    VtGopDecoder *gop = pass->gop;
+    int32_t number = pass->index->header.parameter_set_packet, ignored;
+    AVPacket *packet;
+    VT_TRY(read_packet(pass, number, number, &packet));
+    if (packet) {
+        vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
+        vt_tagged_codec_send(&gop->tagged, packet, number);
+        vt_codec_drain(&gop->tagged.codec);
+        for (VtReceived received = VT_RECEIVED_NOTHING; received != VT_RECEIVED_END;)
+            VT_TRY(vt_tagged_codec_receive(&gop->tagged, gop->picture, &received, &ignored, pass->error));
+        vt_tagged_codec_flush(&gop->tagged);
+    }
+    gop->has_parameter_sets = true;
+    return VT_OK;
+}
+
+/* An MP4's table can call any packet a keyframe, so `*key` moves back until the packet's headers agree. */
+static VtStatus read_keyframe(VtPass *pass, int32_t *key, AVPacket **packet, VtPacketInfo *info) {
+    const VtIndex *index = pass->index;
+    VtHeaderParser *headers = &pass->gop->headers;
+    for (;; --*key) {
+        VT_TRY(vt_poll(pass->task->interrupt, pass->error));
+        VT_TRY(read_packet(pass, index->keyframes[*key].packet, pass->last_packet, packet));
+        *info = *packet ? vt_parse_packet(headers, (*packet)->data, (*packet)->size, (*packet)->size)
+                        : (VtPacketInfo){.is_malformed = true};
+        if (*key == 0 || index->header.method != VT_METHOD_TABLE || !vt_parser_knows(headers->codec) ||
+            info->is_random_access || info->is_malformed)
+            return VT_OK;
+    }
+}
+
+/* Makes sure that the codec is open in the right mode for this keyframe, and keeps the present one if it is.
+ */
+static VtStatus open_codec(VtPass *pass, VtPassStart start, const VtPacketInfo *keyframe) {
+    VtGopDecoder *gop = pass->gop;
+    const VtCodec *codec = &gop->tagged.codec;
+    /* H.264's frame threads can lose a frame's error flags, so they run in strict mode. That works only from
+     * an IDR picture, because the start of an open GOP always has harmless faults. */
+    VtCodecMode mode = {.threads = start.threads,
+                        .is_strict = start.threads > 1 && gop->headers.codec == AV_CODEC_ID_H264 &&
+                                     keyframe->is_idr && !pass->is_counted};
+    if (gop->tagged.gpu && !codec->context && !start.needs_new_codec) {
+        vt_tagged_codec_open_from_pool(&gop->tagged);
+        gop->has_parameter_sets = gop->is_stale = false;
+    }
+    if (!codec->context || start.needs_new_codec || gop->is_stale || codec->config.threads != mode.threads ||
+        codec->config.is_strict != mode.is_strict) {
+        VT_TRY(vt_tagged_codec_open(&gop->tagged, mode, pass->error));
+        gop->has_parameter_sets = gop->is_stale = false;
+    }
+    return VT_OK;
+}
+
+/* Prepares the codec for the keyframe where the pass begins, and sends that keyframe. */
+static VtStatus seek(VtPass *pass, VtPassStart start) {
+    VtGopDecoder *gop = pass->gop;
+    const VtIndex *index = pass->index;
+    const VtCodec *codec = &gop->tagged.codec;
+    int32_t key =
+        VT_MAX(vt_index_keyframe_for(index, pass->task->wanted[pass->next]) - start.keyframes_back, 0);
+    bool was_idle = gop->in_flight_count == 0 && !codec->is_draining && codec->config.threads == 1;
+    vt_gop_decoder_release_held(gop);
+    gop->in_flight_count = gop->next_out = 0;
+    gop->repeats_the_count = pass->is_counted && key == 0 && start.threads == 1;
+
+    AVPacket *packet;
+    VtPacketInfo info;
+    VT_TRY(read_keyframe(pass, &key, &packet, &info));
+    VT_TRY(open_codec(pass, start, &info));
+    int32_t number = index->keyframes[key].packet, parameter_set_packet = index->header.parameter_set_packet;
+    bool is_self_contained = info.sequence_hash && gop->headers.codec != AV_CODEC_ID_MPEG4;
+    bool needs_parameter_sets = parameter_set_packet >= 0 && parameter_set_packet < number &&
+                                !gop->has_parameter_sets && !is_self_contained && !gop->repeats_the_count;
+    /* A flush frees the codec's tables, so it is avoided at an IDR picture, which needs none. */
+    if (!info.is_idr || needs_parameter_sets || index->header.side_data_count)
+        vt_tagged_codec_flush(&gop->tagged);
+    else if (!was_idle || gop->tagged.gpu)
+        vt_tagged_codec_restart_at_idr(&gop->tagged);
+    if (needs_parameter_sets) {
+        VT_TRY(send_parameter_sets(pass));
+        VT_TRY(read_packet(pass, number, pass->last_packet, &packet));
+    }
+    gop->has_parameter_sets |= number == parameter_set_packet;
+    gop->tagged.counters->seeks += number != gop->position.next_packet;
+    gop->first_frame = index->keyframes[key].first_frame;
+    gop->position.next_packet = number + 1;
+    pass->method->send(pass, packet, number);
+    return VT_OK;
+}
+
+/* ---- The pass ---- */
+
+/* Damage in a reference shows only when that reference's own frame comes out, so the pass waits for those
+ * too. */
+static bool is_finished(VtPass *pass) {
+    const VtGopDecoder *gop = pass->gop;
+    if (vt_pass_find_pending(pass))
+        return false;
+    for (int i = 0; i < gop->in_flight_count; i++)
+        if (gop->in_flight[i].packet < pass->last_packet && !gop->in_flight[i].is_disposable)
+            return false;
+    return true;
+}
+
+static VtStatus decode(VtPass *pass) {
+    VtGopDecoder *gop = pass->gop;
+    const VtPassMethod *method = pass->method;
+    while (!is_finished(pass) && !pass->has_given_up) {
+        VtReceived received;
+        int32_t packet;
+        VT_TRY(vt_poll(pass->task->interrupt, pass->error));
+        VT_TRY(vt_tagged_codec_receive(&gop->tagged, gop->picture, &received, &packet, pass->error));
+        switch (received) {
+        case VT_RECEIVED_FRAME: VT_TRY(method->take_picture(pass, packet)); break;
+        case VT_RECEIVED_NOTHING: VT_TRY(feed(pass)); break;
+        case VT_RECEIVED_ERROR:
+            if (method->on_error)
+                method->on_error(pass);
+            break;
+        case VT_RECEIVED_END:
+            if (method->on_end)
+                method->on_end(pass);
+            return VT_OK;
+        }
+    }
+    return VT_OK;
+}
+
+VtPass vt_pass(const VtPassMethod *method, VtGopDecoder *gop, const VtTask *task, VtError *error) {
+    VtPass pass = {.method = method,
+                   .gop = gop,
+                   .index = gop->index,
+                   .task = task,
+                   .error = error,
+                   .next = task->run->first_wanted,
+                   .end = vt_task_end(task),
+                   .last_frame = task->wanted[vt_task_end(task) - 1],
+                   .last_dropped_frame = -1,
+                   .is_counted = gop->index->header.method == VT_METHOD_COUNTED};
+    for (size_t i = pass.next; i < pass.end; i++)
+        pass.last_packet = VT_MAX(pass.last_packet, pass.index->frames[task->wanted[i]].packet);
+    return pass;
+}
+
+VtStatus vt_pass_run(VtPass *pass, VtPassStart start) {
+    VtGopDecoder *gop = pass->gop;
+    if (!vt_pass_find_pending(pass))
+        return VT_OK;
+    if (!gop->picture)
+        gop->picture = av_frame_alloc();
+    if (!gop->picture)
+        return vt_fail_memory(pass->error);
+    gop->position.valid = false;
+    if (start.resumes) {
+        pass->last_dropped_frame = gop->position.next_frame - 1;
+        VT_TRY(offer_held(pass));
+    } else {
+        VT_TRY(seek(pass, start));
+    }
+    VT_TRY(decode(pass));
+    av_frame_unref(gop->picture);
+    VT_TRY(vt_codec_check_hardware(&gop->tagged.codec, pass->error));
+
+    bool failed = pass->met_damage || pass->has_given_up;
+    bool drained_early =
+        gop->tagged.codec.is_draining && gop->position.next_packet < pass->index->header.packet_count;
+    gop->position.valid = pass->next == pass->end && !failed && !drained_early;
+    gop->position.next_frame = VT_MAX(pass->last_frame, pass->last_dropped_frame + 1);
+    gop->is_stale |= failed;
+    if (!gop->position.valid)
+        vt_gop_decoder_release_held(gop);
+    return VT_OK;
+}

@@ -1,0 +1,37 @@
+/* What a GOP decoder is asked to do, and how it reports what became of each frame. */
+#ifndef VT_ACCESS_GOP_TASK_H
+#define VT_ACCESS_GOP_TASK_H
+
+#include "access/schedule/schedule.h"
+#include "media/ffmpeg/compat.h"
+
+typedef enum VtOutcome {
+    VT_OUTCOME_PENDING,
+    VT_OUTCOME_DELIVERED,
+    VT_OUTCOME_MISSING, /* The frame did not come out of the codec. */
+    /* The frame, or one that it depends on, is damaged. It may have been delivered before that was noticed.
+     */
+    VT_OUTCOME_CORRUPT,
+    VT_OUTCOME_CUT_OFF, /* The file ends before the frame's data. */
+} VtOutcome;
+
+enum { VT_MAX_CODEC_THREADS = 16 };
+
+typedef struct VtTask {
+    const VtRun *run;
+    const int32_t *wanted; /* These are the frames of the whole request. The run covers a span of them. */
+    uint8_t *outcomes;     /* There is a VtOutcome for each wanted frame. */
+    int threads;
+    bool is_sequential; /* The next request is expected to continue where this run ends. */
+    /* Receives a frame, with its position in `wanted`. The frame is only borrowed. */
+    VtStatus (*deliver)(void *opaque, size_t wanted, const AVFrame *frame, VtError *error);
+    void *opaque;
+    const VtInterrupt *interrupt;
+} VtTask;
+
+/* Returns the position in `wanted` after the run's last frame. */
+static inline size_t vt_task_end(const VtTask *task) {
+    return task->run->first_wanted + task->run->wanted_count;
+}
+
+#endif

@@ -1,0 +1,145 @@
+#include "media/codec/codec.h"
+
+#include "base/util.h"
+#include "media/codec/frame_pool.h"
+#include "media/codec/nvdec.h"
+#include "media/ffmpeg/log.h"
+
+/* A decoder that only repeats an error is treated as having nothing more to give. */
+enum { MAX_ERRORS_IN_A_ROW = 64 };
+enum { PADDING_ALLOWANCE_PIXELS = 65536 };
+
+static void configure(AVCodecContext *context, const VtCodecConfig *config) {
+    enum AVCodecID id = config->parameters->codec_id;
+    /* Theora's frame threads crash in FFmpeg 7.1. */
+    bool is_theora = id == AV_CODEC_ID_THEORA || id == AV_CODEC_ID_VP3 || id == AV_CODEC_ID_VP4;
+    context->thread_count = is_theora ? 1 : config->threads;
+    if (config->is_strict)
+        context->err_recognition |= AV_EF_EXPLODE;
+    /* FFmpeg counts padding against its limit, so it gets a loose one. Each frame is checked exactly later.
+     */
+    context->max_pixels =
+        VT_MIN(2 * VT_MIN(config->max_pixels, INT32_MAX) + PADDING_ALLOWANCE_PIXELS, INT32_MAX);
+    if (id == AV_CODEC_ID_H264) {
+        context->has_b_frames = config->reorder_depth;
+        if (config->outputs_all_frames)
+            context->flags2 |= AV_CODEC_FLAG2_SHOW_ALL;
+        if (config->x264_build >= 0)
+            av_opt_set_int(context, "x264_build", config->x264_build, AV_OPT_SEARCH_CHILDREN);
+    }
+}
+
+static VtStatus open_context(VtCodec *codec, VtError *error) {
+    const VtCodecConfig *config = &codec->config;
+    enum AVCodecID id = config->parameters->codec_id;
+    const AVCodec *decoder = avcodec_find_decoder(id);
+    if (config->gpu)
+        VT_TRY(vt_nvdec_find(&decoder, config, error));
+    if (!decoder)
+        return vt_fail(error, VT_ERROR_OPEN, "this FFmpeg has no decoder for %s", avcodec_get_name(id));
+    codec->context = vt_quiet_context(decoder, config->parameters);
+    if (!codec->context)
+        return vt_fail_memory(error);
+    configure(codec->context, config);
+    if (config->gpu)
+        VT_TRY(vt_nvdec_attach(codec->context, config, error));
+    else
+        vt_use_pooled_frames(codec->context);
+    int result = avcodec_open2(codec->context, decoder, NULL);
+    if (result < 0)
+        return vt_fail(error, VT_ERROR_OPEN, "its %s decoder cannot start: %s", avcodec_get_name(id),
+                       av_err2str(result));
+    return VT_OK;
+}
+
+VtStatus vt_codec_open(VtCodec *codec, const VtCodecConfig *config, VtError *error) {
+    avcodec_free_context(&codec->context);
+    *codec = (VtCodec){.config = *config};
+    VtStatus status = open_context(codec, error);
+    if (status != VT_OK)
+        vt_codec_close(codec);
+    return status;
+}
+
+void vt_codec_close(VtCodec *codec) {
+    avcodec_free_context(&codec->context);
+    *codec = (VtCodec){0};
+}
+
+bool vt_codec_send(VtCodec *codec, const AVPacket *packet) {
+    codec->has_input = true;
+    codec->errors_in_a_row = 0;
+    return avcodec_send_packet(codec->context, packet) >= 0;
+}
+
+void vt_codec_drain(VtCodec *codec) {
+    /* With several threads, an earlier packet's error can be reported here and nowhere else. */
+    codec->drain_failed = avcodec_send_packet(codec->context, NULL) < 0;
+    codec->has_input = codec->is_draining = true;
+}
+
+VtStatus vt_codec_receive(VtCodec *codec, AVFrame *frame, VtReceived *received, VtError *error) {
+    av_frame_unref(frame);
+    int result = codec->drain_failed ? AVERROR_INVALIDDATA : avcodec_receive_frame(codec->context, frame);
+    codec->drain_failed = false;
+    if (codec->config.gpu)
+        VT_TRY(vt_nvdec_check(codec->context, result >= 0 ? frame : NULL, error));
+    if (result >= 0) {
+        *received = VT_RECEIVED_FRAME;
+        vt_flag_if_unfinished(codec->context, frame);
+        return vt_check_picture_size(frame->width, frame->height, codec->config.max_pixels, error);
+    }
+    bool is_empty =
+        result == AVERROR(EAGAIN) || result == AVERROR_EOF || ++codec->errors_in_a_row > MAX_ERRORS_IN_A_ROW;
+    if (is_empty)
+        *received = codec->is_draining ? VT_RECEIVED_END : VT_RECEIVED_NOTHING;
+    else
+        *received = VT_RECEIVED_ERROR;
+    return VT_OK;
+}
+
+VtStatus vt_codec_check_hardware(const VtCodec *codec, VtError *error) {
+    return codec->config.gpu ? vt_nvdec_check(codec->context, NULL, error) : VT_OK;
+}
+
+void vt_codec_flush(VtCodec *codec) {
+    if (codec->has_input)
+        avcodec_flush_buffers(codec->context);
+    codec->has_input = codec->is_draining = codec->drain_failed = false;
+    codec->errors_in_a_row = 0;
+}
+
+/* Drops the frames that are ready. Returns true if the decoder then simply waits for input. */
+static bool drop_ready_frames(VtCodec *codec) {
+    AVFrame *frame = av_frame_alloc();
+    int result = frame ? 0 : AVERROR(ENOMEM);
+    while (result >= 0)
+        result = avcodec_receive_frame(codec->context, frame);
+    av_frame_free(&frame);
+    codec->errors_in_a_row = 0;
+    return result == AVERROR(EAGAIN);
+}
+
+void vt_codec_restart_at_idr(VtCodec *codec) {
+    /* After a flush, older versions of FFmpeg create H.264's hardware decoder again, which is slow. */
+    bool avoids_flush =
+        codec->config.gpu && codec->config.parameters->codec_id == AV_CODEC_ID_H264 && !codec->is_draining;
+    if (!avoids_flush || !drop_ready_frames(codec))
+        vt_codec_flush(codec);
+}
+
+void vt_codec_close_to_pool(VtCodec *codec, int64_t note) {
+    vt_nvdec_pool_put(codec->context, &codec->config, note);
+    *codec = (VtCodec){0};
+}
+
+void vt_codec_open_from_pool(VtCodec *codec, const VtCodecConfig *config, int64_t *note) {
+    vt_codec_close(codec);
+    codec->context = vt_nvdec_pool_take(config, note);
+    if (!codec->context)
+        return;
+    codec->config = *config;
+    codec->config.threads = 1;
+    codec->config.is_strict = false;
+    codec->has_input = true;
+}

@@ -1,0 +1,66 @@
+#include "media/source/pipe.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+enum { CHUNK_BYTES = 64 << 10, MILLISECONDS_BETWEEN_POLLS = 20 };
+/* This bounds the memory for a stream whose header, or whose first packet, never comes. */
+enum { MAX_KEPT_MEGABYTES = 256 };
+
+/* Appends what has arrived, after waiting briefly for it. */
+static VtStatus receive_chunk(VtPipe *pipe, VtError *error) {
+    if (pipe->end - pipe->discarded_before >= (int64_t)MAX_KEPT_MEGABYTES << 20)
+        return vt_fail(error, VT_ERROR_LIMIT, "it gives no packet within %d MB, and its source cannot seek",
+                       MAX_KEPT_MEGABYTES);
+    size_t kept = (size_t)(pipe->end - pipe->start);
+    uint8_t *data = vt_array_reserve(pipe->data, &pipe->capacity, kept + CHUNK_BYTES, 1);
+    if (!data)
+        return vt_fail_memory(error);
+    pipe->data = data;
+    int ready =
+        poll(&(struct pollfd){.fd = pipe->descriptor, .events = POLLIN}, 1, MILLISECONDS_BETWEEN_POLLS);
+    if (ready == 0)
+        return VT_OK;
+    ssize_t count = ready > 0 ? read(pipe->descriptor, data + kept, CHUNK_BYTES) : -1;
+    if (count < 0)
+        return errno == EINTR || errno == EAGAIN ? VT_OK : vt_fail_system(error, errno);
+    pipe->end += count;
+    pipe->has_ended = count == 0;
+    return VT_OK;
+}
+
+VtStatus vt_pipe_receive(VtPipe *pipe, int64_t end, const VtInterrupt *interrupt, VtError *error) {
+    while (pipe->end < end && !pipe->has_ended) {
+        VT_TRY(vt_poll(interrupt, error));
+        VT_TRY(receive_chunk(pipe, error));
+    }
+    return VT_OK;
+}
+
+VtStatus vt_pipe_read(VtPipe *pipe, uint8_t *data, int64_t position, int64_t size, int64_t *got,
+                      VtError *error) {
+    *got = 0;
+    if (position < pipe->discarded_before)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "a forward-only source cannot go back");
+    VT_TRY(vt_pipe_receive(pipe, position + size, NULL, error));
+    if (position < pipe->end) {
+        *got = VT_MIN(size, pipe->end - position);
+        memcpy(data, pipe->data + (position - pipe->start), (size_t)*got);
+    }
+    return VT_OK;
+}
+
+void vt_pipe_discard_before(VtPipe *pipe, int64_t position) {
+    pipe->discarded_before = VT_MAX(pipe->discarded_before, VT_MIN(position, pipe->end));
+    int64_t unused = pipe->discarded_before - pipe->start, used = pipe->end - pipe->discarded_before;
+    /* Moving the rest only once it is the smaller part keeps the total work linear. */
+    if (unused > used) {
+        memmove(pipe->data, pipe->data + unused, (size_t)used);
+        pipe->start = pipe->discarded_before;
+    }
+}
+
+void vt_pipe_clear(VtPipe *pipe) { free(pipe->data); }
