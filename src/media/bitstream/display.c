@@ -1,82 +1,48 @@
-/* What a bitstream says about showing its pictures: their orientation, and how bright HDR gets. */
+#include "media/bitstream/display.h"
+
 #include <libavutil/display.h>
-#include <libavutil/intreadwrite.h>
-#include <string.h>
 
-#include "media/bitstream/parser.h"
-
-/* The flips come first. */
-static void set_orientation(VtDisplayMetadata *display, double anticlockwise_degrees, bool hor_flip,
-                            bool ver_flip) {
-    /* FFmpeg's angle is clockwise, and its flips come last, so that each of them reverses the angle. */
+void vt_display_set_orientation(VtDisplayMetadata *display, VtFlipAndRotation orientation) {
+    /* FFmpeg's angle is clockwise, and its flips come after the rotation, so each flip reverses the angle. */
+    double degrees = orientation.anticlockwise_degrees;
     av_display_rotation_set(display->matrix,
-                            hor_flip == ver_flip ? -anticlockwise_degrees : anticlockwise_degrees);
-    av_display_matrix_flip(display->matrix, hor_flip, ver_flip);
+                            orientation.hor_flip == orientation.ver_flip ? -degrees : degrees);
+    av_display_matrix_flip(display->matrix, orientation.hor_flip, orientation.ver_flip);
 }
 
-/* H.264 and H.265, annex D. Both have the same numbers and the same first fields for these messages. */
+/* A mastering display begins with the x and y of three primaries and of the white point, in 16 bits each. */
+static void skip_chromaticities(VtBits *bits) { vt_bits_skip(bits, 4 * 2 * 16); }
+
+/* The messages are in Annex D of both H.264 and H.265, with the same numbers and the same first fields. */
 void vt_display_read_sei(VtDisplayMetadata *display, int64_t payload_type, VtBits *bits) {
     enum { DISPLAY_ORIENTATION = 47, MASTERING_DISPLAY_COLOUR_VOLUME = 137, CONTENT_LIGHT_LEVEL_INFO = 144 };
-    enum { CHROMATICITY_BITS = 8 * 16 };
+    enum { UNITS_PER_TURN = 1 << 16, UNITS_PER_NIT = 10000 };
     if (payload_type == DISPLAY_ORIENTATION) {
-        bool cancel_flag = vt_bits_read(bits, 1);
-        bool hor_flip = vt_bits_read(bits, 1), ver_flip = vt_bits_read(bits, 1);
+        bool display_orientation_cancel_flag = vt_bits_flag(bits);
+        bool hor_flip = vt_bits_flag(bits);
+        bool ver_flip = vt_bits_flag(bits);
         uint32_t anticlockwise_rotation = vt_bits_read(bits, 16);
-        if (!cancel_flag && (hor_flip || ver_flip || anticlockwise_rotation))
-            set_orientation(display, anticlockwise_rotation * 360.0 / 65536, hor_flip, ver_flip);
+        double degrees = anticlockwise_rotation * 360.0 / UNITS_PER_TURN;
+        if (!display_orientation_cancel_flag && (hor_flip || ver_flip || anticlockwise_rotation))
+            vt_display_set_orientation(display, (VtFlipAndRotation){hor_flip, ver_flip, degrees});
     } else if (payload_type == MASTERING_DISPLAY_COLOUR_VOLUME) {
-        bits->position += CHROMATICITY_BITS;
-        display->mastering_nits = vt_bits_read(bits, 32) / 10000.0;
+        skip_chromaticities(bits);
+        double max_display_mastering_luminance = vt_bits_read(bits, 32);
+        display->mastering_nits = max_display_mastering_luminance / UNITS_PER_NIT;
     } else if (payload_type == CONTENT_LIGHT_LEVEL_INFO) {
-        display->content_nits = vt_bits_read(bits, 16);
+        display->content_nits = vt_bits_read(bits, 16); /* max_content_light_level */
     }
 }
 
-/* AV1, section 5.8. */
+/* Reads metadata_obu(), in section 5.8 of the AV1 specification. */
 void vt_display_read_av1_metadata(VtDisplayMetadata *display, VtBits *bits) {
-    enum { METADATA_TYPE_HDR_CLL = 1, METADATA_TYPE_HDR_MDCV = 2, CHROMATICITY_BITS = 8 * 16 };
+    enum { METADATA_TYPE_HDR_CLL = 1, METADATA_TYPE_HDR_MDCV = 2, UNITS_PER_NIT = 256 };
     uint32_t metadata_type = vt_bits_read(bits, 8);
     if (metadata_type == METADATA_TYPE_HDR_CLL) {
-        display->content_nits = vt_bits_read(bits, 16);
+        display->content_nits = vt_bits_read(bits, 16); /* max_cll */
     } else if (metadata_type == METADATA_TYPE_HDR_MDCV) {
-        bits->position += CHROMATICITY_BITS;
-        display->mastering_nits = vt_bits_read(bits, 32) / 256.0;
-    }
-}
-
-/* The Orientation of a TIFF structure's first directory, or 0. */
-static unsigned tiff_orientation(const uint8_t *tiff, int64_t size) {
-    enum { HEADER_BYTES = 8, ENTRY_BYTES = 12, VALUE_OFFSET = 8, ORIENTATION_TAG = 0x112 };
-    if (size < HEADER_BYTES)
-        return 0;
-    bool is_little = tiff[0] == 'I';
-    int64_t at = is_little ? AV_RL32(tiff + 4) : AV_RB32(tiff + 4);
-    if (at + 2 > size)
-        return 0;
-    unsigned count = is_little ? AV_RL16(tiff + at) : AV_RB16(tiff + at);
-    for (at += 2; count > 0 && at + ENTRY_BYTES <= size; count--, at += ENTRY_BYTES)
-        if ((is_little ? AV_RL16(tiff + at) : AV_RB16(tiff + at)) == ORIENTATION_TAG)
-            return is_little ? AV_RL16(tiff + at + VALUE_OFFSET) : AV_RB16(tiff + at + VALUE_OFFSET);
-    return 0;
-}
-
-void vt_display_read_jpeg(VtDisplayMetadata *display, const uint8_t *data, int size) {
-    enum { MARKER = 0xFF, APP1 = 0xE1, START_OF_SCAN = 0xDA, SEGMENT_HEADER_BYTES = 4 };
-    static const char exif[] = {'E', 'x', 'i', 'f', 0, 0};
-    static const struct {
-        int anticlockwise_degrees;
-        bool hor_flip;
-    } orientations[] = {[2] = {0, true},    [3] = {180, false}, [4] = {180, true}, [5] = {90, true},
-                        [6] = {270, false}, [7] = {270, true},  [8] = {90, false}};
-    const int64_t exif_offset = SEGMENT_HEADER_BYTES + sizeof exif;
-    for (int64_t at = 2; at + exif_offset <= size && data[at] == MARKER && data[at + 1] != START_OF_SCAN;
-         at += 2 + AV_RB16(data + at + 2)) {
-        if (data[at + 1] != APP1 || memcmp(data + at + SEGMENT_HEADER_BYTES, exif, sizeof exif) != 0)
-            continue;
-        unsigned number = tiff_orientation(data + at + exif_offset, size - at - exif_offset);
-        if (number >= 2 && number <= 8)
-            set_orientation(display, orientations[number].anticlockwise_degrees,
-                            orientations[number].hor_flip, false);
-        return;
+        skip_chromaticities(bits);
+        double luminance_max = vt_bits_read(bits, 32);
+        display->mastering_nits = luminance_max / UNITS_PER_NIT;
     }
 }
