@@ -52,7 +52,7 @@ static int step(const Floor *floor, AVCodecContext *context, const AVPacket *pac
     return wanted;
 }
 
-/* What still comes out when the decoder is told to skip non-reference frames is a reference. */
+/* A frame is a reference if it still comes out when the decoder is told to skip non-reference frames. */
 static void find_references(Floor *floor) {
     AVCodecContext *context = open_decoder(floor, AVDISCARD_NONREF);
     AVFrame *frame = av_frame_alloc();
@@ -112,7 +112,7 @@ Floor *floor_open(const char *path, int stream) {
 static bool is_key_for(const Floor *floor, int packet, int frame) {
     bool key = floor->entries[packet].packet->flags & AV_PKT_FLAG_KEY;
     for (int later = frame + 1; key && later < floor->count && later < frame + 32; later++)
-        key = floor->by_frame[later] != packet; /* a frame shown before its keyframe needs the one before */
+        key = floor->by_frame[later] != packet; /* A leading picture needs the previous keyframe. */
     return key;
 }
 

@@ -1,6 +1,6 @@
-/* Conversion alone: each SIMD level against a plain copy of the result. Results go round a block far larger
- * than the cache, 16 bytes off a cache line as NumPy's are. Sides are timed in turns, and medians are shown.
- */
+/* Times conversion alone, at each SIMD level, against a plain copy of the result. Results cycle through a
+ * block that is far larger than the cache, and are 16 bytes off a cache line as NumPy's are. The levels'
+ * timings are interleaved, and medians are shown. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include "convert/run.h"
 #include "convert/sink.h"
 
-enum { BLOCK_SIZE = 256 << 20, BYTES_PER_TURN = 24 << 20, ROUNDS = 15, COPY = VT_SIMD_COUNT };
+enum { BLOCK_SIZE = 256 << 20, BYTES_PER_TIMING = 24 << 20, ROUNDS = 15, COPY = VT_SIMD_COUNT };
 
 typedef struct Case {
     const char *name;
@@ -95,7 +95,7 @@ static void measure(const Case *test, const uint8_t *samples, uint8_t *block) {
             if (side != COPY &&
                 vt_plan_update(&plan, &picture.format, &view, &output, (VtSimd)side, &error) != VT_OK)
                 abort();
-            size_t frames = side == VT_SIMD_SCALAR ? 1 : BYTES_PER_TURN / (3 * plane);
+            size_t frames = side == VT_SIMD_SCALAR ? 1 : BYTES_PER_TIMING / (3 * plane);
             double start = now();
             for (size_t frame = 0; frame < frames; frame++, at += 3 * plane) {
                 at = at + 3 * plane > BLOCK_SIZE ? 16 : at;
@@ -125,12 +125,12 @@ static void measure(const Case *test, const uint8_t *samples, uint8_t *block) {
 }
 
 int main(void) {
-    VtBuffer *block = vt_buffer_new(BLOCK_SIZE), *samples = vt_buffer_new(BYTES_PER_TURN);
+    VtBuffer *block = vt_buffer_new(BLOCK_SIZE), *samples = vt_buffer_new(BYTES_PER_TIMING);
     if (!block || !samples)
         return 1;
     memset(vt_buffer_data(block), 1, BLOCK_SIZE);
     memset(vt_buffer_data(samples), 2,
-           BYTES_PER_TURN); /* a valid code at any depth; speed does not depend on it */
+           BYTES_PER_TIMING); /* This is a valid code at any depth, and speed does not depend on it. */
     printf("| %-24s |   memcpy |", "one frame");
     for (int level = VT_SIMD_COUNT - 1; level >= 0; level--)
         if (vt_simd_supported((VtSimd)level))

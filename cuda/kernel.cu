@@ -1,16 +1,20 @@
 /* Note: the kernel.
  *
- * One launch converts a batch: a row of the grid for each job, and a block for each tile of its output.
+ * One launch converts a batch. The grid has a row for each job, and a block for each tile of that job's
+ * output.
  *
- * When a picture shrinks, the time goes into reading it. So a block first sums the stored rows into its
- * tile's lines, in shared memory, a word of samples to a thread and whatever components they belong to. Then
- * each thread sums the columns of one pixel, maps its colour and stores it. Otherwise, and for filters too
- * long or strides too odd for that, each thread sums its pixel straight from the planes.
+ * When a picture shrinks, most of the time goes into reading it. So a block first sums the stored rows into
+ * its tile's lines, in shared memory. Each thread takes one word of samples, whichever components they belong
+ * to. Then each thread sums the columns of one pixel, maps its colour and stores it. If the picture does not
+ * shrink, or its filters are too long or its strides too odd for that, each thread sums its pixel straight
+ * from the planes.
  *
- * As on the CPU, nothing outside the samples is read, and neither planes nor output need be aligned.
+ * As on the CPU, nothing outside the samples is read, and neither the planes nor the output need to be
+ * aligned.
  *
- * The file also compiles for the host, where the includer defines what is CUDA's own. Threads meet only
- * between the loops of EACH_THREAD, so there a block is just those loops in turn. */
+ * The tests' fake driver compiles this file for the host, and defines CUDA's built-ins itself. Threads
+ * synchronise only between the EACH_THREAD loops, so on the host a block simply runs those loops one after
+ * another. */
 #ifdef __CUDACC__
 #include <cuda_fp16.h>
 
@@ -31,7 +35,7 @@ typedef struct Span {
     int start, end;
 } Span;
 
-/* The kept pixels of a block's tile. */
+/* The pixels of a block's tile that show the picture, and are not fill. */
 typedef struct Tile {
     Span across, down;
 } Tile;
@@ -51,7 +55,8 @@ VT_PIXEL_FUNCTION Span kept_in_tile(const VtGpuAxis *axis, int tile) {
     return Span{max(start, 0), min(start + (1 << axis->tile_log2), axis->kept_size)};
 }
 
-/* The bytes of a layer's rows that a tile reads. Taps move one way along an axis, so its ends decide. */
+/* Returns the bytes of a plane's rows that a tile reads. Taps move in one direction along an axis, so the
+ * tile's first and last pixels decide. */
 VT_PIXEL_FUNCTION Span bytes_read(const VtGpuPlan *plan, const VtGpuPlane *plane, Span pixels) {
     const VtGpuTaps *taps = &plan->across.taps[plane->taps];
     int a = entry(plan, taps->first, pixels.start), b = entry(plan, taps->first, pixels.end - 1);
@@ -59,16 +64,19 @@ VT_PIXEL_FUNCTION Span bytes_read(const VtGpuPlan *plan, const VtGpuPlane *plane
     return Span{min(a, b) * plane->step_bytes, min(end * plane->step_bytes, plane->row_bytes)};
 }
 
-/* Where in a row the aligned word begins that holds this byte. It may be before the row's start. */
+/* Returns the offset in a row of the aligned word that holds this byte. It may be negative. */
 VT_PIXEL_FUNCTION int word_start(uint64_t row, int byte) {
     return byte - (int)((row + (uint64_t)byte) % VT_WORD_BYTES);
 }
 
 /* ---- Rows into lines ---- */
 
-/* A code goes into the mantissa of 2^23, which is quicker than converting an integer. */
+/* Converts a code to a float by placing it in the mantissa of 2^23, which is faster than converting an
+ * integer. The selector picks the code's bytes from `bytes`, and the others from 2^23. */
 VT_PIXEL_FUNCTION float code_in(uint32_t bytes, uint32_t selector) {
-    return __uint_as_float(__byte_perm(bytes, 0x4B000000U, selector)) - 8388608.0F;
+    const uint32_t two_to_23_bits = 0x4B000000U;
+    const float two_to_23 = 8388608.0F;
+    return __uint_as_float(__byte_perm(bytes, two_to_23_bits, selector)) - two_to_23;
 }
 
 template <int SAMPLE_BYTES>
@@ -82,7 +90,7 @@ VT_PIXEL_FUNCTION void add_word(float *total, uint2 word, float weight, uint32_t
     }
 }
 
-/* For a word that is not aligned, or not all within its row. */
+/* Loads a word that is not aligned, or that does not lie wholly within its row. */
 VT_PIXEL_FUNCTION uint2 load_bytewise(uint64_t row, int start, int row_bytes) {
     uint64_t bytes = 0;
     for (int i = max(-start, 0); i < min(row_bytes - start, (int)VT_WORD_BYTES); i++)
@@ -95,7 +103,7 @@ VT_PIXEL_FUNCTION void sum_rows(const VtGpuPlan *plan, const VtGpuJob *job, Tile
     enum { SAMPLES = VT_WORD_BYTES / SAMPLE_BYTES };
     const uint32_t mask = (0xFFFFU >> plan->input_shift_bits << plan->input_shift_bits) * 0x10001U;
     const int size = plan->down.kept_size;
-    /* The layers' words are numbered on from one to the next, so that all threads have as many. */
+    /* The words of all planes are numbered in one sequence, so that the threads get equal shares. */
     for (int nth = 0, item = thread; nth < plan->plane_count; nth++) {
         const VtGpuPlane *plane = &plan->planes[nth];
         const VtGpuTaps *taps = &plan->down.taps[plane->taps];
@@ -129,7 +137,7 @@ VT_PIXEL_FUNCTION void sum_rows(const VtGpuPlan *plan, const VtGpuJob *job, Tile
     }
 }
 
-/* ---- One component of one pixel, with its unused low bits still there, as zeros ---- */
+/* ---- One component of one pixel. Its unused low bits are kept, as zeros. ---- */
 
 VT_PIXEL_FUNCTION float sum_columns(const VtGpuPlan *plan, const VtGpuJob *job, Tile tile, int component,
                                     int across, int down) {

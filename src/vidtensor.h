@@ -26,9 +26,9 @@ typedef enum VtStatus {
     VT_ERROR_OPEN,
     VT_ERROR_DECODE,
     VT_ERROR_LIMIT,
-    VT_ERROR_INDEX,    /* a saved index is corrupt, or belongs to another file */
-    VT_ERROR_CALLBACK, /* a callback asked to stop; its owner knows why */
-    VT_ERROR_DEVICE,   /* of a GPU, which only Python uses so far */
+    VT_ERROR_INDEX,    /* A saved index is corrupt, or belongs to another file. */
+    VT_ERROR_CALLBACK, /* A callback asked to stop, and its owner knows why. */
+    VT_ERROR_DEVICE,   /* A GPU failed. Only Python can use GPUs. */
 } VtStatus;
 
 typedef struct VtError {
@@ -44,20 +44,22 @@ typedef enum VtLayout { VT_NCHW, VT_NHWC, VT_CNHW } VtLayout;
 typedef enum VtColor { VT_RGB, VT_BGR, VT_GRAY } VtColor;
 typedef enum VtInterpolation { VT_BILINEAR, VT_BICUBIC, VT_NEAREST } VtInterpolation;
 
-/* Beside true and false: HLG and PQ are mapped to SDR, unless the dtype is VT_UINT16. */
+/* `tone_map` takes this value besides true and false. It maps HLG and PQ to SDR unless the dtype is
+ * VT_UINT16. */
 enum { VT_TONE_MAP_AUTO = 2 };
 
-/* Begin with VT_OPTIONS_INIT, which gives uint8 NCHW RGB at the picture's own size. NULL means the same. The
- * steps apply in the order of the fields. */
+/* Initialise options with VT_OPTIONS_INIT, which gives uint8 NCHW RGB at the picture's own size. Passing NULL
+ * for options means the same. The steps apply in the order of the fields. */
 typedef struct VtOptions {
-    size_t struct_bytes;                              /* lets later releases add fields */
-    int crop_left, crop_top, crop_width, crop_height; /* a size of 0 reaches to the edge */
-    int width, height;                                /* one side alone keeps the aspect */
+    size_t struct_bytes;                              /* This lets later releases add fields. */
+    int crop_left, crop_top, crop_width, crop_height; /* A size of 0 reaches to the edge. */
+    /* If only one is set, the other keeps the aspect ratio. */
+    int width, height;
     VtInterpolation interpolation;
     bool flip_horizontally;
     uint8_t tone_map; /* VT_TONE_MAP_AUTO, true or false */
     VtColor color;
-    double mean[3], std[3]; /* for floats, which span 0 to 1 before; a std of 0 means 1 */
+    double mean[3], std[3]; /* These normalise floats, which span 0 to 1 before that. A std of 0 means 1. */
     VtDtype dtype;
     VtLayout layout;
 } VtOptions;
@@ -74,7 +76,8 @@ typedef struct VtOptions {
 #define VT_OPTIONS_INIT {.struct_bytes = sizeof(VtOptions), .tone_map = VT_TONE_MAP_AUTO}
 #endif
 
-/* The size that the options give a picture, and the bytes of one frame. Any result may be NULL. */
+/* Gives the size that the options make of a picture, and the bytes of one frame. Any result pointer may be
+ * NULL. */
 VT_API VtStatus vt_output_size(const VtOptions *options, int source_width, int source_height, int *width,
                                int *height, size_t *frame_bytes, VtError *error);
 
@@ -82,7 +85,8 @@ VT_API VtStatus vt_output_size(const VtOptions *options, int source_width, int s
 
 struct AVFrame;
 
-/* Include dlpack.h first to pass its DLTensor. Otherwise this stands in, with the same layout. */
+/* Include dlpack.h first to pass its DLTensor. Otherwise this struct, which has the same layout, takes its
+ * place. */
 #ifdef DLPACK_DLPACK_H_
 typedef DLTensor VtDLTensor;
 #else
@@ -96,25 +100,26 @@ typedef struct VtDLTensor {
         uint8_t code, bits;
         uint16_t lanes;
     } dtype;
-    int64_t *shape, *strides; /* strides count items, and may be NULL */
+    int64_t *shape, *strides; /* Strides count items, and may be NULL. */
     uint64_t byte_offset;
 } VtDLTensor;
 #endif
 
-/* ---- Videos. Threads may share one: calls take turns. ---- */
+/* ---- Videos. Threads may share one, and their calls then run one at a time. ---- */
 
 typedef struct VtVideo VtVideo;
 
-/* Owned by its video. Later releases may add fields at the end. */
+/* The info belongs to its video. Later releases may add fields at the end. */
 typedef struct VtVideoInfo {
     int64_t frame_count;
-    int width, height;         /* as shown, after cropping and rotation */
-    const double *pts_seconds; /* for each frame, from the start of the file */
+    int width, height;         /* This is the display size, after cropping and rotation. */
+    const double *pts_seconds; /* There is one for each frame, counted from the start of the file. */
     const char *codec;
-    double container_start_seconds; /* that start, on the container's clock */
+    double container_start_seconds; /* This is that start, on the container's clock. */
 } VtVideoInfo;
 
-/* Opens the best video stream. `threads` bounds the busy threads of a read; 0 means every core allowed. */
+/* Opens the best video stream. `threads` limits the busy threads of a read, and 0 means every core that the
+ * process may use. */
 VT_API VtStatus vt_video_open(VtVideo **video, const char *path, int threads, VtError *error);
 /* `data` is borrowed until the video is closed. */
 VT_API VtStatus vt_video_open_memory(VtVideo **video, const void *data, size_t bytes, int threads,
@@ -124,21 +129,22 @@ VT_API void vt_video_close(VtVideo *video);
 VT_API const VtVideoInfo *vt_video_info(const VtVideo *video);
 
 /* Writes `count` frames, in any order and with repeats, to `data`, which need not be aligned. After a failure
- * it holds anything, and the video works on. */
+ * its contents are undefined, and the video stays usable. */
 VT_API VtStatus vt_video_read(VtVideo *video, const int64_t *indices, size_t count, const VtOptions *options,
                               void *data, size_t bytes, VtError *error);
-/* The same into a contiguous tensor on the CPU, of the shape and dtype that the options give. */
+/* Reads in the same way into a contiguous tensor on the CPU, which must have the shape and dtype that the
+ * options give. */
 VT_API VtStatus vt_video_read_dltensor(VtVideo *video, const int64_t *indices, size_t count,
                                        const VtOptions *options, const VtDLTensor *out, VtError *error);
 /* Replaces what `out` held by a reference to the decoder's planes, unrotated. Do not write to them. */
 VT_API VtStatus vt_video_read_avframe(VtVideo *video, int64_t index, struct AVFrame *out, VtError *error);
 
-/* ---- Frames in memory. A converter keeps its plans from call to call, and is for one thread at a time. ----
- */
+/* ---- Frames in memory ---- */
 
+/* A converter keeps its plans from call to call. One thread at a time may use it. */
 typedef struct VtConverter VtConverter;
 
-VT_API VtConverter *vt_converter_new(void); /* NULL when out of memory */
+VT_API VtConverter *vt_converter_new(void); /* It returns NULL when out of memory. */
 VT_API void vt_converter_free(VtConverter *converter);
 
 /* `out` is as for vt_video_read_dltensor. A frame's display matrix and HDR mastering metadata are applied. */
@@ -150,7 +156,8 @@ VT_API VtStatus vt_avframes_to_dltensor(VtConverter *converter, const struct AVF
  * `in`, and its planes are allocated if it has none. `rotate_degrees` is a right angle, counter-clockwise. */
 VT_API VtStatus vt_convert_avframe(VtConverter *converter, const struct AVFrame *in, struct AVFrame *out,
                                    VtInterpolation interpolation, int rotate_degrees, VtError *error);
-/* The same from one picture of uint8 or uint16, with three dimensions and any strides. */
+/* Fills `out` in the same way from one picture of uint8 or uint16, which has three dimensions and any
+ * strides. */
 VT_API VtStatus vt_dltensor_to_avframe(VtConverter *converter, const VtDLTensor *in, VtLayout layout,
                                        VtColor color, struct AVFrame *out, VtInterpolation interpolation,
                                        VtError *error);

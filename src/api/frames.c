@@ -78,7 +78,7 @@ static VtStatus fill_frame(VtConverter *converter, const VtImage *from, AVFrame 
         return vt_fail(error, VT_ERROR_ARGUMENT, "a frame with planes must have its format and size");
     VT_TRY(vt_description_resolve(&resolved, &from->description, rotate_degrees, error));
     vt_description_apply(&resolved, out);
-    /* Planes that others share, a decoder perhaps, must not be written to. */
+    /* Planes that are shared with others, such as a decoder, must not be written to. */
     int result = !has_planes ? av_frame_get_buffer(out, 0) : out->buf[0] ? av_frame_make_writable(out) : 0;
     VtImage to = vt_image_of(out);
     VtStatus status = result < 0 ? vt_fail_memory(error)

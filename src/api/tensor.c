@@ -127,8 +127,7 @@ VtStatus vt_dltensor_image(VtImage *image, const VtDLTensor *tensor, VtLayout la
                   tight[3] = {(int64_t)((uint64_t)shape[1] * (uint64_t)shape[2]), shape[2], 1};
     const int *dims = layout == VT_NHWC ? (const int[]){0, 1, 2} : (const int[]){1, 2, 0};
     int dtype = vt_dl_dtype(tensor), item = dtype == VT_UINT8 ? 1 : dtype == VT_UINT16 ? 2 : 0;
-    int format =
-        shape[dims[2]] <= 4 ? vt_pixel_format_of_array((int)shape[dims[2]], item, color == VT_BGR) : -1;
+    int format = shape[dims[2]] <= 4 ? vt_pixel_format_of_array((int)shape[dims[2]], item, color) : -1;
     if (format < 0 || !tensor->data || (shape[dims[2]] == 1) != (color == VT_GRAY) ||
         VT_MAX(shape[dims[0]], shape[dims[1]]) > INT32_MAX)
         return vt_fail(error, VT_ERROR_ARGUMENT,

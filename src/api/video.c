@@ -83,7 +83,7 @@ VtStatus vt_video_read(VtVideo *video, const int64_t *indices, size_t count, con
     VT_TRY(vt_batch_in_memory(&batch, &options, &view, 1, count, data, bytes, error));
     if (count > 0 && !indices)
         return vt_fail(error, VT_ERROR_ARGUMENT, "there are no indices");
-    /* The core writes to them only for stand-ins, which these decoders never use. */
+    /* The core writes to the indices only for substitute frames, which the C API never asks for. */
     return vt_decoder_read(video->decoder, (int64_t *)indices, &batch, (VtReadOptions){0}, NULL, error);
 }
 
@@ -99,7 +99,7 @@ VtStatus vt_video_read_dltensor(VtVideo *video, const int64_t *indices, size_t c
     return vt_video_read(video, indices, count, &options, data, bytes, error);
 }
 
-/* What a frame carries depends on FFmpeg's version and on where decoding began, so it is replaced. */
+/* The side data on a frame depends on FFmpeg's version and on where decoding began, so it is replaced. */
 static VtStatus set_side_data(AVFrame *frame, const VtStreamInfo *stream, VtError *error) {
     av_frame_remove_side_data(frame, AV_FRAME_DATA_DISPLAYMATRIX);
     if (stream->peak_nits <= 0)
@@ -123,7 +123,7 @@ VtStatus vt_video_read_avframe(VtVideo *video, int64_t index, AVFrame *out, VtEr
     av_frame_unref(out);
     av_frame_move_ref(out, raw->frame);
     vt_raw_frame_free(raw);
-    /* These held the decoder's own tags. */
+    /* These fields held our packet tags, which are not timestamps. */
     out->pts = out->pkt_dts = out->best_effort_timestamp = AV_NOPTS_VALUE;
     return set_side_data(out, vt_decoder_info(video->decoder), error);
 }

@@ -1,8 +1,9 @@
 /* Note: memory.
  *
  * The first touch of a page can cost more than filling it. So large blocks are mapped on huge-page
- * boundaries, and a few released ones are kept for the next request of about that size. The pool holds at
- * most VIDTENSOR_POOL_MB megabytes (256 unless set); the block that has waited longest leaves first. */
+ * boundaries, and released blocks are kept in a pool for the next request of about the same size. The pool
+ * holds at most VIDTENSOR_POOL_MB megabytes, which is 256 by default. When it is full, the oldest block is
+ * freed first. */
 #include "base/buffer.h"
 
 #include <string.h>
@@ -22,7 +23,7 @@ enum {
 
 typedef struct Block {
     uint8_t *data;
-    size_t mapped_size; /* 0 for a block from the heap */
+    size_t mapped_size; /* It is 0 for a block from the heap. */
 } Block;
 
 struct VtBuffer {
@@ -31,7 +32,7 @@ struct VtBuffer {
     bool fresh;
 };
 
-/* Guarded by the global lock. Oldest first. */
+/* The global lock guards the pool. Its blocks are ordered from oldest to newest. */
 static struct {
     Block blocks[POOL_SLOTS];
     size_t count, bytes, limit;
@@ -50,12 +51,11 @@ static Block pool_remove(size_t slot) {
 static void pool_lock(void) {
     vt_global_lock();
     if (!pool.ready) {
-        const char *setting = getenv("VIDTENSOR_POOL_MB");
-        long megabytes = setting ? strtol(setting, NULL, 10) : DEFAULT_POOL_MB;
-        pool.limit = (size_t)VT_MIN(VT_MAX(megabytes, 0), 1 << 20) << 20;
+        pool.limit = vt_megabytes_from_environment("VIDTENSOR_POOL_MB", DEFAULT_POOL_MB);
         pool.ready = true;
     }
-    /* A child would have to copy its parent's pages before writing to them, which is slower than new ones. */
+    /* A forked child empties the pool. It would have to copy its parent's pages before writing to them, and
+     * new pages are faster than that. */
     while (pool.generation != vt_fork_generation() && pool.count) {
         Block block = pool_remove(0);
         munmap(block.data, block.mapped_size);
@@ -63,7 +63,7 @@ static void pool_lock(void) {
     pool.generation = vt_fork_generation();
 }
 
-/* The newest block that is at most an eighth too large. */
+/* Takes the newest block that fits and is at most an eighth too large. */
 static Block pool_take(size_t size) {
     Block block = {0};
     pool_lock();
@@ -97,7 +97,7 @@ static Block map_block(size_t size) {
     size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
     int flags = MAP_PRIVATE | MAP_ANONYMOUS;
 #ifdef MAP_POPULATE
-    flags |= slack ? 0 : MAP_POPULATE; /* one call is cheaper than a fault for each page */
+    flags |= slack ? 0 : MAP_POPULATE; /* One call is cheaper than a fault for each page. */
 #endif
     uint8_t *start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (start == MAP_FAILED)

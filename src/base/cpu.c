@@ -49,7 +49,7 @@ VtSimd vt_simd_level(void) {
 }
 
 #ifdef __linux__
-/* Reads up to two numbers from a file; what is missing or not a number is 0. */
+/* Reads up to two numbers from a cgroup file. A value that is missing or is not a number becomes 0. */
 static void read_numbers(const char *folder, const char *name, long numbers[2]) {
     char text[1024];
     numbers[0] = numbers[1] = 0;
@@ -75,7 +75,7 @@ static long apply_cgroup(long cores) {
     read_numbers("/cpu", "cpu.cfs_period_us", period);
     cores = apply_quota(cores, quota[0], period[0]);
 
-    /* Version 2: the process's own group and each one above it may set a quota. */
+    /* With cgroups version 2, the process's own group and each one above it may set a quota. */
     char line[512];
     FILE *groups = fopen("/proc/self/cgroup", "re");
     while (groups && fgets(line, sizeof line, groups)) {

@@ -1,4 +1,4 @@
-/* DLPack's numbers, from the specification of its ABI. */
+/* The constants of DLPack, taken from the specification of its ABI. */
 #ifndef VT_BASE_DLPACK_H
 #define VT_BASE_DLPACK_H
 
@@ -15,7 +15,7 @@ static inline uint8_t vt_dl_code(VtDtype dtype) {
     return dtype == VT_UINT8 || dtype == VT_UINT16 ? UINT : dtype == VT_BFLOAT16 ? BFLOAT : FLOAT;
 }
 
-/* A VtDtype, or -1. */
+/* Returns the tensor's VtDtype, or -1 if it has another type. */
 static inline int vt_dl_dtype(const VtDLTensor *tensor) {
     for (int dtype = 0; dtype < VT_DTYPE_COUNT; dtype++)
         if (tensor->dtype.code == vt_dl_code((VtDtype)dtype) &&

@@ -1,4 +1,5 @@
-/* Filling in a VtError. Each helper yields the status, so that a failure is one `return`. */
+/* Helpers that fill in a VtError. Each one evaluates to the status, so that a failure takes a single
+ * `return`. */
 #ifndef VT_BASE_ERROR_H
 #define VT_BASE_ERROR_H
 
@@ -16,7 +17,7 @@ typedef struct VtInterrupt {
 void vt_error_set(VtError *error, VtStatus status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* A macro, so that static analysis sees which status comes back. */
+/* This is a macro so that static analysis can see which status comes back. */
 #define vt_fail(error, status, ...) (vt_error_set(error, status, __VA_ARGS__), (status))
 
 /* Returns from the calling function unless `call` succeeds. */
@@ -37,7 +38,7 @@ static inline VtStatus vt_fail_system(VtError *error, int code) {
     return VT_ERROR_SYSTEM;
 }
 
-/* `interrupt` may be NULL. */
+/* Fails if the caller has asked to stop. `interrupt` may be NULL. */
 static inline VtStatus vt_poll(const VtInterrupt *interrupt, VtError *error) {
     if (interrupt && interrupt->requested(interrupt->opaque))
         return vt_fail(error, VT_ERROR_CALLBACK, "interrupted");

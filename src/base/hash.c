@@ -5,14 +5,14 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "hashes, saved indexes and kernels assume little-endian");
 
-/* One-to-one in each argument, so a change to a single word always shows. */
+/* This is one-to-one in each argument, so a change to a single word always changes the hash. */
 static inline uint64_t mix(uint64_t state, uint64_t word) {
     state = (state ^ word) * 0x9E3779B97F4A7C15U;
     return state ^ (state >> 29);
 }
 
 uint64_t vt_hash(uint64_t seed, const void *data, size_t size) {
-    enum { LANES = 4 }; /* independent chains hide the multiplier's latency */
+    enum { LANES = 4 }; /* Independent chains hide the multiplier's latency. */
     const uint8_t *bytes = data;
     uint64_t lanes[LANES] = {seed, seed + 1, seed + 2, seed + 3};
     size_t done = 0;

@@ -1,5 +1,5 @@
-/* A fast checksum against accidents, not against attacks. Saved indexes hold its values: it must never
- * change. */
+/* A fast checksum that guards against accidents, not against attacks. Saved indexes contain its values, so it
+ * must never change. */
 #ifndef VT_BASE_HASH_H
 #define VT_BASE_HASH_H
 

@@ -29,11 +29,12 @@ void vt_global_lock(void) {
 void vt_global_unlock(void) { pthread_mutex_unlock(&global_mutex); }
 
 void vt_wait_briefly(pthread_cond_t *condition, pthread_mutex_t *mutex) {
+    enum { WAIT_NS = 20000000, NS_PER_SECOND = 1000000000 };
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_nsec += 20000000;
-    deadline.tv_sec += deadline.tv_nsec / 1000000000;
-    deadline.tv_nsec %= 1000000000;
+    deadline.tv_nsec += WAIT_NS;
+    deadline.tv_sec += deadline.tv_nsec / NS_PER_SECOND;
+    deadline.tv_nsec %= NS_PER_SECOND;
     pthread_cond_timedwait(condition, mutex, &deadline);
 }
 

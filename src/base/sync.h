@@ -7,32 +7,35 @@
 
 #include "base/error.h"
 
-/* Differs between a process and any child that it forks after the first call. */
+/* Returns a number that differs between a process and any child that it forks after the first call. */
 unsigned vt_fork_generation(void);
 
-/* One process-wide mutex for a few instructions' work. A fork never catches it held. */
+/* This is one mutex for the whole process, meant for a few instructions' work. It is never held during a
+ * fork. */
 void vt_global_lock(void);
 void vt_global_unlock(void);
 
-/* Waits on `condition` for some milliseconds at most. */
+/* Waits on `condition`, but for a few milliseconds at most, so that the caller can poll for an interrupt. */
 void vt_wait_briefly(pthread_cond_t *condition, pthread_mutex_t *mutex);
 
-/* Starts a thread that receives no signals. False if the system has none to give. */
+/* Starts a thread that receives no signals. Returns false if the system cannot create one. */
 bool vt_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
-/* A lock held for a whole call. In a forked child it is free, whoever held it in the parent. */
+/* A lock that is held for a whole call. In a forked child it is free, even if a thread of the parent held
+ * it. */
 typedef struct VtCallLock {
     pthread_mutex_t mutex;
     pthread_cond_t released;
     atomic_uint generation;
     pthread_t holder;
     bool held;
-    bool was_held_at_fork; /* a fork caught a holder at work, so what the lock guards is half changed; the
-                  next one clears it */
+    /* A thread held the lock during a fork, so what it guards may be half changed. The next holder repairs
+     * that and clears this flag. */
+    bool was_held_at_fork;
 } VtCallLock;
 
 void vt_call_lock_init(VtCallLock *lock);
-/* Fails when interrupted, and when this thread holds it already. */
+/* Fails if it is interrupted, or if this thread holds the lock already. */
 VtStatus vt_call_lock(VtCallLock *lock, const VtInterrupt *interrupt, VtError *error);
 void vt_call_unlock(VtCallLock *lock);
 

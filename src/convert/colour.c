@@ -5,7 +5,8 @@
 
 #include "base/util.h"
 
-/* Rows R, G, B and luma, each 0 to 1, from the three codes; the fourth column is the constant. */
+/* The rows give R, G, B and luma, each from 0 to 1, from the three codes. The fourth column is the constant
+ * term. */
 typedef struct Affine {
     double rows[4][4];
 } Affine;
@@ -41,10 +42,11 @@ typedef struct Range {
 static Range range_of(int model, bool full, int depth_bits, int signal) {
     double level = 1 << (depth_bits - 8);
     bool chroma = signal > 0 && model != VT_MODEL_RGB;
-    return (Range){level * (chroma ? 128
-                            : full ? 0
-                                   : 16),
-                   full ? 256 * level - 1 : level * (chroma ? 224 : 219)};
+    /* These are the codes at 8 bits. */
+    enum { BLACK = 16, LUMA_SPAN = 219, NEUTRAL_CHROMA = 128, CHROMA_SPAN = 224, CODES = 256 };
+    int zero = full ? 0 : BLACK;
+    return (Range){.zero = level * (chroma ? NEUTRAL_CHROMA : zero),
+                   .span = full ? CODES * level - 1 : level * (chroma ? CHROMA_SPAN : LUMA_SPAN)};
 }
 
 static Affine from_codes(const VtPictureFormat *source) {
@@ -59,7 +61,7 @@ static Affine from_codes(const VtPictureFormat *source) {
     return affine;
 }
 
-/* The weight of one of R, G and B in one of a model's signals: an entry of the inverse matrix. */
+/* Returns the weight of R, G or B in one of a model's signals, which is an entry of the inverse matrix. */
 static double weight_in_signal(VtColorModel model, int signal, int primary) {
     Affine to_rgb = from_signals(model);
     double cofactors[3], determinant = 0;
@@ -108,8 +110,8 @@ VtColourMap vt_colour_map(const VtPictureFormat *source, const VtOutputFormat *o
     return output_map(&affine, output, unit);
 }
 
-/* What should cancel must do so exactly: for a plan to see that it needs no arithmetic, or one input less,
- * and for padding that is meant to be zero. */
+/* Terms that should cancel must do so exactly. A plan relies on that to see that it needs no arithmetic, or
+ * one input fewer, and so does padding that is meant to be zero. */
 static double snapped(double value) { return fabs(value) < 1e-9 ? 0 : value; }
 
 VtColourMap vt_colour_fill(const VtOutputFormat *output) {

@@ -6,6 +6,8 @@
 #include "convert/rows.h"
 #include "convert/sink.h"
 
+enum { INTERLEAVED_ROWS = 8 };
+
 /* How one output axis walks through one component. */
 typedef struct Walk {
     int first_pixel, direction, log2;
@@ -36,7 +38,7 @@ static VtRegion region_of(const uint8_t *data, const Walk *x, const Walk *y, int
                       samples_between(x, 0, width - 1) + 1, samples_between(y, top, bottom) + 1};
 }
 
-/* The packed pixels, if the output's rows run forwards through them. */
+/* Returns the picture's packed pixels if the output's rows run forwards through them, and NULL otherwise. */
 static const uint8_t *packed_forwards(const VtPlan *plan, const VtPicture *picture) {
     int first, direction;
     vt_axis_is_copy(&plan->across, &first, &direction);
@@ -48,7 +50,7 @@ bool vt_plan_carries_alpha(const VtPlan *plan, const VtPicture *picture) {
     return packed && plan->sink.has_alpha && picture->alpha == packed + 3 && picture->alpha_step_bytes == 4;
 }
 
-/* Packed bytes that need no arithmetic go to the output without a stop in scratch. */
+/* Packed bytes that need no arithmetic go straight to the output, without passing through scratch memory. */
 static void move_packed(const VtPlan *plan, const VtPicture *picture, const uint8_t *packed, VtRegion region,
                         const VtTarget *target) {
     const VtSink *sink = &plan->sink;
@@ -90,14 +92,16 @@ static void move_packed(const VtPlan *plan, const VtPicture *picture, const uint
     }
 }
 
-/* Nor do planes, unless their codes are to be shifted. */
+/* Planes that need no arithmetic and no shift also go straight to the output. */
 static void move_planes(const VtPlan *plan, const VtPicture *picture, const Walk xs[3], const Walk ys[3],
                         const VtTarget *target) {
     const VtSink *sink = &plan->sink;
     VtTarget to = vt_sink_corner(plan, target, 0, 0);
     int width = plan->view.x.kept_size, height = plan->view.y.kept_size;
-    /* Channels that lie side by side take turns while their rows are in the cache. */
-    int band = plan->transposed ? VT_GATHER_LINES : xs->bytes_per_sample == sink->item_bytes ? height : 8;
+    /* Interleaved channels are copied a few rows at a time, while those rows are in the cache. */
+    int band = plan->transposed                           ? VT_GATHER_LINES
+               : xs->bytes_per_sample == sink->item_bytes ? height
+                                                          : INTERLEAVED_ROWS;
     for (int top = 0; top < height; top += band) {
         for (int c = 0; c < sink->channels; c++) {
             int from = sink->moved_from[c];
@@ -119,7 +123,8 @@ static void move_planes(const VtPlan *plan, const VtPicture *picture, const Walk
     }
 }
 
-/* Pairs of chroma to planes, or planes to pairs, when the rows of both follow each other without a gap. */
+/* Splits interleaved chroma into planes, or merges planes into it. Returns false unless the rows on both
+ * sides follow each other without a gap. */
 static bool move_pairs(const VtPlan *plan, const VtPicture *picture, const Walk xs[3], const Walk ys[3],
                        const VtTarget *target) {
     const VtSink *sink = &plan->sink;
@@ -137,15 +142,19 @@ static bool move_pairs(const VtPlan *plan, const VtPicture *picture, const Walk 
     ptrdiff_t count = (ptrdiff_t)width * height,
               apart = (ptrdiff_t)((uintptr_t)from[1].first - (uintptr_t)from[0].first);
     if (sink->interleaved)
-        plan->kernels->merge(&(VtMerge){{from[0].first, from[1].first}, 2, 1, 0, 2, target->data[0], count});
+        plan->kernels->merge(&(VtMerge){.in = {from[0].first, from[1].first},
+                                        .channels = 2,
+                                        .sample_bytes = 1,
+                                        .step_bytes = 2,
+                                        .out = target->data[0],
+                                        .width = count});
     else if (labs(apart) == 1)
-        plan->kernels->split(&(VtSplit){from[apart < 0].first,
-                                        0,
-                                        2,
-                                        {target->data[apart < 0], target->data[apart > 0], target->data[2]},
-                                        0,
-                                        count,
-                                        1});
+        plan->kernels->split(
+            &(VtSplit){.in = from[apart < 0].first,
+                       .step_bytes = 2,
+                       .out = {target->data[apart < 0], target->data[apart > 0], target->data[2]},
+                       .width = count,
+                       .height = 1});
     return sink->interleaved || labs(apart) == 1;
 }
 

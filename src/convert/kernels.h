@@ -1,5 +1,5 @@
-/* The inner loops. Scalar code defines each one, and every instruction set gives the same bits. None needs
- * aligned memory or touches any outside the samples it is given. */
+/* The inner loops. Scalar code defines each one, and every instruction set gives the same bits. No kernel
+ * needs aligned memory, or touches memory outside the samples that it is given. */
 #ifndef VT_CONVERT_KERNELS_H
 #define VT_CONVERT_KERNELS_H
 
@@ -7,26 +7,29 @@
 #include "convert/colour.h"
 #include "convert/tone.h"
 
-/* Lines that the resize takes through its second pass together, as the lanes of a vector. */
+/* The resize takes this many lines through its second pass together, as the lanes of a vector. */
 enum { VT_BAND = 16 };
+/* Tone mapping works on at most this many pixels at a time. */
 enum { VT_TONE_ROW = 1024 };
+enum { VT_CACHE_LINE_BYTES = 64 };
 
 typedef enum VtSampleType { VT_SAMPLE_U8, VT_SAMPLE_U16, VT_SAMPLE_F32 } VtSampleType;
 
-/* Pixels from three rows of samples to the output. */
+/* A job that maps the colours of three rows of samples, and writes the pixels to the output. */
 typedef struct VtEmit {
     const uint8_t *in[3];
     VtSampleType sample_type;
-    int chroma_log2;  /* 0, or for integers 1: pixel x takes (x + chroma_phase) >> chroma_log2 of in[1] and
-                         in[2] */
-    int chroma_phase; /* 0 or 1, and 0 without subsampling */
-    uint8_t *out[3];  /* each channel's first value */
+    /* Pixel x takes sample (x + chroma_phase) >> chroma_log2 of in[1] and in[2]. This is 0, or may be 1 for
+     * integer samples. */
+    int chroma_log2;
+    int chroma_phase; /* It is 0 or 1, and always 0 without subsampling. */
+    uint8_t *out[3];  /* These point at each channel's first value. */
     VtDtype dtype;
     int channels;
-    bool interleaved; /* three channels, side by side in either order */
-    bool is_opaque;   /* and then a byte of 255; only for emit_bytes */
+    bool interleaved; /* The three channels lie side by side, in either order. */
+    bool is_opaque;   /* A byte of 255 follows each pixel. Only emit_bytes supports this. */
     int width;
-    int more_rows; /* that follow at these strides; not for emit_bytes */
+    int more_rows; /* This many more rows follow, at the strides below. emit_bytes does not support this. */
     ptrdiff_t in_stride, out_stride;
 } VtEmit;
 
@@ -44,7 +47,8 @@ static inline bool vt_emit_next_row(VtEmit *job) {
  */
 typedef struct VtGather {
     const uint8_t *in;
-    ptrdiff_t in_step, in_stride; /* bytes between neighbours in a row of `out`, and between its rows */
+    /* These are the bytes in `in` between neighbours in a row of `out`, and between its rows. */
+    ptrdiff_t in_step, in_stride;
     uint8_t *out;
     ptrdiff_t out_stride;
     int width, height;
@@ -52,7 +56,7 @@ typedef struct VtGather {
     bool big_endian;
 } VtGather;
 
-/* Rows of bytes that lie side by side, two, three or four to a pixel, into plain rows of the first three. */
+/* Splits rows of packed pixels, of two, three or four bytes, into plain rows of their first three bytes. */
 typedef struct VtSplit {
     const uint8_t *in;
     ptrdiff_t in_stride;
@@ -60,11 +64,11 @@ typedef struct VtSplit {
     uint8_t *out[3];
     ptrdiff_t out_stride, width;
     int height;
-    bool streams; /* it may write past the cache */
+    bool streams; /* The kernel may use streaming stores, which bypass the cache. */
 } VtSplit;
 
-/* Plain rows of samples into pixels of `step_bytes`, which is at most 4 if there are several. Three bytes in
- * a pixel of four are followed by 255. */
+/* Merges plain rows of samples into pixels of `step_bytes`, which is at most 4 if there are several channels.
+ * If three bytes go into a pixel of four, the last byte is 255. */
 typedef struct VtMerge {
     const uint8_t *in[3];
     int channels, sample_bytes, shift_bits, step_bytes;
@@ -72,12 +76,13 @@ typedef struct VtMerge {
     ptrdiff_t width;
 } VtMerge;
 
-/* Pixels of three or four bytes into pixels of three or four. */
+/* Reorders pixels of three or four bytes into pixels of three or four bytes. */
 typedef struct VtReorder {
     const uint8_t *in;
     uint8_t *out;
     int in_step, out_step;
-    int from[4]; /* for each byte of `out`: a byte of `in`, or -1 for 255 */
+    /* For each byte of an output pixel, this names a byte of the input pixel, or is -1 for 255. */
+    int from[4];
     ptrdiff_t width;
 } VtReorder;
 
@@ -88,7 +93,7 @@ typedef struct VtRowFilter {
     ptrdiff_t in_stride;
     const int16_t *weights;
     int taps, depth_bits, width;
-    int rows_ahead; /* after the last tap's, to be fetched into the cache meanwhile */
+    int rows_ahead; /* This many rows after the last tap's row are prefetched. */
     int16_t *out;
 } VtRowFilter;
 
@@ -96,9 +101,9 @@ typedef struct VtRowFilter {
  * gets VT_BAND values per output column. */
 typedef struct VtColumnFilter {
     const int16_t *in;
-    const int32_t *first; /* even */
+    const int32_t *first; /* Each of these is even. */
     const int16_t *weights;
-    int taps; /* even, and the same for every column */
+    int taps; /* It is even, and the same for every column. */
     int size;
     float *out;
 } VtColumnFilter;
@@ -111,15 +116,15 @@ typedef struct VtKernels {
     void (*split)(const VtSplit *job);
     void (*merge)(const VtMerge *job);
     void (*reorder)(const VtReorder *job);
-    /* In place, on three rows of VT_TONE_ROW values. */
+    /* This works in place, on three rows of VT_TONE_ROW values. */
     void (*tone_map)(float rows[3][VT_TONE_ROW], int width, const VtToneMap *map);
     void (*filter_rows)(const VtRowFilter *job);
     void (*filter_columns)(const VtColumnFilter *job);
     /* Transposes a matrix of 4-byte items whose sides are multiples of VT_BAND. */
     void (*transpose)(uint8_t *out, ptrdiff_t out_stride, const uint8_t *in, ptrdiff_t in_stride,
                       int in_width, int in_height);
-    /* memcpy that writes past the cache. Converting colours that way gains nothing: three channels'
-     * half-filled lines leave the write buffers early. */
+    /* This is memcpy with streaming stores. Converting colours that way gains nothing, because the
+     * half-filled cache lines of three channels leave the write buffers early. */
     void (*stream_copy)(uint8_t *out, const uint8_t *in, size_t size);
 } VtKernels;
 
@@ -128,7 +133,7 @@ const VtKernels *vt_kernels(VtSimd level);
 
 extern const VtKernels vt_kernels_scalar, vt_kernels_avx2, vt_kernels_avx512, vt_kernels_neon;
 
-/* The scalar code for pixels [start, end) of a job, which the vector kernels use at the edges. */
+/* These run the scalar code on pixels [start, end) of a job. The vector kernels use them at the edges. */
 void vt_emit_span(const VtEmit *job, const VtColourMap *map, int start, int end);
 void vt_emit_bytes_span(const VtEmit *job, const VtByteColourMap *map, int start, int end);
 

@@ -1,5 +1,5 @@
-/* Kernels that are the same plain C for every instruction set. Given constant arguments, the compiler makes
- * vector code of them. INLINE is the including file's. */
+/* Kernels that are the same plain C for every instruction set. Given constant arguments, the compiler
+ * vectorises them. The file that includes this one defines INLINE. */
 #include <string.h>
 
 #include "convert/kernels.h"
@@ -50,7 +50,7 @@ INLINE void reorder_from(const VtReorder *job, ptrdiff_t start) {
                 job->from[i] < 0 ? UINT8_MAX : job->in[x * job->in_step + job->from[i]];
 }
 
-/* Each step is a loop of its own: together they are one long chain of dependent operations. */
+/* Each step is a loop of its own, because together they would be one long chain of dependent operations. */
 INLINE void tone_map_row(float rows[3][VT_TONE_ROW], int width, const VtToneMap *shared_map) {
     const VtToneMap map = *shared_map;
     float luminance[VT_TONE_ROW], mapped[VT_TONE_ROW];

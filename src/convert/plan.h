@@ -1,17 +1,18 @@
 /* Note: conversion.
  *
- * A plan is made once per picture format, view and output, and then converts any number of pictures without
- * allocating. It works in bands of a few lines, so all that lies between the source's planes and the output
- * stays in the cache. There are three routes to the pixels of a view.
+ * A plan is made once for each picture format, view and output (planner.c), and then converts any number of
+ * pictures without allocating (run.c). It works in bands of a few lines, so that all intermediate values stay
+ * in the cache. A plan takes one of three routes.
  *
- * Copy: no resize. Samples are taken where they lie, or gathered if they are interleaved, mirrored or
- * rotated.
+ * The copy route does not resize. It reads samples where they are, or first gathers them into rows if they
+ * are interleaved, mirrored or rotated.
  *
- * Fixed: a resize in 16-bit integers. Rows are summed into a band of VT_BAND lines, the band is transposed,
- * and columns are summed the same way: whole vectors times one weight, whatever the ratio. Rotated output
- * simply skips the transposition back.
+ * The fixed route resizes in 16-bit integers. It sums rows into a band of VT_BAND lines, transposes the band,
+ * and sums the columns in the same way. So it always multiplies whole vectors by one weight, whatever the
+ * ratio. Rotated output simply skips the transposition back.
  *
- * Float: a plain resize for what integers would round too coarsely: over 12 bits, or very long filters.
+ * The float route is a plain resize for cases that integers would round too coarsely: depths over 12 bits,
+ * and very long filters.
  *
  * All three hand their rows to sink.c, which maps their colours and stores them. */
 #ifndef VT_CONVERT_PLAN_H
@@ -23,22 +24,22 @@
 
 typedef enum VtRoute { VT_ROUTE_COPY, VT_ROUTE_FIXED, VT_ROUTE_FLOAT } VtRoute;
 
-/* Lines that the copy route gathers at once: a cache line of a rotated picture's bytes. */
+/* The copy route gathers this many lines at once, which is one cache line of a rotated picture's bytes. */
 enum { VT_GATHER_LINES = 64 };
 
 typedef enum VtColouring {
     VT_COLOUR_FLOATS,
     VT_COLOUR_BYTES,
-    VT_COLOUR_TONED, /* through `signal`, tone mapping, and then `colour` */
-    VT_COLOUR_MOVED  /* each channel is one of the inputs */
+    VT_COLOUR_TONED, /* Codes go through `signal`, then tone mapping, and then `colour`. */
+    VT_COLOUR_MOVED  /* Each channel is simply one of the inputs. */
 } VtColouring;
 
-/* The output's pixels, be they a tensor's or a coding's. */
+/* Describes the output's pixels, whether they belong to a tensor or to a coding. */
 typedef struct VtSink {
     VtDtype dtype;
     int channels, item_bytes, step_bytes, shift_bits;
     bool interleaved, has_alpha, blue_first;
-    bool is_direct; /* the colour kernels can write it themselves */
+    bool is_direct; /* The colour kernels can write this output themselves. */
     VtColouring colouring;
     VtColourMap colour, fill, signal;
     VtByteColourMap byte_colour;
@@ -51,30 +52,33 @@ typedef struct VtPlan {
     VtPictureFormat source;
     VtView view;
     VtOutputFormat output;
-    VtCoding coding; /* without channels for a tensor */
+    VtCoding coding; /* For a tensor, it has no channels. */
     const VtKernels *kernels;
 
     VtRoute route;
-    int inputs;             /* components read */
-    bool transposed;        /* output rows are stored columns */
-    VtAxisMap across, down; /* along stored rows, and along stored columns */
+    int inputs;             /* This many of the source's components are read. */
+    bool transposed;        /* The output's rows are the stored picture's columns. */
+    VtAxisMap across, down; /* These run along the stored rows, and along the stored columns. */
     VtSink sink;
     VtTaps column_taps[2],
-        row_taps[2]; /* for the first component, and for the others if they are subsampled */
+        /* The first taps serve the first component, and the second serve the others if they are
+         * subsampled. */
+        row_taps[2];
 
     VtBuffer *scratch;
     uint8_t *gathered[3], *lines, *pairs, *columns[3], *rows[3];
     ptrdiff_t gathered_stride, line_stride, row_stride;
 } VtPlan;
 
-/* Where one picture goes: each channel's first value, and the distance between its rows. */
+/* Says where one picture goes: the address of each channel's first value, and the distance between its
+ * rows. */
 typedef struct VtTarget {
     uint8_t *data[3];
     ptrdiff_t stride_bytes[3];
-    bool streams; /* it is part of a result that is best written past the cache */
+    bool streams; /* It is part of a result that is best written with streaming stores. */
 } VtTarget;
 
-/* Which of the plan's taps serve a component. */
+/* Returns which of the plan's two sets of taps serves a component. */
 static inline int vt_plan_taps_of(const VtPlan *plan, int component) {
     const VtComponentFormat *format = &plan->source.components[component];
     return format->log2_x || format->log2_y;

@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "convert/sink.h"
 
-/* Beyond these, 14-bit weights and sums could cost a code of the source's depth. */
+/* Beyond these limits, 14-bit weights and sums could be off by a whole code at the source's depth. */
 enum { MAX_FIXED_DEPTH_BITS = 12, MAX_FIXED_TAPS = 96 };
 
 static void map_axes(VtPlan *plan) {
@@ -37,14 +37,14 @@ static bool can_copy(const VtPlan *plan) {
 
 static bool is_only_fill(const VtView *view) { return view->x.kept_size == 0 || view->y.kept_size == 0; }
 
-bool vt_plan_build_taps(VtPlan *plan, bool paired) {
+bool vt_plan_build_taps(VtPlan *plan, VtTapAlignment alignment) {
     VtInterpolation interpolation = (VtInterpolation)plan->view.interpolation;
     for (int set = 0; set <= vt_plan_taps_of(plan, plan->inputs - 1) && !is_only_fill(&plan->view); set++) {
         const VtComponentFormat *component = &plan->source.components[set];
         if (!vt_taps_build(&plan->column_taps[set], &plan->across, interpolation,
-                           component->log2_x + plan->coding.source_log2_x, paired) ||
+                           component->log2_x + plan->coding.source_log2_x, alignment) ||
             !vt_taps_build(&plan->row_taps[set], &plan->down, interpolation,
-                           component->log2_y + plan->coding.source_log2_y, false))
+                           component->log2_y + plan->coding.source_log2_y, VT_TAPS_UNALIGNED))
             return false;
     }
     return true;
@@ -53,7 +53,7 @@ bool vt_plan_build_taps(VtPlan *plan, bool paired) {
 static bool choose_route(VtPlan *plan) {
     if (is_only_fill(&plan->view) || can_copy(plan))
         return true;
-    bool built = vt_plan_build_taps(plan, true);
+    bool built = vt_plan_build_taps(plan, VT_TAPS_PAIRED);
     plan->route = plan->source.depth_bits <= MAX_FIXED_DEPTH_BITS ? VT_ROUTE_FIXED : VT_ROUTE_FLOAT;
     for (int set = 0; set < 2; set++)
         if (VT_MAX(plan->column_taps[set].stride, plan->row_taps[set].stride) > MAX_FIXED_TAPS)
@@ -61,7 +61,7 @@ static bool choose_route(VtPlan *plan) {
     return built;
 }
 
-/* The most stored rows that one band reads. */
+/* Returns the largest number of stored rows that one band reads. */
 static size_t rows_per_band(const VtTaps *taps, int band_lines) {
     int most = 0;
     for (int top = 0; top < taps->size; top += band_lines) {
@@ -71,8 +71,10 @@ static size_t rows_per_band(const VtTaps *taps, int band_lines) {
     return (size_t)most;
 }
 
-/* An odd number of cache lines, so that the rows of a band fall into different sets of the cache. */
-static ptrdiff_t padded_stride(size_t bytes) { return (ptrdiff_t)(vt_round_up(bytes, 64) | 64); }
+/* A stride is an odd number of cache lines, so that the rows of a band fall into different cache sets. */
+static ptrdiff_t padded_stride(size_t bytes) {
+    return (ptrdiff_t)(vt_round_up(bytes, VT_CACHE_LINE_BYTES) | VT_CACHE_LINE_BYTES);
+}
 
 static bool allocate_scratch(VtPlan *plan) {
     size_t sample_size = (size_t)vt_sample_size(&plan->source);
@@ -81,8 +83,8 @@ static bool allocate_scratch(VtPlan *plan) {
         plan->gathered_stride = padded_stride((size_t)plan->view.x.kept_size * sample_size);
         gathered = (size_t)plan->gathered_stride * VT_GATHER_LINES;
     } else {
-        /* The first component is never the smaller one. Column filters run on past their length, at weight
-         * zero. */
+        /* The first component is never smaller than the others. Column filters read past their length, with a
+         * weight of zero. */
         const VtTaps *taps = &plan->column_taps[0];
         size_t span = (size_t)taps->span_size + (size_t)VT_MAX(taps->stride, plan->column_taps[1].stride);
         int band = plan->route == VT_ROUTE_FIXED ? VT_BAND : 1;
@@ -97,8 +99,8 @@ static bool allocate_scratch(VtPlan *plan) {
         columns = size * VT_BAND * sizeof(float);
         rows = (size_t)plan->row_stride * (size_t)band;
     }
-    /* What is never written feeds only zero weights and lanes that are thrown away, so none of it is cleared.
-     */
+    /* The scratch memory is not cleared. Whatever is never written meets only zero weights, or lanes that are
+     * thrown away. */
     plan->scratch = vt_buffer_new(2 * lines + 3 * (gathered + columns + rows));
     if (!plan->scratch)
         return false;

@@ -6,7 +6,7 @@
 #include "convert/planner.h"
 #include "convert/run.h"
 
-/* For `count` of the components of `to`, from `first` on. */
+/* Returns the pass that fills `count` components of `to`, beginning with `first`. */
 static VtRecodePass pass_for(const VtPicture *from, const VtPicture *to, VtInterpolation interpolation,
                              int first, int count) {
     const VtPictureFormat *format = &to->format;
@@ -28,8 +28,8 @@ static VtRecodePass pass_for(const VtPicture *from, const VtPicture *to, VtInter
     return pass;
 }
 
-/* Whether an axis has the same samples of chroma before and after. A mirror moves the pairs of an odd size.
- */
+/* Returns true if an axis has the same chroma samples before and after. Mirroring an odd size changes which
+ * pixels share a sample. */
 static bool keeps_samples(int size, int new_size, int log2, int new_log2, bool mirrored) {
     return size == new_size && log2 == new_log2 && !(mirrored && size % (1 << log2));
 }
@@ -55,7 +55,7 @@ static void read_only_chroma(VtRecodePass *pass) {
         !keeps_samples(transposed ? format->width : format->height, pass->view.y.output_size, log2_y,
                        coding->log2_y, format->orientation.mirror_y))
         return;
-    /* Then the planes are a picture in their own right. */
+    /* The samples are unchanged, so the chroma planes can be copied as a picture of their own. */
     format->width = vt_subsampled(format->width, coding->source_log2_x);
     format->height = vt_subsampled(format->height, coding->source_log2_y);
     format->display_width = transposed ? format->height : format->width;

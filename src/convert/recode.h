@@ -1,9 +1,9 @@
 /* Note: from frame to frame.
  *
- * A frame's planes are filled by the same plans as a tensor, in up to two passes: RGB in one, or luma and
- * then chroma; and alpha after either. A pixel is defined as for a tensor, with chroma repeated and then
- * resized, but is not clipped as RGB on the way. A subsampled output takes the mean of the pixels that share
- * a sample, so chroma that is only repacked stays exactly as it was. */
+ * A frame's planes are filled by the same plans as a tensor, in up to two passes. The first writes RGB or
+ * luma, and the second writes alpha or chroma. A pixel is defined as it is for a tensor, with chroma repeated
+ * and then resized, but it is not clipped as RGB on the way. A subsampled output takes the mean of the pixels
+ * that share a sample, so chroma that is only repacked stays exactly as it was. */
 #ifndef VT_CONVERT_RECODE_H
 #define VT_CONVERT_RECODE_H
 
@@ -25,7 +25,7 @@ typedef struct VtRecodePass {
 int vt_recoding_passes(VtRecodePass passes[VT_MAX_PASSES], const VtPicture *from, const VtPicture *to,
                        VtInterpolation interpolation);
 
-/* `plans` begin as NULL, and serve from one call to the next. */
+/* `plans` must be NULL at first, and are reused from one call to the next. */
 VtStatus vt_recode(VtPlan *plans[VT_MAX_PASSES], const VtPicture *from, const VtPicture *to,
                    VtInterpolation interpolation, VtSimd level, VtError *error);
 

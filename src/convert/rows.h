@@ -10,20 +10,22 @@ typedef struct VtRows {
     ptrdiff_t stride;
 } VtRows;
 
-/* The rows that are wanted of one component. */
+/* The part of one component that is wanted. */
 typedef struct VtRegion {
     const uint8_t *first;
     ptrdiff_t step, stride;
     int width, height;
 } VtRegion;
 
-/* If a picture's three components are neighbouring bytes, the first of them; or else NULL. */
+/* If a picture's three components are neighbouring bytes, this returns the first of them. Otherwise it
+ * returns NULL. */
 const uint8_t *vt_packed_pixels(const VtPlan *plan, const VtPicture *picture);
-/* Whether the kernels can read it as it lies. */
+/* Returns true if the kernels can read the region in place. */
 bool vt_region_is_plain(const VtPlan *plan, int component, VtRegion region);
 void vt_region_gather(const VtPlan *plan, int component, VtRegion region, uint8_t *out, ptrdiff_t out_stride);
 VtRows vt_plain_rows(const VtPlan *plan, int component, VtRegion region);
-/* Gathers all three components at once, from the first one's region. `packed` is from vt_packed_pixels. */
+/* Gathers all three components at once, given the first one's region. `packed` comes from
+ * vt_packed_pixels. */
 void vt_split_rows(const VtPlan *plan, const VtPicture *picture, const uint8_t *packed, VtRegion region,
                    VtRows rows[3]);
 

@@ -1,5 +1,5 @@
-/* Running a plan, and the two resizing routes of the note "Conversion". A line is an output row, or a column
- * if the plan is transposed. */
+/* This file has the two resizing routes of the note "Conversion". A line is an output row, or an output
+ * column if the plan is transposed. */
 #include "convert/run.h"
 
 #include <string.h>
@@ -9,12 +9,12 @@
 #include "convert/rows.h"
 #include "convert/sink.h"
 
-/* The first stored row that lines [top, bottom] read, counted from the start of the taps' span. */
+/* Returns the first stored row that lines [top, bottom] read, counted from the start of the taps' span. */
 static int first_row_of(const VtTaps *down, int top, int bottom) {
     return VT_MIN(down->first[top], down->first[bottom]);
 }
 
-/* The stored rows that those lines read. */
+/* Finds the stored rows that those lines read. */
 static void rows_for_lines(const VtPlan *plan, const VtPicture *picture, int top, int bottom,
                            VtRows rows[3]) {
     const uint8_t *packed = vt_packed_pixels(plan, picture);
@@ -33,7 +33,8 @@ static void rows_for_lines(const VtPlan *plan, const VtPicture *picture, int top
     }
 }
 
-/* Writes `count` lines from `top` on. `in` holds them the way the output does, in rows `stride` apart. */
+/* Writes `count` lines, beginning with `top`. `in` holds them in the output's orientation, in rows that are
+ * `stride` bytes apart. */
 static void emit_lines(const VtPlan *plan, const VtTarget *target, uint8_t *const in[3], ptrdiff_t stride,
                        int top, int count) {
     int size = plan->column_taps[0].size;
@@ -45,8 +46,8 @@ static void emit_lines(const VtPlan *plan, const VtTarget *target, uint8_t *cons
     vt_sink_write(plan, target, &job, plan->transposed ? top : 0, plan->transposed ? 0 : top);
 }
 
-/* Asks for one channel's share of the memory that a line will be written to, so that it arrives during the
- * sums. */
+/* Prefetches one channel's share of the memory that a line will be written to, so that it arrives while the
+ * sums are computed. */
 static void prefetch_output(const VtPlan *plan, const VtTarget *target, int channel, ptrdiff_t line) {
     const VtSink *sink = &plan->sink;
     int plane = sink->interleaved ? 0 : VT_MIN(channel, sink->channels - 1);
@@ -55,7 +56,7 @@ static void prefetch_output(const VtPlan *plan, const VtTarget *target, int chan
                            (plan->view.y.output_start + line) * target->stride_bytes[plane] +
                            (ptrdiff_t)plan->view.x.output_start * sink->step_bytes +
                            (sink->interleaved ? VT_MIN(channel, sink->channels - 1) * size : 0);
-    for (ptrdiff_t at = 0; at < size; at += 64)
+    for (ptrdiff_t at = 0; at < size; at += VT_CACHE_LINE_BYTES)
         __builtin_prefetch(share + at, 1, 2);
 }
 
@@ -96,8 +97,8 @@ static void resize_band(const VtPlan *plan, VtRows rows, const VtTarget *target,
 static void run_fixed(const VtPlan *plan, const VtPicture *picture, const VtTarget *target) {
     int lines = plan->row_taps[0].size;
     for (int next = 0; next < lines; next += VT_BAND) {
-        /* A transposed band is one vector wide: a short last one would fall to scalar code, so it overlaps.
-         */
+        /* A transposed band is one vector wide. A short last band would fall back to scalar code, so it
+         * overlaps the one before instead. */
         int top = plan->transposed ? VT_MAX(VT_MIN(next, lines - VT_BAND), 0) : next;
         int count = VT_MIN(VT_BAND, lines - top);
         VtRows rows[3] = {0};

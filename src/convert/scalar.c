@@ -1,4 +1,4 @@
-/* The scalar kernels, and the choice among instruction sets. */
+/* The scalar kernels, which define the result that every instruction set must give. */
 #include "convert/kernels.h"
 
 #include <math.h>

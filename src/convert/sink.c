@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 
-/* Pixels that pass through the stack together. It is even, so that chroma keeps its phase. */
+/* This many pixels pass through the stack together. The number is even, so that chroma keeps its phase. */
 enum { STAGE = VT_TONE_ROW };
 
 /* ---- Planning ---- */
@@ -24,7 +24,7 @@ static bool maps_tones(const VtPlan *plan) {
     return plan->output.tone_map && plan->source.transfer != VT_TRANSFER_SDR;
 }
 
-/* The map that takes the source's codes. */
+/* Returns the first map that the source's codes go through. */
 static VtColourMap first_map(const VtPlan *plan, double unit) {
     static const VtOutputFormat signal = {VT_FLOAT32, .scale = {1, 1, 1}};
     if (plan->coding.channels)

@@ -1,6 +1,7 @@
-/* Every geometric step is linear, so each output pixel's filter is followed back through them (the resize,
- * the crop, the scaling of a frame that changed size, the display's mirror, the repetition of chroma, its
- * averaging in a subsampled output) and summed over the stored samples that it lands on. */
+/* Every geometric step is linear. So each output pixel's filter is followed back through all the steps, and
+ * its weights are summed on the stored samples that it lands on. The steps are the averaging of a subsampled
+ * output, the resize, the crop, the scaling of a frame that changed size, the display's mirroring, and the
+ * repetition of chroma. */
 #include "convert/taps.h"
 
 #include <limits.h>
@@ -9,7 +10,7 @@
 
 #include "base/util.h"
 
-/* torch's antialiased resize of one axis, for one output pixel. */
+/* The filter of torch's antialiased resize, for one output pixel along one axis. */
 typedef struct Filter {
     VtInterpolation interpolation;
     int first, count;
@@ -20,7 +21,7 @@ static double kernel_at(VtInterpolation interpolation, double x) {
     x = fabs(x);
     if (interpolation == VT_BILINEAR)
         return x < 1 ? 1 - x : 0;
-    /* Keys' cubic with a = -0.5. */
+    /* This is Keys' cubic with a = -0.5. */
     if (x < 1)
         return (1.5 * x - 2.5) * x * x + 1;
     return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
@@ -37,7 +38,7 @@ static Filter filter_for(VtInterpolation interpolation, int in_size, int out_siz
     if (in_size == out_size)
         return (Filter){.first = position, .count = 1};
     if (interpolation == VT_NEAREST) {
-        /* In single precision, as torch has it: that decides which way ties fall. */
+        /* torch computes this in single precision, which decides which way ties fall. */
         float ratio = (float)in_size / (float)out_size;
         int nearest = (int)floorf((float)((position + 0.5) * ratio));
         return (Filter){.first = VT_MIN(nearest, in_size - 1), .count = 1};
@@ -60,7 +61,8 @@ static int span_position(int start, int size, bool reversed, int position) {
     return start + (reversed ? size - 1 - position : position);
 }
 
-/* Where the taps of one output pixel land. `sums`, indexed by sample, may be NULL to find only the range. */
+/* Says where the taps of one output pixel land. `sums` is indexed by sample, and may be NULL if only the
+ * range is wanted. */
 typedef struct Landing {
     int low, high;
     double *sums;
@@ -74,9 +76,9 @@ static void follow_part(Landing *landing, const VtAxisMap *map, VtInterpolation 
     /* The mapping is monotonic, so the two end taps give the range. */
     int step = landing->sums ? 1 : VT_MAX(outer.count - 1, 1);
     for (int i = 0; i < outer.count; i += step) {
-        int shown =
+        int displayed =
             span_position(axis->source_start, axis->source_size, axis->source_reversed, outer.first + i);
-        Filter inner = filter_for(VT_BILINEAR, map->stored_size, map->display_size, shown);
+        Filter inner = filter_for(VT_BILINEAR, map->stored_size, map->display_size, displayed);
         double weight = share * filter_weight(&outer, i);
         for (int j = 0; j < inner.count; j++) {
             int sample =
@@ -114,7 +116,7 @@ static void store_weights(VtTaps *taps, int pixel, double *sums) {
 }
 
 bool vt_taps_build(VtTaps *taps, const VtAxisMap *map, VtInterpolation interpolation, int log2_subsampling,
-                   bool paired) {
+                   VtTapAlignment alignment) {
     int size = vt_subsampled(map->axis.kept_size, map->log2_output);
     *taps = (VtTaps){.size = size, .span_start = INT_MAX};
     taps->first = vt_array_new((size_t)size, sizeof *taps->first);
@@ -134,7 +136,7 @@ bool vt_taps_build(VtTaps *taps, const VtAxisMap *map, VtInterpolation interpola
     taps->span_size = span_end - taps->span_start;
     for (int pixel = 0; pixel < size; pixel++) {
         taps->first[pixel] -= taps->span_start;
-        int odd = paired ? taps->first[pixel] & 1 : 0;
+        int odd = alignment == VT_TAPS_PAIRED ? taps->first[pixel] & 1 : 0;
         taps->first[pixel] -= odd;
         taps->length[pixel] += odd;
         taps->stride = VT_MAX(taps->stride, (taps->length[pixel] + 1) & ~1);
@@ -163,8 +165,8 @@ void vt_taps_free(VtTaps *taps) {
 bool vt_axis_is_copy(const VtAxisMap *map, int *first, int *direction) {
     const VtAxis *axis = &map->axis;
     int scaled = span_position(axis->kept_start, axis->kept_size, axis->kept_reversed, 0);
-    int shown = span_position(axis->source_start, axis->source_size, axis->source_reversed, scaled);
-    *first = span_position(0, map->stored_size, map->mirrored, shown);
+    int displayed = span_position(axis->source_start, axis->source_size, axis->source_reversed, scaled);
+    *first = span_position(0, map->stored_size, map->mirrored, displayed);
     *direction = (!!axis->kept_reversed + !!axis->source_reversed + map->mirrored) % 2 ? -1 : 1;
     return axis->source_size == axis->scaled_size && map->stored_size == map->display_size;
 }

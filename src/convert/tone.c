@@ -11,7 +11,8 @@ static int peak_nits(const VtPictureFormat *source) {
 }
 
 VtToneMap vt_tone_map_for(const VtPictureFormat *source) {
-    /* From each set of primaries to BT.709's, in linear light. All have D65 white. */
+    /* These convert each set of primaries to BT.709's, in linear light. All of them have a D65 white
+     * point. */
     static const float to_bt709[][3][3] = {
         [VT_PRIMARIES_BT2020] = {{1.660491F, -0.587641F, -0.072850F},
                                  {-0.124550F, 1.132900F, -0.008349F},

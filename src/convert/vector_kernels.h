@@ -20,8 +20,8 @@ enum { LANES = VECTOR_BYTES / 4, CACHE_LINE = 64 };
 
 /* ---- Emitting ---- */
 
-/* The pixels of a row that vectors cover. They start on a chroma sample and, if it is subsampled, are an even
- * number. */
+/* The pixels of a row that vectors cover. They start on a chroma sample, and if chroma is subsampled their
+ * number is even. */
 typedef struct Span {
     int start, end;
 } Span;
@@ -54,12 +54,13 @@ typedef struct ChannelMap {
     Floats matrix[3], offset, low, high;
 } ChannelMap;
 
-/* What a loop is specialised for: all constants. */
+/* The properties that a loop is specialised for. All of them are compile-time constants. */
 typedef struct Shape {
     VtSampleType sample_type;
     bool doubled;
     VtDtype dtype;
-    bool is_diagonal; /* each planar channel depends on its own input alone, so the others add only zeros */
+    /* Each planar channel depends on its own input alone, so the other inputs would add only zeros. */
+    bool is_diagonal;
 } Shape;
 
 INLINE Floats map_channel(const ChannelMap *map, const Floats in[3]) {
@@ -96,7 +97,7 @@ INLINE void emit_vector(const VtEmit *job, const ChannelMap maps[3], Shape shape
 }
 
 INLINE void emit_shaped(const VtEmit *shared_job, const VtColourMap *map, Shape shape, Span span) {
-    /* A copy that the output cannot alias stays in registers. */
+    /* The output cannot alias this copy of the job, so it stays in registers. */
     VtEmit job = *shared_job;
     ChannelMap maps[3];
     for (int c = 0; c < 3; c++)
@@ -144,7 +145,7 @@ TARGET static void emit(const VtEmit *job, const VtColourMap *map) {
     }
 }
 
-/* What chroma adds to R, G and B, from codes in the high byte of each 16 bits. */
+/* Computes what chroma adds to R, G and B. The codes are in the high byte of each 16-bit lane. */
 INLINE void chroma_terms(Ints terms[3], const VtByteColourMap *map, Ints u, Ints v) {
     u = ints_xor(u, ints_set16(INT16_MIN));
     v = ints_xor(v, ints_set16(INT16_MIN));
@@ -242,8 +243,8 @@ INLINE void gather_rows(const VtGather *job, int sample_bytes, ptrdiff_t step) {
     }
 }
 
-/* Turns columns into rows, in squares of 16 bytes a side. Zipping each vector with the one half-way down, as
- * many times as the side has bits, transposes a square. */
+/* Turns columns into rows, in squares that are 16 bytes wide. A square of n rows is transposed by zipping
+ * each row with the one n/2 rows below it, log2(n) times over. */
 INLINE void gather_columns(const VtGather *job, int sample_bytes) {
     const int side = 16 / sample_bytes;
     const bool upwards = job->in_stride < 0;
@@ -298,7 +299,7 @@ TARGET static void gather(const VtGather *shared_job) {
 
 /* ---- Moving bytes between planes and pixels ---- */
 
-/* After the first vector, stores are aligned: one across two cache lines costs double. */
+/* After the first vector, stores are aligned, because a store across two cache lines costs double. */
 INLINE void split_vectors(const VtSplit *job, ptrdiff_t y) {
     uint8_t *out[3] = {job->out[0] + y * job->out_stride, job->out[1] + y * job->out_stride,
                        job->out[2] + y * job->out_stride};
@@ -351,7 +352,7 @@ TARGET static void merge(const VtMerge *shared_job) {
     }
 }
 
-/* Sixteen bytes cover four or five pixels. What it writes beyond them, the next one overwrites. */
+/* Sixteen bytes cover four or five pixels. What one store writes beyond them is overwritten by the next. */
 TARGET static void reorder(const VtReorder *shared_job) {
     const VtReorder job = *shared_job;
     uint8_t picks[VECTOR_BYTES], constants[VECTOR_BYTES];
@@ -464,7 +465,7 @@ INLINE void filter_columns_with(const VtColumnFilter *job, int taps) {
 
 TARGET static void filter_columns(const VtColumnFilter *shared_job) {
     const VtColumnFilter job = *shared_job;
-    switch (job.taps) { /* short filters are worth unrolling */
+    switch (job.taps) { /* Short filters are worth unrolling. */
     case 2: filter_columns_with(&job, 2); break;
     case 4: filter_columns_with(&job, 4); break;
     case 6: filter_columns_with(&job, 6); break;

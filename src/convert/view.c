@@ -19,8 +19,9 @@ static VtAxis whole_axis(int size, int new_size) {
 }
 
 VtView vt_view_whole(int width, int height, int new_width, int new_height, VtInterpolation interpolation) {
-    return (VtView){whole_axis(width, new_width), whole_axis(height, new_height), false,
-                    (int32_t)interpolation};
+    return (VtView){.x = whole_axis(width, new_width),
+                    .y = whole_axis(height, new_height),
+                    .interpolation = (int32_t)interpolation};
 }
 
 VtStatus vt_view_check(const VtView *view, int display_width, int display_height, VtError *error) {

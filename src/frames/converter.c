@@ -8,8 +8,9 @@
 #include "convert/run.h"
 #include "convert/sink.h"
 
-/* Writing a warm result this large would only push everything else out of the cache. A fresh one is
- * different: the kernel has just cleared each page through the cache. */
+/* A result this large is written with streaming stores, since it would only push everything else out of the
+ * cache. Fresh pages are an exception, because the operating system has just cleared each one through the
+ * cache. */
 enum { MIN_STREAMED_BYTES = 6 << 20 };
 
 static size_t plane_bytes(const VtBatch *batch) {
@@ -182,15 +183,18 @@ static VtStatus check_destination(const VtImage *from, const VtImage *to, VtErro
 
 VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const VtImage *to, VtQueue queue,
                               VtInterpolation interpolation, int rotate_degrees, VtError *error) {
-    static const VtOrientation turns[4] = {{0, 0, 0}, {1, 0, 1}, {0, 1, 1}, {1, 1, 0}};
+    static const VtOrientation rotations[4] = {{0},
+                                               {.transposed = true, .mirror_y = true},
+                                               {.mirror_x = true, .mirror_y = true},
+                                               {.transposed = true, .mirror_x = true}};
     if ((unsigned)interpolation >= VT_INTERPOLATION_COUNT)
         return vt_fail(error, VT_ERROR_ARGUMENT, "unknown interpolation");
     VT_TRY(check_destination(from, to, error));
-    VtImage turned = *from;
-    vt_image_orient(&turned, turns[(rotate_degrees / 90 % 4 + 4) % 4]);
+    VtImage rotated = *from;
+    vt_image_orient(&rotated, rotations[(rotate_degrees / 90 % 4 + 4) % 4]);
     VtPicture source, destination;
     VT_TRY(vt_image_to_picture(&destination, to, &converter->unpacker, error));
-    VT_TRY(vt_image_to_picture(&source, &turned, &converter->unpacker, error));
+    VT_TRY(vt_image_to_picture(&source, &rotated, &converter->unpacker, error));
     if (destination.format.model == VT_MODEL_GRAY)
         destination.format.model = (int32_t)vt_model_of_space(to->description.space);
     if (!queue.gpu)
@@ -201,7 +205,7 @@ VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const
     return vt_launcher_end(converter->launcher, status, error);
 }
 
-/* ---- Life ---- */
+/* ---- Creating and freeing ---- */
 
 VtConverter *vt_converter_new(void) { return calloc(1, sizeof(VtConverter)); }
 

@@ -1,5 +1,5 @@
-/* Puts images into a batch's memory, converted once per view and copied for repeats; or into another image.
- */
+/* Converts images into a batch's memory, or into another image. A frame that is repeated with the same view
+ * is converted once and then copied. */
 #ifndef VT_FRAMES_CONVERTER_H
 #define VT_FRAMES_CONVERTER_H
 
@@ -7,22 +7,23 @@
 #include "frames/image.h"
 #include "gpu/launcher.h"
 
-/* `clip_count` clips of `frames_per_clip` frames, written C-contiguously to `data`, which need not be
- * aligned. */
+/* A batch is `clip_count` clips of `frames_per_clip` frames. It is written C-contiguously to `data`, which
+ * need not be aligned. Each place for a frame is called a slot. */
 typedef struct VtBatch {
     size_t clip_count, frames_per_clip;
-    const VtView *views; /* one for all, or one for each clip or frame; all of one output size */
+    /* There is one view for the batch, or one for each clip or frame. All have the same output size. */
+    const VtView *views;
     size_t view_count;
     VtOutputFormat format;
     uint8_t *data;
-    bool data_is_fresh; /* its pages were never touched, which changes how they are best written */
-    VtQueue queue;      /* on whose GPU `data` lies */
+    bool data_is_fresh; /* Its pages have never been touched, which changes how they are best written. */
+    VtQueue queue;      /* This names the GPU that `data` is on, if any. */
 } VtBatch;
 
-/* Clips that overlap in time take turns, each with its own view. */
+/* Clips that overlap in time are written alternately, each with its own view, so several plans are kept. */
 enum { VT_CONVERTER_PLANS = 16 };
 
-/* Zero to begin. */
+/* A zeroed converter is ready for use, by one thread at a time. */
 struct VtConverter {
     VtPlan *plans[VT_CONVERTER_PLANS];
     VtUnpacker unpacker;
@@ -30,20 +31,20 @@ struct VtConverter {
     int64_t frames_converted;
 };
 
-/* Checks a batch that is to be filled from pictures of this shown size. */
+/* Checks a batch that is to be filled from pictures of this display size. */
 VtStatus vt_batch_check(const VtBatch *batch, int display_width, int display_height, VtError *error);
 
-/* `slots` count frames from the start of the batch, in increasing order. For a batch on a GPU they only
- * become jobs of `launcher`. */
+/* Writes one image to several slots, which must be in increasing order. For a batch on a GPU, this only adds
+ * jobs to `launcher`. */
 VtStatus vt_converter_write_slots(VtConverter *converter, VtLauncher *launcher, const VtImage *image,
                                   const VtBatch *batch, const size_t *slots, size_t slot_count,
                                   const VtInterrupt *interrupt, VtError *error);
 void vt_converter_clear(VtConverter *converter);
 
-/* One image for each of the batch's slots. */
+/* `images` has one image for each of the batch's slots. */
 VtStatus vt_converter_write(VtConverter *converter, const VtImage *images, const VtBatch *batch,
                             const VtInterrupt *interrupt, VtError *error);
-/* Fills `to`, whose description is resolved, and which lies on the queue's GPU if it has one. */
+/* Fills `to`, whose description must be resolved. If the queue has a GPU, `to` must be on it. */
 VtStatus vt_converter_convert(VtConverter *converter, const VtImage *from, const VtImage *to, VtQueue queue,
                               VtInterpolation interpolation, int rotate_degrees, VtError *error);
 

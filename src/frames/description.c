@@ -72,7 +72,7 @@ bool vt_format_is_readable(const AVPixFmtDescriptor *layout) {
     return true;
 }
 
-/* Whether each plane is an array of equal items, with the same channels at every pixel. */
+/* Returns true if each plane is an array of equal items, with the same channels at every pixel. */
 static bool is_regular(const AVPixFmtDescriptor *layout) {
     int item = layout->comp[0].depth > 8 ? 2 : 1;
     bool regular = vt_format_is_readable(layout);
@@ -108,13 +108,13 @@ int vt_pixel_format_named(const char *name) {
 
 const char *vt_pixel_format_name(int pixel_format) { return av_get_pix_fmt_name(pixel_format); }
 
-int vt_pixel_format_of_array(int channels, int item_bytes, bool is_bgr) {
+int vt_pixel_format_of_array(int channels, int item_bytes, VtColor color) {
     static const enum AVPixelFormat formats[][4] = {
         [1] = {AV_PIX_FMT_GRAY8, AV_PIX_FMT_GRAY8, AV_PIX_FMT_GRAY16LE, AV_PIX_FMT_GRAY16LE},
         [3] = {AV_PIX_FMT_RGB24, AV_PIX_FMT_BGR24, AV_PIX_FMT_RGB48LE, AV_PIX_FMT_BGR48LE},
         [4] = {AV_PIX_FMT_RGBA, AV_PIX_FMT_BGRA, AV_PIX_FMT_RGBA64LE, AV_PIX_FMT_BGRA64LE}};
     bool is_known = (channels == 1 || channels == 3 || channels == 4) && (item_bytes == 1 || item_bytes == 2);
-    return is_known ? formats[channels][2 * (item_bytes - 1) + is_bgr] : -1;
+    return is_known ? formats[channels][2 * (item_bytes - 1) + (color == VT_BGR)] : -1;
 }
 
 int vt_plane_shapes(const VtDescription *description, VtPlaneShape shapes[4]) {
@@ -164,7 +164,7 @@ void vt_description_apply(const VtDescription *description, AVFrame *frame) {
     frame->color_primaries = description->primaries;
 }
 
-/* The format whose name does not claim full range. */
+/* Returns the plain yuv format for a yuvj format, whose name implies full range. */
 static int without_j(int pixel_format) {
     char name[32] = "yuv";
     const char *own = av_get_pix_fmt_name(pixel_format);
@@ -221,14 +221,14 @@ static VtStatus resolve_colour(VtDescription *wanted, const VtDescription *from,
     return VT_OK;
 }
 
-/* These four name one curve. */
+/* These four tags name the same curve. */
 static int curve_of(int transfer) {
     bool is_bt709 =
         transfer == AVCOL_TRC_SMPTE170M || transfer == AVCOL_TRC_BT2020_10 || transfer == AVCOL_TRC_BT2020_12;
     return is_bt709 ? AVCOL_TRC_BT709 : transfer;
 }
 
-/* Transfer and primaries are only labels, which an untagged frame may be given. */
+/* Transfer and primaries are never converted. They are only labels, which an untagged frame may be given. */
 static VtStatus resolve_labels(VtDescription *wanted, const VtDescription *from, VtError *error) {
     if (wanted->transfer == AVCOL_TRC_UNSPECIFIED)
         wanted->transfer = from->transfer;
@@ -256,9 +256,9 @@ VtStatus vt_description_resolve(VtDescription *wanted, const VtDescription *from
     if (!vt_plane_shapes(from, shapes) || !layout_in_memory(wanted->pixel_format))
         return vt_fail(error, VT_ERROR_ARGUMENT,
                        "a frame has no size, or no pixel format in the CPU's memory");
-    bool turns = rotate_degrees % 180;
-    VT_TRY(vt_description_resolve_size(wanted, turns ? from->height : from->width,
-                                       turns ? from->width : from->height, error));
+    bool swaps_axes = rotate_degrees % 180;
+    VT_TRY(vt_description_resolve_size(wanted, swaps_axes ? from->height : from->width,
+                                       swaps_axes ? from->width : from->height, error));
     VT_TRY(resolve_colour(wanted, from, error));
     VT_TRY(resolve_labels(wanted, from, error));
     if (!vt_format_is_writable(av_pix_fmt_desc_get(wanted->pixel_format)) &&

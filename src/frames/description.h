@@ -5,7 +5,7 @@
 #include "convert/picture.h"
 #include "media/ffmpeg/compat.h"
 
-/* FFmpeg's numbers for a pixel format and for colour tags, where 2 is unspecified, or 0 for the range. */
+/* A frame's size, with FFmpeg's values for its pixel format and its colour tags. */
 typedef struct VtDescription {
     int pixel_format, width, height;
     int space, range, transfer, primaries;
@@ -21,39 +21,42 @@ static inline VtDescription vt_description_untagged(int pixel_format, int width,
                            AVCOL_PRI_UNSPECIFIED};
 }
 
-/* A plane as an array of rows, pixels and channels. Where a format is not so regular, it is rows of bytes. */
+/* A plane, as an array of rows, pixels and channels. For a format that is less regular, it is an array of
+ * rows of bytes. */
 typedef struct VtPlaneShape {
     int dims[3];
     int item_bytes;
     bool big_endian;
-    bool is_regular; /* or else only its rows may have a stride */
+    bool is_regular; /* If this is false, only the rows may have a stride. */
 } VtPlaneShape;
 
-/* -1 for an unknown name, and for a format whose pixels are not in the CPU's memory. */
+/* Returns -1 for an unknown name, and for a format whose pixels are not in the CPU's memory. */
 int vt_pixel_format_named(const char *name);
 const char *vt_pixel_format_name(int pixel_format);
-/* The packed format of such an array, or -1. */
-int vt_pixel_format_of_array(int channels, int item_bytes, bool is_bgr);
-/* `field` counts from VtDescription's `space`. NULL for an unknown number. */
+/* Returns the packed format of such an array, or -1. */
+int vt_pixel_format_of_array(int channels, int item_bytes, VtColor color);
+/* `field` is 0 to 3 for VtDescription's space, range, transfer and primaries. Returns NULL for an unknown
+ * number. */
 const char *vt_tag_name(int field, int number);
 /* Returns the number of planes, or 0 for an impossible description. */
 int vt_plane_shapes(const VtDescription *description, VtPlaneShape shapes[4]);
 
-/* What `from` becomes when only some fields are `wanted`: the others are -1, 0 or unspecified there. */
+/* Completes `wanted` from the description of the source frame. The fields to be filled in are those that are
+ * -1, 0 or unspecified. */
 VtStatus vt_description_resolve(VtDescription *wanted, const VtDescription *from, int rotate_degrees,
                                 VtError *error);
-/* Its size alone, for a picture of this one. */
+/* Completes only the size, for a source picture of this width and height. */
 VtStatus vt_description_resolve_size(VtDescription *wanted, int width, int height, VtError *error);
-/* Whether the same bytes mean the same picture under both. */
+/* Returns true if the same bytes mean the same picture under both descriptions. */
 bool vt_description_matches(const VtDescription *a, const VtDescription *b);
 
 bool vt_format_is_rgb(const AVPixFmtDescriptor *layout);
-/* 1 or 3: alpha does not count. */
+/* Returns 1 or 3, since alpha does not count. */
 int vt_colour_components(const AVPixFmtDescriptor *layout);
-/* Whether every sample is a byte, or lies within 16 bits, at a fixed step. */
+/* Returns true if every sample is a byte, or lies within 16 bits, and samples are a fixed step apart. */
 bool vt_format_is_readable(const AVPixFmtDescriptor *layout);
-/* Whether the note "From frame to frame" covers it: planes, pairs of chroma, and RGB or BGR with alpha last.
- */
+/* Returns true if frames can be converted to this format. That holds for planes, interleaved chroma, and RGB
+ * or BGR with any alpha last. See the note "From frame to frame". */
 bool vt_format_is_writable(const AVPixFmtDescriptor *layout);
 
 VtDescription vt_description_of(const AVFrame *frame);

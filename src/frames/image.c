@@ -16,7 +16,7 @@ VtImage vt_image_of(const AVFrame *frame) {
     return image;
 }
 
-/* FFmpeg's stride along the second or the third side of a plane. */
+/* Returns FFmpeg's stride along the second or the third dimension of a plane. */
 static ptrdiff_t usual_stride(const VtPlaneShape *shape, int dim) {
     return (ptrdiff_t)shape->item_bytes * (dim == 1 ? shape->dims[2] : 1);
 }
@@ -65,24 +65,27 @@ bool vt_image_overlaps(const VtImage *image, const uint8_t *data, size_t size) {
 
 /* ---- Formats that swscale must unpack ---- */
 
-/* swscale reads and writes past the ends of rows. */
+enum { PADDING_COLUMNS = 64, PADDING_ROWS = 2, ROW_ALIGNMENT = 64 };
+
+/* swscale reads and writes past the ends of rows, so it is given padded frames. */
 static bool keep_padded(AVFrame **slot, int format, int width, int height) {
     AVFrame *frame = *slot;
-    if (frame && frame->format == format && frame->width == width + 64 && frame->height == height + 2)
+    if (frame && frame->format == format && frame->width == width + PADDING_COLUMNS &&
+        frame->height == height + PADDING_ROWS)
         return true;
     av_frame_free(slot);
     frame = *slot = av_frame_alloc();
     if (!frame)
         return false;
     frame->format = format;
-    frame->width = width + 64;
-    frame->height = height + 2;
-    if (av_frame_get_buffer(frame, 64) < 0)
+    frame->width = width + PADDING_COLUMNS;
+    frame->height = height + PADDING_ROWS;
+    if (av_frame_get_buffer(frame, ROW_ALIGNMENT) < 0)
         av_frame_free(slot);
     return *slot != NULL;
 }
 
-/* A readable format of the same colour model, which loses nothing. */
+/* Returns a readable format that has the same colour model and loses no precision. */
 static enum AVPixelFormat unpacked_format(const AVPixFmtDescriptor *layout) {
     int depth = layout->comp[0].depth;
     bool has_alpha = layout->flags & (AV_PIX_FMT_FLAG_ALPHA | AV_PIX_FMT_FLAG_PAL);

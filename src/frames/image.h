@@ -9,27 +9,29 @@
 typedef struct VtImage {
     VtDescription description;
     uint8_t *planes[4];
-    ptrdiff_t strides[4][3]; /* in bytes, along the sides of VtPlaneShape */
-    bool is_strided;         /* or else only rows have a stride, and within them all lies as FFmpeg has it */
-    int display_width, display_height; /* what views refer to */
+    ptrdiff_t strides[4][3]; /* These are in bytes, along the dimensions of VtPlaneShape. */
+    /* If this is false, only the rows have a stride, and each row has FFmpeg's layout. */
+    bool is_strided;
+    int display_width, display_height; /* Views refer to this size. */
     VtOrientation orientation;
-    float peak_nits; /* of HDR, or 0 if unknown */
+    float peak_nits; /* This is the peak luminance of HDR, or 0 if it is unknown. */
     VtResidence residence;
-    int depth_bits; /* unless 0, only so many top bits of each sample count */
+    int depth_bits; /* Unless this is 0, only this many top bits of each sample are significant. */
 } VtImage;
 
-/* For an image whose description, planes and strides are set: has it shown as it is stored, and sets
- * `is_strided` if need be. */
+/* Completes an image whose description, planes and strides are set. It will be displayed as it is stored, and
+ * `is_strided` is set if necessary. */
 VtStatus vt_image_complete(VtImage *image, VtError *error);
-/* Has an image that is shown as it is stored shown in this orientation instead. */
+/* Gives an orientation to an image that has none yet. */
 void vt_image_orient(VtImage *image, VtOrientation orientation);
-/* Whether any of its planes lies in or around these bytes. */
+/* Returns true if the address range of any of its planes overlaps these bytes. */
 bool vt_image_overlaps(const VtImage *image, const uint8_t *data, size_t size);
 
-/* Shown as it is stored. It borrows from the frame. */
+/* Returns an image that borrows the frame's pixels, and is displayed as it is stored. */
 VtImage vt_image_of(const AVFrame *frame);
 
-/* Room for the formats that the converter cannot read. Zero to begin; for one thread at a time. */
+/* Scratch frames for the formats that the converter cannot read directly. A zeroed unpacker is ready for use,
+ * by one thread at a time. */
 typedef struct VtUnpacker {
     struct SwsContext *scaler;
     AVFrame *padded, *unpacked;

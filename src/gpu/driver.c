@@ -19,7 +19,7 @@ enum { NOT_INITIALIZED = 3, STUB_LIBRARY = 34, NO_DEVICE = 100, STREAM_NON_BLOCK
 VtDriver vt_driver;
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-static atomic_uint started_in; /* one more than the fork generation, or 0 */
+static atomic_uint started_in; /* This is one more than the fork generation that loaded the driver, or 0. */
 static int gpu_count;
 static VtGpu *_Atomic gpus[VT_MAX_GPUS];
 
@@ -157,7 +157,8 @@ VtStatus vt_gpu_open(const VtGpu **gpu, int number, VtError *error) {
     if (vt_gpu_is_forked())
         return fail_forked(error);
     if (number < 0 || number >= VT_MAX_GPUS || !gpus[number]) {
-        started_in = vt_fork_generation() + 1; /* first, so that no child waits for the mutex */
+        /* This is set first, so that a forked child never waits for the mutex. */
+        started_in = vt_fork_generation() + 1;
         pthread_mutex_lock(&opening);
         VtStatus status = open_gpu(number, error);
         if (gpu_count == 0)

@@ -14,7 +14,7 @@ typedef struct CUfunc_st *CUfunction;
 
 enum { VT_CU_OUT_OF_MEMORY = 2, VT_CU_NOT_READY = 600, VT_CU_EVENT_UNTIMED = 2 };
 
-/* A device address is a pointer here, though one that is never followed. */
+/* A device address is declared as a pointer here, but the host never dereferences it. */
 #define VT_DRIVER_FUNCTIONS(X)                                                                               \
     X(cuInit, , unsigned)                                                                                    \
     X(cuGetErrorName, , int, const char **)                                                                  \
@@ -78,7 +78,8 @@ bool vt_gpu_is_built(void);
 /* The first call loads the driver. A GPU stays open for the life of the process. */
 VtStatus vt_gpu_open(const VtGpu **gpu, int number, VtError *error);
 
-/* True in a child that was forked after the driver was loaded. Nothing of CUDA's may be touched there. */
+/* Returns true in a child that was forked after the driver was loaded. Nothing of CUDA's may be touched
+ * there. */
 bool vt_gpu_is_forked(void);
 
 int vt_gpu_enter(const VtGpu *gpu);
@@ -92,7 +93,8 @@ static inline VtStatus vt_gpu_check(const VtGpu *gpu, int result, const char *fu
     return VT_ERROR_DEVICE;
 }
 
-/* Calls the driver in the GPU's context, and leaves the thread's as it was. It gives the driver's result. */
+/* Calls the driver in the GPU's context, and then restores the thread's own context. It evaluates to the
+ * driver's result. */
 #define VT_CU_RESULT(gpu, function, ...)                                                                     \
     __extension__({                                                                                          \
         int entered_ = vt_gpu_enter(gpu);                                                                    \
@@ -101,7 +103,7 @@ static inline VtStatus vt_gpu_check(const VtGpu *gpu, int result, const char *fu
 #define VT_CU(gpu, error, function, ...)                                                                     \
     vt_gpu_check(gpu, VT_CU_RESULT(gpu, function, __VA_ARGS__), #function, error)
 
-/* `later` will not go on until `earlier` has done all that it holds now. */
+/* Makes `later` wait until `earlier` has finished all the work that is queued on it so far. */
 VtStatus vt_gpu_stream_wait(const VtGpu *gpu, CUstream earlier, CUstream later, VtError *error);
 
 #endif

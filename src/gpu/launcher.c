@@ -12,27 +12,28 @@ typedef struct KeptPlan {
     VtGpuArrangement arrangement;
     VtGpuPlan *plan;
     size_t size;
-    bool is_listed; /* in the coming launch's manifest, */
-    size_t offset;  /* and there */
+    bool is_listed; /* The plan is in the next launch's manifest. */
+    size_t offset;  /* This is its offset there. */
 } KeptPlan;
 
-/* What goes with a job on the host. */
+/* A job, with what the host needs to know about it. */
 typedef struct Entry {
     VtGpuJob job;
     size_t slot;
-    VtGpuMemory *pixels; /* or NULL if they are the caller's */
+    VtGpuMemory *pixels; /* It is NULL if the pixels belong to the caller. */
 } Entry;
 
 struct VtLauncher {
-    pthread_mutex_t mutex; /* guards the rest */
+    pthread_mutex_t mutex; /* It guards the other fields. */
     VtQueue queue;
     KeptPlan kept[KEPT_PLANS];
     size_t plans_made;
 
-    /* The coming launch. */
+    /* The rest describes the next launch. */
     Entry *entries;
     size_t count, capacity;
-    uint16_t *entry_of; /* for each slot; true only if that entry names the slot */
+    /* This gives each slot's entry. A value is valid only if that entry names the slot. */
+    uint16_t *entry_of;
     uint8_t *plans;
     size_t plans_size, plans_capacity;
     size_t waiting_bytes;
@@ -68,8 +69,8 @@ static VtStatus send_manifest(const VtLauncher *launcher, VtGpuMemory **pinned, 
 static VtStatus start_kernel(const VtLauncher *launcher, VtGpuMemory *manifest, VtError *error) {
     const VtGpu *gpu = launcher->queue.gpu;
     CUstream stream = launcher->queue.stream;
-    /* The manifest left last, so waiting for it is waiting for all the planes. */
-    VT_TRY(vt_gpu_memory_begin_use(manifest, stream, true, error));
+    /* The manifest was uploaded last, so waiting for it also waits for all the pictures. */
+    VT_TRY(vt_gpu_memory_begin_use(manifest, stream, VT_STREAM_PERMANENT, error));
     for (size_t i = 0; i < launcher->count; i++)
         if (launcher->entries[i].pixels)
             VT_TRY(vt_gpu_memory_record_stream(launcher->entries[i].pixels, stream, error));
@@ -108,7 +109,7 @@ static VtGpuArrangement arrangement_of(const VtPlanes *planes, const VtPictureFo
     return arrangement;
 }
 
-/* NULL when out of memory. */
+/* Returns a kept or a new plan, or NULL when out of memory. */
 static KeptPlan *plan_for(VtLauncher *launcher, const VtPlan *outline, const VtPlanes *planes, bool opaque) {
     VtGpuArrangement arrangement = arrangement_of(planes, &outline->source, opaque);
     KeptPlan *kept = launcher->kept;
@@ -143,7 +144,8 @@ static bool list_plan(VtLauncher *launcher, KeptPlan *kept) {
     return true;
 }
 
-/* Two jobs of one launch must not write to one place. NULL when out of memory. */
+/* Two jobs of one launch must not write to one place, so a slot's earlier entry is reused. Returns NULL when
+ * out of memory. */
 static Entry *entry_for(VtLauncher *launcher, size_t slot) {
     size_t nth = launcher->entry_of[slot];
     if (nth < launcher->count && launcher->entries[nth].slot == slot) {
@@ -160,13 +162,14 @@ static Entry *entry_for(VtLauncher *launcher, size_t slot) {
 }
 
 static VtStatus add_job(VtLauncher *launcher, const VtPicture *picture, VtGpuMemory *pixels,
-                        const VtPlan *outline, const VtPlacement *placement, bool opaque, VtError *error) {
+                        const VtPlan *outline, const VtPlacement *placement, VtError *error) {
     if (launcher->count == VT_MAX_JOBS)
         VT_TRY(launch(launcher, error));
-    VtPicture stored = *picture; /* of chroma alone, it has the size of the luma that is left out */
+    /* A picture of chroma alone still states the size of its luma, so its stored width is worked out here. */
+    VtPicture stored = *picture;
     stored.format.width = vt_subsampled(stored.format.width, outline->coding.source_log2_x);
-    VtPlanes planes = vt_planes_of(&stored, outline->inputs, false);
-    KeptPlan *kept = plan_for(launcher, outline, &planes, opaque);
+    VtPlanes planes = vt_planes_of(&stored, outline->inputs, VT_WITHOUT_ALPHA);
+    KeptPlan *kept = plan_for(launcher, outline, &planes, placement->writes_opaque);
     Entry *entry = kept && list_plan(launcher, kept) ? entry_for(launcher, placement->slot) : NULL;
     if (!entry)
         return vt_fail_memory(error);
@@ -182,20 +185,21 @@ static VtStatus add_job(VtLauncher *launcher, const VtPicture *picture, VtGpuMem
 
 /* ---- Pictures ---- */
 
-/* A picture on the GPU, and the memory of ours that it lies in, if any. */
+/* A picture on the GPU, and the memory that it is in if that memory is ours. */
 typedef struct GpuPicture {
     VtPicture picture;
     VtGpuMemory *memory;
     size_t size;
 } GpuPicture;
 
-/* It returns with the mutex held, whatever the status. `end_picture` must follow. */
-static VtStatus begin_picture(VtLauncher *launcher, GpuPicture *it, VtResidence residence, bool with_alpha,
+/* Brings a picture onto the GPU. It returns with the mutex held, even after a failure, so `end_picture` must
+ * follow. */
+static VtStatus begin_picture(VtLauncher *launcher, GpuPicture *it, VtResidence residence, VtAlphaUse alpha,
                               VtError *error) {
     const VtGpu *gpu = launcher->queue.gpu;
     VtStatus status = VT_OK;
     if (residence == VT_ON_HOST)
-        status = vt_picture_upload(&it->picture, &it->memory, &it->size, gpu, with_alpha, error);
+        status = vt_picture_upload(&it->picture, &it->memory, &it->size, gpu, alpha, error);
     else if (residence == VT_ON_SURFACE)
         status = vt_picture_keep_surface(&it->picture, &it->memory, &it->size, gpu, error);
     pthread_mutex_lock(&launcher->mutex);
@@ -216,12 +220,11 @@ VtStatus vt_launcher_add(VtLauncher *launcher, const VtPicture *picture, VtResid
                          const VtOutputFormat *output, const VtPlacement *placements, size_t count,
                          VtError *error) {
     GpuPicture resident = {*picture};
-    VtStatus status = begin_picture(launcher, &resident, residence, false, error);
+    VtStatus status = begin_picture(launcher, &resident, residence, VT_WITHOUT_ALPHA, error);
     for (size_t i = 0; i < count && status == VT_OK; i++) {
         VtPlan outline =
             vt_plan_outline(&resident.picture.format, placements[i].view, output, &(VtCoding){0});
-        status =
-            add_job(launcher, &resident.picture, resident.memory, &outline, &placements[i], false, error);
+        status = add_job(launcher, &resident.picture, resident.memory, &outline, &placements[i], error);
     }
     return end_picture(launcher, &resident, status, error);
 }
@@ -230,7 +233,8 @@ VtStatus vt_launcher_add_recoding(VtLauncher *launcher, const VtPicture *from, V
                                   const VtPicture *to, VtInterpolation interpolation, VtError *error) {
     GpuPicture resident = {*from};
     bool carries_alpha = from->alpha && to->alpha;
-    VtStatus status = begin_picture(launcher, &resident, residence, carries_alpha, error);
+    VtStatus status = begin_picture(launcher, &resident, residence,
+                                    carries_alpha ? VT_WITH_ALPHA : VT_WITHOUT_ALPHA, error);
     VtRecodePass passes[VT_MAX_PASSES];
     int count = status == VT_OK ? vt_recoding_passes(passes, &resident.picture, to, interpolation) : 0;
     for (int i = 0; i < count && status == VT_OK; i++) {
@@ -238,13 +242,16 @@ VtStatus vt_launcher_add_recoding(VtLauncher *launcher, const VtPicture *from, V
         VtPlan outline =
             vt_plan_outline(&pass->source.format, &pass->view, &(VtOutputFormat){0}, &pass->coding);
         status = add_job(launcher, &pass->source, resident.memory, &outline,
-                         &(VtPlacement){(size_t)i, &pass->view, pass->target},
-                         pass->coding.has_alpha && !carries_alpha, error);
+                         &(VtPlacement){.slot = (size_t)i,
+                                        .view = &pass->view,
+                                        .target = pass->target,
+                                        .writes_opaque = pass->coding.has_alpha && !carries_alpha},
+                         error);
     }
     return end_picture(launcher, &resident, status, error);
 }
 
-/* ---- Life ---- */
+/* ---- Beginning and ending ---- */
 
 VtStatus vt_launcher_begin(VtLauncher **result, VtQueue queue, size_t slot_count, VtError *error) {
     if (!*result) {

@@ -11,39 +11,41 @@ struct VtGpuMemory {
     uint8_t *data;
     size_t size;
     bool is_pinned;
-    void (*release_owner)(void *owner); /* for memory that is not ours */
+    void (*release_owner)(void *owner); /* This is set only for borrowed memory. */
     void *owner;
 
-    pthread_mutex_t mutex; /* guards the streams */
+    pthread_mutex_t mutex; /* It guards the list of streams. */
     CUstream streams[MAX_STREAMS];
     int stream_count;
     bool has_unknown_users;
 
-    CUevent events[MAX_STREAMS]; /* in the pool, one for each of the streams that it had */
+    /* While the block is in the pool, it has an event for each stream that used it. */
+    CUevent events[MAX_STREAMS];
     VtGpuMemory *next;
 };
 
 /* ---- The pool ---- */
 
-/* Guarded by the global lock. Oldest first. */
+/* The global lock guards the pools. Their blocks are ordered from oldest to newest. */
 typedef struct Pool {
     VtGpuMemory *first, *last;
     size_t bytes;
 } Pool;
 
-/* The second index is true for pinned memory. */
-static Pool pools[VT_MAX_GPUS][2];
+typedef enum Kind { ON_DEVICE, PINNED, KIND_COUNT } Kind;
+
+static Pool pools[VT_MAX_GPUS][KIND_COUNT];
 static void (*_Atomic reclaimer)(void);
 
 void vt_gpu_set_reclaimer(void (*reclaim)(void)) { reclaimer = reclaim; }
 
 static size_t pool_limit(bool is_pinned) {
-    const char *setting = getenv("VIDTENSOR_CUDA_POOL_MB");
-    long megabytes = setting ? strtol(setting, NULL, 10) : DEFAULT_POOL_MB;
-    return ((size_t)VT_MIN(VT_MAX(megabytes, 0), 1 << 20) << 20) / (is_pinned ? PINNED_SHARE : 1);
+    return vt_megabytes_from_environment("VIDTENSOR_CUDA_POOL_MB", DEFAULT_POOL_MB) /
+           (is_pinned ? PINNED_SHARE : 1);
 }
 
-/* The oldest block of a size, or with a size of 0, the oldest of all if the pool holds more than `limit`. */
+/* Takes the oldest block of this size. With a size of 0, it takes the oldest of all, but only if the pool
+ * holds more than `limit` bytes. */
 static VtGpuMemory *pool_take(Pool *pool, size_t size, size_t limit) {
     vt_global_lock();
     VtGpuMemory *before = NULL, *block = size || pool->bytes > limit ? pool->first : NULL;
@@ -58,7 +60,10 @@ static VtGpuMemory *pool_take(Pool *pool, size_t size, size_t limit) {
     return block;
 }
 
-static void pool_put(Pool *pool, VtGpuMemory *block, bool as_oldest) {
+typedef enum Age { AS_NEWEST, AS_OLDEST } Age;
+
+static void pool_put(Pool *pool, VtGpuMemory *block, Age age) {
+    bool as_oldest = age == AS_OLDEST;
     vt_global_lock();
     block->next = as_oldest ? pool->first : NULL;
     *(as_oldest || !pool->last ? &pool->first : &pool->last->next) = block;
@@ -98,14 +103,14 @@ static void pool_trim(Pool *pool, size_t limit) {
 
 void vt_gpu_empty_pools(void) {
     for (int number = 0; number < VT_MAX_GPUS && !vt_gpu_is_forked(); number++) {
-        pool_trim(&pools[number][false], 0);
-        pool_trim(&pools[number][true], 0);
+        pool_trim(&pools[number][ON_DEVICE], 0);
+        pool_trim(&pools[number][PINNED], 0);
     }
 }
 
-/* ---- Life ---- */
+/* ---- Allocating and releasing ---- */
 
-/* At most an eighth more, so that nearly equal requests share blocks. */
+/* Rounds a size up by at most an eighth, so that nearly equal requests share blocks. */
 static size_t size_class(size_t size) {
     size_t step = MIN_BLOCK_BYTES;
     while (step <= size / 16)
@@ -121,7 +126,7 @@ static VtGpuMemory *reuse(Pool *pool, size_t size, size_t limit) {
     bool has_room = pool->bytes + 2 * size <= limit;
     vt_global_unlock();
     if (has_room && !is_idle(block)) {
-        pool_put(pool, block, true);
+        pool_put(pool, block, AS_OLDEST);
         return NULL;
     }
     wait_until_idle(block);
@@ -133,12 +138,12 @@ static int ask_driver(VtGpuMemory *block) {
                             : VT_CU_RESULT(block->gpu, cuMemAlloc, (void **)&block->data, block->size);
 }
 
-static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, bool is_pinned,
-                         VtError *error) {
+static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, Kind kind, VtError *error) {
+    bool is_pinned = kind == PINNED;
     *memory = NULL;
     if (size > SIZE_MAX / 4 || vt_gpu_is_forked())
         return vt_gpu_check(gpu, VT_CU_OUT_OF_MEMORY, "cuMemAlloc", error);
-    Pool *pool = &pools[gpu->number][is_pinned];
+    Pool *pool = &pools[gpu->number][kind];
     VtGpuMemory *block = reuse(pool, size_class(size), pool_limit(is_pinned));
     if (!block) {
         block = malloc(sizeof *block);
@@ -165,19 +170,23 @@ static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, bo
 }
 
 VtStatus vt_gpu_memory_new(VtGpuMemory **memory, const VtGpu *gpu, size_t size, VtError *error) {
-    return allocate(memory, gpu, size, false, error);
+    return allocate(memory, gpu, size, ON_DEVICE, error);
 }
 
 VtStatus vt_gpu_memory_new_pinned(VtGpuMemory **memory, const VtGpu *gpu, size_t size, VtError *error) {
-    return allocate(memory, gpu, size, true, error);
+    return allocate(memory, gpu, size, PINNED, error);
 }
 
 VtGpuMemory *vt_gpu_memory_borrow(const VtGpu *gpu, uint8_t *data, void (*release_owner)(void *owner),
                                   void *owner) {
     VtGpuMemory *memory = malloc(sizeof *memory);
     if (memory)
-        *memory = (VtGpuMemory){
-            1, gpu, data, .release_owner = release_owner, .owner = owner, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        *memory = (VtGpuMemory){.references = 1,
+                                .gpu = gpu,
+                                .data = data,
+                                .release_owner = release_owner,
+                                .owner = owner,
+                                .mutex = PTHREAD_MUTEX_INITIALIZER};
     return memory;
 }
 
@@ -195,7 +204,8 @@ static bool record_events(VtGpuMemory *block) {
     return true;
 }
 
-/* The owner knows only of the stream that it was borrowed on, which is the first. */
+/* The owner knows only the stream that the memory was borrowed on, which is the first. So that stream waits
+ * for the others. */
 static void return_to_owner(VtGpuMemory *memory) {
     VtError ignored;
     if (memory->has_unknown_users)
@@ -218,9 +228,9 @@ void vt_gpu_memory_release(VtGpuMemory *memory) {
         memory->stream_count = 0;
         memory->has_unknown_users = false;
     }
-    Pool *pool = &pools[memory->gpu->number][memory->is_pinned];
+    Pool *pool = &pools[memory->gpu->number][memory->is_pinned ? PINNED : ON_DEVICE];
     size_t limit = pool_limit(memory->is_pinned);
-    pool_put(pool, memory, memory->size > limit);
+    pool_put(pool, memory, memory->size > limit ? AS_OLDEST : AS_NEWEST);
     pool_trim(pool, limit);
 }
 
@@ -230,7 +240,7 @@ const VtGpu *vt_gpu_memory_gpu(const VtGpuMemory *memory) { return memory->gpu; 
 
 /* ---- Streams ---- */
 
-/* Under the block's mutex. */
+/* Call this with the block's mutex held. */
 static void remember(VtGpuMemory *memory, CUstream stream) {
     for (int i = 0; i < memory->stream_count; i++)
         if (memory->streams[i] == stream)
@@ -243,7 +253,7 @@ static void remember(VtGpuMemory *memory, CUstream stream) {
 
 static VtStatus lock(VtGpuMemory *memory, VtError *error) {
     if (vt_gpu_is_forked())
-        return VT_CU(memory->gpu, error, cuCtxSynchronize, ); /* which says so */
+        return VT_CU(memory->gpu, error, cuCtxSynchronize, ); /* This fails, and explains the fork. */
     pthread_mutex_lock(&memory->mutex);
     return VT_OK;
 }
@@ -255,13 +265,13 @@ VtStatus vt_gpu_memory_record_stream(VtGpuMemory *memory, CUstream stream, VtErr
     return VT_OK;
 }
 
-VtStatus vt_gpu_memory_begin_use(VtGpuMemory *memory, void *stream, bool stream_is_permanent,
+VtStatus vt_gpu_memory_begin_use(VtGpuMemory *memory, void *stream, VtStreamLifetime lifetime,
                                  VtError *error) {
     VT_TRY(lock(memory, error));
     VtStatus status = memory->has_unknown_users ? VT_CU(memory->gpu, error, cuCtxSynchronize, ) : VT_OK;
     for (int i = 0; i < memory->stream_count && stream && status == VT_OK; i++)
         status = vt_gpu_stream_wait(memory->gpu, memory->streams[i], stream, error);
-    if (stream_is_permanent)
+    if (lifetime == VT_STREAM_PERMANENT)
         remember(memory, stream);
     else
         memory->has_unknown_users = true;

@@ -1,15 +1,16 @@
 /* Note: memory and streams.
  *
- * Work goes on the caller's stream, as an operation of torch's does. Each block of memory knows the streams
- * that have used it. A stream that joins them first waits for the others, and when the block is released it
- * is reused only once all of them have done what they held then.
+ * Work goes on the caller's stream, as an operation of torch's does. Each block of memory records the streams
+ * that have used it. A new stream first waits for those. When the block is released, it is reused only after
+ * all of them have finished the work that was queued at that moment.
  *
- * A stream that is not known to live for ever (it is neither ours, nor a default one, nor torch's) is not
- * remembered, as its handle could dangle. Then the whole device is waited for in its place.
+ * Our own streams, the default streams and torch's streams are permanent. Any other stream is not recorded,
+ * because its handle could dangle. We wait for the whole device in its place.
  *
- * Allocating and freeing stall the GPU, so released blocks wait in a pool, of at most VIDTENSOR_CUDA_POOL_MB
- * megabytes on each device (1024 unless set), and an eighth of that in pinned memory. When that is full of
- * blocks still in use, the host waits, and so it never runs far ahead of the GPU. */
+ * Allocating and freeing stall the GPU, so released blocks are kept in a pool. It holds at most
+ * VIDTENSOR_CUDA_POOL_MB megabytes on each device, 1024 by default, and an eighth of that in pinned memory.
+ * When the pool is full of blocks that are still in use, the host waits, and so it never runs far ahead of
+ * the GPU. */
 #ifndef VT_GPU_MEMORY_H
 #define VT_GPU_MEMORY_H
 
@@ -33,8 +34,11 @@ void vt_gpu_memory_release(VtGpuMemory *memory);
 uint8_t *vt_gpu_memory_data(const VtGpuMemory *memory);
 const VtGpu *vt_gpu_memory_gpu(const VtGpuMemory *memory);
 
+typedef enum VtStreamLifetime { VT_STREAM_TEMPORARY, VT_STREAM_PERMANENT } VtStreamLifetime;
+
 /* Makes the stream wait for the memory's other users. A user who synchronizes by itself passes NULL. */
-VtStatus vt_gpu_memory_begin_use(VtGpuMemory *memory, void *stream, bool stream_is_permanent, VtError *error);
+VtStatus vt_gpu_memory_begin_use(VtGpuMemory *memory, void *stream, VtStreamLifetime lifetime,
+                                 VtError *error);
 /* Makes the memory's other users wait for the stream. */
 VtStatus vt_gpu_memory_end_use(VtGpuMemory *memory, void *stream, VtError *error);
 /* Records that the stream uses the memory, without any waiting. The caller has ordered the streams already.

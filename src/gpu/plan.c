@@ -31,7 +31,7 @@ static VtGpuAxis axis_of(const VtAxisMap *map, int tile_log2) {
                        vt_subsampled(map->axis.kept_size, map->log2_output), tile_log2};
 }
 
-/* The most samples that a tile reads along a row. */
+/* Returns the largest number of samples that a tile reads along a row. */
 static int64_t widest_span(const VtGpuAxis *axis, const VtTaps *taps) {
     int most = 0, tile = 1 << axis->tile_log2;
     for (int start = -(axis->kept_start % tile); start < taps->size; start += tile) {
@@ -58,7 +58,7 @@ static bool lines_fit(VtGpuPlan *plan, const VtPlan *outline) {
     return true;
 }
 
-/* Takes the largest tile whose lines fit. If none does, pixels are summed directly. */
+/* Chooses the largest tile whose lines fit in shared memory. If none does, pixels are summed directly. */
 static void choose_tile(VtGpuPlan *plan, const VtPlan *outline) {
     int32_t *across = &plan->across.tile_log2, *down = &plan->down.tile_log2;
     while (!lines_fit(plan, outline)) {
@@ -122,7 +122,7 @@ static VtGpuPlan *assemble(const VtPlan *outline, const VtPlanes *planes, const 
         plan->down.taps[set] = append_taps(plan, size, &outline->row_taps[set]);
     }
     *size = total;
-    /* Up to two taps by two, there is too little for a tile's pixels to share. */
+    /* With at most two taps along each axis, a tile's pixels have too little work in common to share it. */
     if (arrangement->reads_words && VT_MAX(outline->column_taps[0].stride, outline->row_taps[0].stride) > 2)
         choose_tile(plan, outline);
     plan->across.tile_count = vt_subsampled(plan->across.output_size, plan->across.tile_log2);
@@ -134,7 +134,8 @@ VtGpuPlan *vt_gpu_plan_new(const VtPlan *outline, const VtPlanes *planes, const 
                            size_t *size) {
     VtPlan plan = *outline;
     plan.route = VT_ROUTE_FLOAT;
-    VtGpuPlan *result = vt_plan_build_taps(&plan, false) ? assemble(&plan, planes, arrangement, size) : NULL;
+    VtGpuPlan *result =
+        vt_plan_build_taps(&plan, VT_TAPS_UNALIGNED) ? assemble(&plan, planes, arrangement, size) : NULL;
     vt_plan_free_taps(&plan);
     return result;
 }

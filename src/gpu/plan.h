@@ -6,15 +6,15 @@
 #include "gpu/job.h"
 #include "gpu/planes.h"
 
-/* All that a plan depends on beside a VtPlan's arguments. It has no padding. */
+/* Everything that a GPU's plan depends on besides a VtPlan's arguments. It has no padding. */
 typedef struct VtGpuArrangement {
     int32_t plane_of[3], offset_bytes[3];
-    int32_t reads_words; /* the layers are dense, and their samples aligned */
+    int32_t reads_words; /* The planes are dense, and their samples are aligned. */
     int32_t writes_opaque;
 } VtGpuArrangement;
 
-/* `outline` is from vt_plan_outline. The result is followed by its taps, and is `*size` bytes in all, a
- * multiple of 16. Free it with free(). NULL when out of memory. */
+/* `outline` comes from vt_plan_outline. The plan is followed by its taps, and the whole takes `*size` bytes,
+ * a multiple of 16. Free it with free(). Returns NULL when out of memory. */
 VtGpuPlan *vt_gpu_plan_new(const VtPlan *outline, const VtPlanes *planes, const VtGpuArrangement *arrangement,
                            size_t *size);
 

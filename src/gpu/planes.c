@@ -36,11 +36,11 @@ static bool join(VtPlane *plane, const VtPlane *other) {
     return true;
 }
 
-VtPlanes vt_planes_of(const VtPicture *picture, int components, bool with_alpha) {
+VtPlanes vt_planes_of(const VtPicture *picture, int components, VtAlphaUse alpha) {
     VtPlanes result = {0};
     const uint8_t *starts[4] = {0};
     for (int c = 0; c < 4; c++) {
-        if (c == VT_ALPHA ? !with_alpha : c >= components)
+        if (c == VT_ALPHA ? alpha == VT_WITHOUT_ALPHA : c >= components)
             continue;
         VtPlane alone = component_alone(picture, c);
         /* Luma and chroma have taps of their own, even in a picture of one pixel. */
@@ -64,7 +64,7 @@ VtPlanes vt_planes_of(const VtPicture *picture, int components, bool with_alpha)
 
 static int component_count(const VtPicture *picture) { return picture->data[1] ? 3 : 1; }
 
-static void point_at(VtPicture *picture, const VtPlanes *planes, bool with_alpha) {
+static void point_at(VtPicture *picture, const VtPlanes *planes, VtAlphaUse alpha) {
     for (int c = 0; c < component_count(picture); c++) {
         const VtPlane *plane = &planes->planes[planes->plane_of[c]];
         picture->data[c] = plane->data + planes->offset_bytes[c];
@@ -72,12 +72,12 @@ static void point_at(VtPicture *picture, const VtPlanes *planes, bool with_alpha
         picture->format.components[c].step_bytes = (int32_t)plane->step_bytes;
     }
     const VtPlane *plane = &planes->planes[planes->plane_of[VT_ALPHA]];
-    picture->alpha = with_alpha ? plane->data + planes->offset_bytes[VT_ALPHA] : NULL;
+    picture->alpha = alpha == VT_WITH_ALPHA ? plane->data + planes->offset_bytes[VT_ALPHA] : NULL;
     picture->alpha_stride_bytes = plane->stride_bytes;
     picture->alpha_step_bytes = (int32_t)plane->step_bytes;
 }
 
-/* What a layer is like once uploaded. */
+/* Returns the layout that a plane has once it is uploaded. */
 static VtPlane packed(VtPlane plane) {
     plane.step_bytes = plane.is_dense ? plane.step_bytes : plane.pixel_bytes;
     plane.stride_bytes = (ptrdiff_t)vt_round_up(vt_plane_row_bytes(&plane), ROW_ALIGNMENT);
@@ -103,8 +103,8 @@ static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, Vt
 }
 
 VtStatus vt_picture_upload(VtPicture *picture, VtGpuMemory **memory, size_t *size, const VtGpu *gpu,
-                           bool with_alpha, VtError *error) {
-    VtPlanes planes = vt_planes_of(picture, component_count(picture), with_alpha);
+                           VtAlphaUse alpha, VtError *error) {
+    VtPlanes planes = vt_planes_of(picture, component_count(picture), alpha);
     *size = 0;
     for (int i = 0; i < planes.count; i++) {
         VtPlane plane = packed(planes.planes[i]);
@@ -120,7 +120,7 @@ VtStatus vt_picture_upload(VtPicture *picture, VtGpuMemory **memory, size_t *siz
         planes.planes[i] = plane;
         at += bytes_of(&plane);
     }
-    point_at(picture, &planes, with_alpha);
+    point_at(picture, &planes, alpha);
     VtStatus status = vt_gpu_memory_record_stream(pinned, gpu->transfers, error);
     if (status == VT_OK)
         status = VT_CU(gpu, error, cuMemcpyHtoDAsync, vt_gpu_memory_data(*memory), vt_gpu_memory_data(pinned),
@@ -131,7 +131,7 @@ VtStatus vt_picture_upload(VtPicture *picture, VtGpuMemory **memory, size_t *siz
 
 VtStatus vt_picture_keep_surface(VtPicture *picture, VtGpuMemory **memory, size_t *size, const VtGpu *gpu,
                                  VtError *error) {
-    VtPlanes planes = vt_planes_of(picture, component_count(picture), false);
+    VtPlanes planes = vt_planes_of(picture, component_count(picture), VT_WITHOUT_ALPHA);
     *size = 0;
     for (int i = 0; i < planes.count; i++)
         *size += bytes_of(&planes.planes[i]);
@@ -142,6 +142,6 @@ VtStatus vt_picture_keep_surface(VtPicture *picture, VtGpuMemory **memory, size_
         plane->data = to;
         to += bytes_of(plane);
     }
-    point_at(picture, &planes, false);
+    point_at(picture, &planes, VT_WITHOUT_ALPHA);
     return VT_CU(gpu, error, cuStreamSynchronize, gpu->transfers);
 }

@@ -68,7 +68,7 @@ PyObject *vt_py_owns(PyObject *Py_UNUSED(module), PyObject *array) {
     return PyBool_FromLong(PyArray_Check(array) && vt_py_array_buffer((PyArrayObject *)array));
 }
 
-/* fetch_add(counters, position, amount) -> what that counter held. It is atomic between processes. */
+/* fetch_add(counters, position, amount) -> the counter's previous value. It is atomic across processes. */
 PyObject *vt_py_fetch_add(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyArrayObject *array;
     Py_ssize_t position;

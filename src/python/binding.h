@@ -21,7 +21,8 @@ typedef struct VtModuleState {
     PyTypeObject *index_type;
 } VtModuleState;
 
-/* Raises what vidtensor.errors makes of a failure, and returns NULL. `name` names the source, or is None. */
+/* Raises the exception that vidtensor.errors makes of a failure, and returns NULL. `name` names the source,
+ * or is None. */
 PyObject *vt_py_raise(const VtError *error, PyObject *name);
 
 /* ---- call.c ---- */
@@ -42,38 +43,40 @@ typedef struct VtPyCall {
     VtError error;
 } VtPyCall;
 
-/* Between these two the GIL is released. False with an exception set. `callback_failure` may be NULL. */
+/* The GIL is released between these two calls. The second returns false with an exception set if the call
+ * failed. `callback_failure` may be NULL. */
 void vt_py_begin_call(VtPyCall *call);
 bool vt_py_end_call(VtPyCall *call, VtStatus status, PyObject *name, VtPyException *callback_failure);
 
 /* ---- source.c ---- */
 
-/* Zero to begin. It must outlive the VtSource that is opened from it. */
+/* Zero it before initialising it. It must outlive the VtSource that is opened from it. */
 typedef struct VtPySource {
     PyObject *path_bytes;
     const char *path;
-    Py_buffer memory;      /* if `memory.obj` is set */
+    Py_buffer memory;      /* It is in use if `memory.obj` is set. */
     PyObject *reader;      /* reader(position, size) -> bytes */
-    VtPyException failure; /* the reader's, kept for the thread that made the call */
+    VtPyException failure; /* An exception from the reader is kept here for the thread that made the call. */
     long long size;
 } VtPySource;
 
 /* `content` is a path as str, a reader of `size` bytes, or a buffer. */
 bool vt_py_source_init(VtPySource *self, PyObject *content, long long size);
-/* Needs no GIL. */
+/* This does not need the GIL. */
 VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error);
 void vt_py_source_clear(VtPySource *self);
 PyObject *vt_py_fingerprint(PyObject *module, PyObject *arguments);
 
 /* ---- array.c ---- */
 
-/* NumPy has no bfloat16: it travels as uint16. */
+/* NumPy has no bfloat16, so that travels as uint16. */
 int vt_py_numpy_type(VtDtype dtype);
-/* A C-contiguous array over a new buffer, which `*buffer` then borrows. */
+/* Returns a C-contiguous array over a new buffer. `*buffer` is borrowed from the array. */
 PyObject *vt_py_array_new(PyObject *shape, int dtype, VtBuffer **buffer);
-/* The buffer of ours that an array, or a view of one, lies in; or NULL. Borrowed. */
+/* Returns the borrowed VtBuffer that holds an array or a view of one, or NULL if the memory is not ours. */
 VtBuffer *vt_py_array_buffer(PyArrayObject *array);
-/* `array` if it is C-contiguous int64 that may be written; otherwise NULL, with an exception. */
+/* Returns the array's data if it is writable, C-contiguous int64. Otherwise it returns NULL with an exception
+ * set. */
 int64_t *vt_py_frame_numbers(PyArrayObject *array);
 PyObject *vt_py_empty(PyObject *module, PyObject *arguments);
 PyObject *vt_py_owns(PyObject *module, PyObject *array);
@@ -91,8 +94,8 @@ PyObject *vt_py_gpu_from_dlpack(PyObject *module, PyObject *capsule);
 extern PyMethodDef vt_py_gpu_functions[];
 /* Takes over the reference, even when it fails. */
 PyObject *vt_py_gpu_memory_wrap(VtGpuMemory *memory);
-/* Converters for PyArg_ParseTuple: to a borrowed VtGpuMemory *, to a pointer from an int, and to a VtQueue
- * from None or (memory, stream). */
+/* These are converters for PyArg_ParseTuple. They give a borrowed VtGpuMemory *, a pointer from an int, and a
+ * VtQueue from None or (memory, stream). */
 int vt_py_parse_gpu_memory(PyObject *object, void *result);
 int vt_py_parse_address(PyObject *object, void *result);
 int vt_py_parse_queue(PyObject *object, void *result);
@@ -109,23 +112,26 @@ PyObject *vt_py_index_wrap(PyTypeObject *type, VtIndex *index);
 
 /* ---- converter.c ---- */
 
-/* Completes a batch whose counts are set, and returns its array. `views` is packed VtViews, which it borrows;
- * `target` is the shape of a new array, or an array to fill, or on a GPU a list of queue, address and bytes,
- * which is returned as it is. */
+/* Completes a batch whose counts are set, and returns its array. `views` holds packed VtViews, which the
+ * batch borrows. `target` is the shape of a new array, or an array to fill. For a GPU it is a list of queue,
+ * address and bytes, and that list is returned. */
 PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format, PyObject *target);
-/* Borrowed from `bytes`; NULL with an exception if it holds no whole number of views. */
+/* The result is borrowed from `bytes`. It is NULL, with an exception set, unless that holds a whole number of
+ * views. */
 const VtView *vt_py_views(PyObject *bytes, size_t *count);
 
 /* ---- image.c ---- */
 
 extern PyMethodDef vt_py_image_functions[];
-/* From a raw frame, an HWC array of uint8, or (description, planes), which it borrows from. A plane on a GPU
- * is its address and three strides. HDR's peak in cd/m2 may follow, and then the 2x2 corner of a display
- * matrix. */
-bool vt_py_image(VtImage *image, PyObject *object, bool writable);
+typedef enum VtPyAccess { VT_PY_READ, VT_PY_WRITE } VtPyAccess;
+
+/* Makes an image that borrows from a raw frame, an HWC array of uint8, or a tuple (description, planes). A
+ * plane on a GPU is given as its address and three strides. The tuple may continue with HDR's peak in cd/m2,
+ * and then the 2x2 corner of a display matrix. */
+bool vt_py_image(VtImage *image, PyObject *object, VtPyAccess access);
 /* Takes over `frame` if it succeeds. */
 PyObject *vt_py_raw_frame_wrap(VtRawFrame *frame);
-/* Borrowed; NULL with an exception for any other object. */
+/* Returns the borrowed image of a raw frame. For any other object, it returns NULL with an exception set. */
 const VtImage *vt_py_raw_image(PyObject *object);
 
 /* ---- The types of decoder.c, converter.c and recorder.c ---- */

@@ -1,9 +1,10 @@
-/* Calling the core without the GIL, yet within reach of Ctrl-C. */
+/* Calls the core without the GIL, in a way that Ctrl-C can still interrupt. */
 #include "python/binding.h"
 
 #include <time.h>
 
-/* Taking the GIL can mean waiting for another thread's turn to end, so it is done seldom. */
+/* Taking the GIL can mean waiting for another thread to release it, so signals are checked only this
+ * often. */
 #define SECONDS_BETWEEN_SIGNAL_CHECKS 0.2
 
 void vt_py_keep_exception(VtPyException *kept) {

@@ -1,4 +1,5 @@
-/* Batches, and _core.Converter, which fills them and frames from frames in memory. */
+/* Prepares batches, and defines _core.Converter, which converts frames in memory to batches or to other
+ * frames. */
 #include "python/binding.h"
 
 #include "base/util.h"
@@ -76,7 +77,8 @@ PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format,
 /* ---- The converter ---- */
 
 typedef struct Converter {
-    PyObject_HEAD VtConverter *idle; /* a call takes it away, so that another thread's makes its own */
+    /* A call takes this away while it runs, so that a concurrent call makes a converter of its own. */
+    PyObject_HEAD VtConverter *idle;
 } Converter;
 
 static void dealloc(PyObject *self) {
@@ -84,7 +86,7 @@ static void dealloc(PyObject *self) {
     vt_py_free_instance(self);
 }
 
-/* NULL with an exception; or else the GIL is released. */
+/* Returns a converter and releases the GIL, or returns NULL with an exception set. */
 static VtConverter *begin_call(Converter *self, VtPyCall *call) {
     VtConverter *converter = self->idle ? self->idle : vt_converter_new();
     self->idle = NULL;
@@ -102,19 +104,19 @@ static bool end_call(Converter *self, VtPyCall *call, VtConverter *converter, Vt
     return succeeded;
 }
 
-/* write(frames, views, format, target) -> array. `frames` is a tuple, and one clip. */
+/* write(frames, views, format, target) -> array. `frames` is a tuple, and forms one clip. */
 static PyObject *write_frames(PyObject *object, PyObject *arguments) {
     Converter *self = (Converter *)object;
     PyObject *tuple, *views, *format, *target;
     if (!PyArg_ParseTuple(arguments, "O!OOO", &PyTuple_Type, &tuple, &views, &format, &target))
         return NULL;
-    VtBatch batch = {1, (size_t)PyTuple_Size(tuple)};
+    VtBatch batch = {.clip_count = 1, .frames_per_clip = (size_t)PyTuple_Size(tuple)};
     VtImage *images = vt_array_new(batch.frames_per_clip, sizeof *images);
     if (!images)
         return PyErr_NoMemory();
     bool valid = true;
     for (size_t i = 0; i < batch.frames_per_clip && valid; i++)
-        valid = vt_py_image(&images[i], PyTuple_GetItem(tuple, (Py_ssize_t)i), false);
+        valid = vt_py_image(&images[i], PyTuple_GetItem(tuple, (Py_ssize_t)i), VT_PY_READ);
     PyObject *out = valid ? vt_py_batch_prepare(&batch, views, format, target) : NULL;
     VtPyCall call;
     VtConverter *converter = out ? begin_call(self, &call) : NULL;
@@ -134,7 +136,7 @@ static PyObject *convert(PyObject *object, PyObject *arguments) {
     VtQueue queue;
     if (!PyArg_ParseTuple(arguments, "OOO&ii", &frame, &out, vt_py_parse_queue, &queue, &interpolation,
                           &degrees) ||
-        !vt_py_image(&from, frame, false) || !vt_py_image(&to, out, true))
+        !vt_py_image(&from, frame, VT_PY_READ) || !vt_py_image(&to, out, VT_PY_WRITE))
         return NULL;
     VtPyCall call;
     VtConverter *converter = begin_call(self, &call);

@@ -7,7 +7,7 @@ typedef struct Decoder {
     PyObject_HEAD VtDecoder *decoder;
     PyObject *name;
     VtPySource source;
-    VtBackendReport backend; /* of the last read */
+    VtBackendReport backend; /* This describes the last read. */
 } Decoder;
 
 /* ---- Calling the core ---- */
@@ -16,7 +16,7 @@ static bool end_call(VtPyCall *call, Decoder *self, VtStatus status) {
     return vt_py_end_call(call, status, self->name, &self->source.failure);
 }
 
-/* ---- Life ---- */
+/* ---- Opening and closing ---- */
 
 static void dealloc(PyObject *object) {
     Decoder *self = (Decoder *)object;
@@ -88,7 +88,7 @@ static PyObject *close_decoder(PyObject *object, PyObject *Py_UNUSED(ignored)) {
     Py_RETURN_NONE;
 }
 
-/* ---- Facts ---- */
+/* ---- Information ---- */
 
 static PyObject *get_index(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     VtModuleState *state = PyType_GetModuleState(Py_TYPE(self));
@@ -145,9 +145,8 @@ static PyObject *get_backend(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 /* ---- Reading ---- */
 
-/* read(frames, views, format, target, sequel, hwaccel) -> array. `frames` is [clips, frames] and learns of
- * stand-ins.
- */
+/* read(frames, views, format, target, hint, hwaccel) -> array. `frames` has the shape [clips, frames], and
+ * the numbers of any substitute frames are written into it. */
 static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
     PyArrayObject *frames;
@@ -177,7 +176,7 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     return out;
 }
 
-/* read_raw(frames, sequel) -> a list of raw frames */
+/* read_raw(frames, hint) -> a list of raw frames */
 static PyObject *read_raw(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
     PyArrayObject *frames;

@@ -1,9 +1,10 @@
-/* DLPack, both ways. The structs are declared from the specification of its ABI, version 1. */
+/* Exports and imports DLPack tensors. The structs are declared from the specification of its ABI, version
+ * 1. */
 #include "python/binding.h"
 
 #include "base/dlpack.h"
 
-enum { FLAG_READ_ONLY = 1, FLAG_IS_COPIED = 2 };
+enum { FLAG_READ_ONLY = 1, FLAG_IS_COPIED = 2, MAX_DIMENSIONS = 32 };
 
 typedef struct DlLegacy {
     VtDLTensor tensor;
@@ -21,13 +22,13 @@ typedef struct DlVersioned {
 
 static const char legacy_name[] = "dltensor", versioned_name[] = "dltensor_versioned";
 
-/* It holds the buffer, not a Python object: a deleter may run on any thread, even after Python has shut down.
- */
+/* An export holds the buffer and not a Python object, because a deleter may run on any thread, even after
+ * Python has shut down. */
 typedef struct Export {
     DlLegacy legacy;
     DlVersioned versioned;
     VtBuffer *buffer;
-    VtGpuMemory *gpu_memory; /* or this */
+    VtGpuMemory *gpu_memory; /* On a GPU, it holds this instead. */
     int64_t shape_and_strides[];
 } Export;
 
@@ -49,7 +50,7 @@ static void destroy_capsule(PyObject *capsule) {
         delete_versioned(PyCapsule_GetPointer(capsule, versioned_name));
 }
 
-/* Its shape and strides are left to the caller. NULL with an exception. */
+/* The caller fills in the shape and the strides. Returns NULL with an exception set on failure. */
 static Export *new_export(void *data, int ndim, int dtype, bool copied) {
     Export *export = calloc(1, sizeof *export + 2 * (size_t)ndim * sizeof(int64_t));
     if (!export)
@@ -125,7 +126,7 @@ PyObject *vt_py_gpu_to_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 /* ---- From a producer ---- */
 
-/* NULL with an exception. */
+/* Returns the tensor in an unused capsule, or NULL with an exception set. */
 static const VtDLTensor *tensor_in(PyObject *capsule, bool *writable) {
     const VtDLTensor *tensor;
     *writable = true;
@@ -142,13 +143,13 @@ static const VtDLTensor *tensor_in(PyObject *capsule, bool *writable) {
         return (void *)PyErr_Format(PyExc_TypeError, "__dlpack__() gave %R, not an unused DLPack capsule",
                                     capsule);
     }
-    if (tensor->ndim < 0 || tensor->ndim > 32)
+    if (tensor->ndim < 0 || tensor->ndim > MAX_DIMENSIONS)
         return (void *)PyErr_Format(PyExc_ValueError, "the tensor has %d dimensions", tensor->ndim);
     return tensor;
 }
 
-/* Returns (array, dtype), or (None, -1) for a type that is none of ours. The capsule is not consumed: the
- * array keeps it, and its own destructor lets go of the tensor. */
+/* Returns (array, dtype), or (None, -1) for an unsupported type. The capsule is not consumed. The array keeps
+ * it alive, and the capsule's own destructor releases the tensor. */
 PyObject *vt_py_view_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
     bool writable;
     const VtDLTensor *tensor = tensor_in(capsule, &writable);
@@ -160,7 +161,7 @@ PyObject *vt_py_view_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
     int dtype = vt_dl_dtype(tensor);
     if (dtype < 0)
         return Py_BuildValue("Oi", Py_None, -1);
-    npy_intp shape[32], strides[32];
+    npy_intp shape[MAX_DIMENSIONS], strides[MAX_DIMENSIONS];
     for (int i = 0; i < tensor->ndim; i++) {
         shape[i] = (npy_intp)tensor->shape[i];
         strides[i] =
@@ -197,8 +198,8 @@ static PyObject *tuple_of(const int64_t *values, int count, int64_t factor) {
     return tuple;
 }
 
-/* Consumes the capsule, and returns (memory, address, shape, strides or None, dtype, writable); or None for a
- * type that is none of ours. The GPU has been opened. */
+/* Consumes the capsule, and returns (memory, address, shape, strides or None, dtype, writable). Returns None
+ * for an unsupported type. The caller has opened the GPU already. */
 PyObject *vt_py_gpu_from_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
     bool writable, versioned = PyCapsule_IsValid(capsule, versioned_name);
     const VtDLTensor *tensor = tensor_in(capsule, &writable);

@@ -81,17 +81,19 @@ static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return Py_BuildValue("NN", vt_py_gpu_memory_wrap(memory), address);
 }
 
-/* gpu_begin_use(memory, stream, stream_lasts) */
+/* gpu_begin_use(memory, stream, stream_is_permanent) */
 static PyObject *begin_use(PyObject *Py_UNUSED(module), PyObject *arguments) {
     VtGpuMemory *memory;
     void *stream;
-    int lasts;
+    int is_permanent;
     if (!PyArg_ParseTuple(arguments, "O&O&p", vt_py_parse_gpu_memory, &memory, vt_py_parse_address, &stream,
-                          &lasts))
+                          &is_permanent))
         return NULL;
     VtPyCall call;
     vt_py_begin_call(&call);
-    return end_call(&call, vt_gpu_memory_begin_use(memory, stream, lasts, &call.error));
+    return end_call(&call, vt_gpu_memory_begin_use(memory, stream,
+                                                   is_permanent ? VT_STREAM_PERMANENT : VT_STREAM_TEMPORARY,
+                                                   &call.error));
 }
 
 /* gpu_end_use(memory, stream) */

@@ -16,7 +16,7 @@ const VtImage *vt_py_raw_image(PyObject *object) {
     return frame ? &frame->image : NULL;
 }
 
-/* A converter for PyArg_ParseTuple. */
+/* This is a converter for PyArg_ParseTuple. */
 static int parse_description(PyObject *tuple, void *result) {
     VtDescription *it = result;
     return PyArg_ParseTuple(tuple, "iiiiiii", &it->pixel_format, &it->width, &it->height, &it->space,
@@ -28,7 +28,7 @@ static PyObject *build_description(const VtDescription *it) {
                          it->transfer, it->primaries);
 }
 
-/* Python has fitted it to its shape. */
+/* Python has already checked the plane against its shape. */
 static bool take_gpu_plane(VtImage *image, int plane, PyObject *tuple) {
     Py_ssize_t strides[3];
     if (!PyArg_ParseTuple(tuple, "O&nnn", vt_py_parse_address, &image->planes[plane], strides, strides + 1,
@@ -40,7 +40,7 @@ static bool take_gpu_plane(VtImage *image, int plane, PyObject *tuple) {
     return true;
 }
 
-/* The last side may be left out if it is 1. */
+/* The last dimension may be left out if it is 1. */
 static bool take_plane(VtImage *image, int plane, const VtPlaneShape *shape, PyObject *object,
                        bool writable) {
     if (PyTuple_Check(object))
@@ -64,17 +64,18 @@ static VtDescription describe_array(PyArrayObject *array) {
     if (PyArray_NDIM(array) < 2 || PyArray_DIM(array, 0) > INT32_MAX || PyArray_DIM(array, 1) > INT32_MAX)
         return (VtDescription){-1};
     int channels = PyArray_NDIM(array) == 2 ? 1 : (int)PyArray_DIM(array, 2);
-    return vt_description_untagged(vt_pixel_format_of_array(channels, 1, false), (int)PyArray_DIM(array, 1),
+    return vt_description_untagged(vt_pixel_format_of_array(channels, 1, VT_RGB), (int)PyArray_DIM(array, 1),
                                    (int)PyArray_DIM(array, 0));
 }
 
-bool vt_py_image(VtImage *image, PyObject *object, bool writable) {
+bool vt_py_image(VtImage *image, PyObject *object, VtPyAccess access) {
+    bool writable = access == VT_PY_WRITE;
     if (!writable && PyCapsule_IsValid(object, raw_frame_name)) {
         *image = *vt_py_raw_image(object);
         return true;
     }
     PyObject *planes = NULL;
-    int32_t m[9] = {1, 0, 0, 0, 1};
+    int32_t m[VT_DISPLAY_MATRIX_SIZE] = {1, 0, 0, 0, 1};
     *image = (VtImage){0};
     if (PyArray_Check(object))
         image->description = describe_array((PyArrayObject *)object);

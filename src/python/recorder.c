@@ -1,4 +1,4 @@
-/* _core.Recorder. Its one user never shares it between threads. */
+/* _core.Recorder. It has no lock, because the frame cache never shares one between threads. */
 #include "python/binding.h"
 
 #include "record/recorder.h"

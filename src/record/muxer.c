@@ -5,7 +5,8 @@
 
 #include "media/ffmpeg/log.h"
 
-/* FFmpeg's scale runs from 2, the finest, to 31. Decoding takes time in step with the bytes. */
+/* FFmpeg's quantiser runs from 2, the finest, to 31. A finer one gives more bytes, and decoding time grows
+ * with them. */
 enum { JPEG_QUANTISER = 3, IO_BUFFER_SIZE = 256 << 10 };
 
 static int write_bytes(void *opaque, VtWrittenByte *data, int size) {
@@ -29,7 +30,7 @@ static int64_t seek_bytes(void *opaque, int64_t offset, int whence) {
     return offset;
 }
 
-/* A failed write may show in no result, as writes are buffered. */
+/* Writes are buffered, so a failed one may not appear in any of FFmpeg's results. */
 static VtStatus check(const VtMuxer *muxer, int result, VtError *error) {
     if (muxer->system_errno)
         return vt_fail_system(error, muxer->system_errno);

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "media/ffmpeg/compat.h"
 
-/* Zero but for the descriptor to begin. It must not move once open. */
+/* Zero it and set `descriptor` before opening. It must not move once it is open. */
 typedef struct VtMuxer {
     int descriptor; /* borrowed */
     int64_t position, frame_count;
@@ -16,7 +16,7 @@ typedef struct VtMuxer {
     AVFormatContext *format;
 } VtMuxer;
 
-/* For frames of the size, format and colour tags of `model`. The codec is MJPEG or FFVHuff. */
+/* Opens it for frames with the size, format and colour tags of `model`. The codec is MJPEG or FFVHuff. */
 VtStatus vt_muxer_open(VtMuxer *muxer, enum AVCodecID codec, const AVFrame *model, int fps, VtError *error);
 /* Overwrites the frame's time and quality. */
 VtStatus vt_muxer_add(VtMuxer *muxer, AVFrame *frame, VtError *error);

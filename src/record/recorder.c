@@ -1,5 +1,5 @@
-/* The recorder of core.h: which pixels are stored. Unless the planes are kept as they are, they are the RGB
- * that a read with the same view would give, so a recording has no orientation and one size throughout. */
+/* Chooses which pixels are stored. Unless the planes are kept as they are, the pixels are the RGB that a read
+ * with the same view would give. So a recording has no orientation, and has one size throughout. */
 #include "record/recorder.h"
 
 #include "base/error.h"
@@ -7,19 +7,22 @@
 #include "frames/converter.h"
 #include "record/muxer.h"
 
+enum { ROW_ALIGNMENT = 64 };
+
 struct VtRecorder {
     VtMuxer muxer;
     VtRecording recording;
     VtDescription source;
     VtView view;
     VtBuffer *pixels;
-    VtBatch batch; /* one frame of planar RGB, in `pixels` */
-    VtImage rgb;   /* the same */
+    VtBatch batch; /* This is one frame of planar RGB, in `pixels`. */
+    VtImage rgb;   /* This is the same memory as an image. */
     VtConverter to_rgb, to_jpeg;
-    AVFrame *stored; /* its size, format and tags hold throughout */
+    AVFrame *stored; /* Its size, format and tags are the same for every frame. */
 };
 
-/* A description of the same bytes in a format that the lossless encoder takes. False if there is none. */
+/* Describes the same bytes in a format that the lossless encoder takes. Returns false if there is no such
+ * format. */
 static bool describe_planes(VtDescription *stored, const VtImage *image, const VtView *view) {
     static const enum AVPixelFormat formats[] = {
         AV_PIX_FMT_YUV420P,   AV_PIX_FMT_YUV422P,   AV_PIX_FMT_YUV444P,   AV_PIX_FMT_YUV420P10,
@@ -59,8 +62,15 @@ static VtStatus prepare_rgb(VtRecorder *recorder, VtError *error) {
     if (!recorder->pixels)
         return vt_fail_memory(error);
     uint8_t *red = vt_buffer_data(recorder->pixels);
-    recorder->batch = (VtBatch){
-        1, 1, &recorder->view, 1, {deep ? VT_UINT16 : VT_UINT8, VT_NCHW, VT_RGB, .tone_map = is_jpeg}, red};
+    recorder->batch = (VtBatch){.clip_count = 1,
+                                .frames_per_clip = 1,
+                                .views = &recorder->view,
+                                .view_count = 1,
+                                .format = {.dtype = deep ? VT_UINT16 : VT_UINT8,
+                                           .layout = VT_NCHW,
+                                           .color = VT_RGB,
+                                           .tone_map = is_jpeg},
+                                .data = red};
     recorder->rgb = (VtImage){{deep ? AV_PIX_FMT_GBRP16 : AV_PIX_FMT_GBRP, width, height, AVCOL_SPC_RGB,
                                AVCOL_RANGE_JPEG, recorder->source.transfer, recorder->source.primaries},
                               {red + plane, red + 2 * plane, red},
@@ -89,7 +99,7 @@ static VtStatus prepare(VtRecorder *recorder, const VtImage *first, VtError *err
     if (!recorder->stored)
         return vt_fail_memory(error);
     vt_description_apply(&stored, recorder->stored);
-    if (recorder->recording == VT_RECORD_JPEG && av_frame_get_buffer(recorder->stored, 64) < 0)
+    if (recorder->recording == VT_RECORD_JPEG && av_frame_get_buffer(recorder->stored, ROW_ALIGNMENT) < 0)
         return vt_fail_memory(error);
     return VT_OK;
 }
@@ -101,7 +111,10 @@ VtStatus vt_recorder_open(VtRecorder **result, int descriptor, VtRecording recor
     VtRecorder *recorder = malloc(sizeof *recorder);
     if (!recorder)
         return vt_fail_memory(error);
-    *recorder = (VtRecorder){{descriptor}, recording, first->description, *view};
+    *recorder = (VtRecorder){.muxer = {.descriptor = descriptor},
+                             .recording = recording,
+                             .source = first->description,
+                             .view = *view};
     VtStatus status = prepare(recorder, first, error);
     if (status == VT_OK)
         status = vt_muxer_open(&recorder->muxer,

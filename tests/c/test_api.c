@@ -21,7 +21,7 @@ static bool refused(VtStatus status, const char *words) {
     return status == VT_ERROR_ARGUMENT && error.status == status && strstr(error.message, words);
 }
 
-/* Two frames, by three routes that must agree. */
+/* Reads two frames by three routes, which must agree. */
 static void read_tensors(VtVideo *video) {
     static float read[2 * FRAME], described[2 * FRAME], converted[2 * FRAME];
     const int64_t indices[] = {40, 3};
@@ -73,7 +73,7 @@ static void read_tensors(VtVideo *video) {
     emit(read, sizeof read);
 }
 
-/* A planar tensor becomes BT.709 NV12, and that is turned. */
+/* Converts a planar tensor to BT.709 NV12, and then rotates that. */
 static void write_frames(VtVideo *video) {
     static uint8_t rgb[FRAME];
     VtOptions options = VT_OPTIONS_INIT;

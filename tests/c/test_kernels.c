@@ -1,6 +1,6 @@
 /* Each SIMD level against scalar, bit for bit, over random pictures, views and outputs of every width up to a
  * few vectors. Planes begin or end at an unmapped page, and outputs lie between guard bytes. The Python tests
- * hold scalar against a float64 model. */
+ * compare scalar with a float64 model. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -42,7 +42,7 @@ static void fill_component(VtPicture *picture, int c) {
     picture->stride_bytes[c] = upside_down ? -stride : stride;
 }
 
-/* RGB or BGR in three or four bytes, perhaps with alpha. */
+/* Makes a picture of RGB or BGR in three or four bytes, perhaps with alpha. */
 static void fill_packed(VtPicture *picture) {
     VtPictureFormat *format = &picture->format;
     int step = random_in(3, 4), has_alpha = step == 4 && random_in(0, 1), backwards = random_in(0, 1);
@@ -171,7 +171,7 @@ static void compare_levels(VtSimd level, int number) {
     vt_buffer_release(results[1]);
 }
 
-/* A frame of each kind that can be written, with gaps between its rows. Returns its size. */
+/* Lays out a frame of one of the writable kinds, with gaps between its rows. Returns its size. */
 static size_t lay_out(VtPicture *to, uint8_t *data, int kind, bool backwards) {
     VtPictureFormat *format = &to->format;
     int item = vt_sample_size(format), sharing = kind == 0 ? 3 : kind == 1 ? 2 : 1;

@@ -1,4 +1,4 @@
-/* Properties of the schedule on its own, over random streams with open and closed keyframe intervals. */
+/* Checks properties of the schedule by itself, over random streams with open and closed GOPs. */
 #include <math.h>
 #include <string.h>
 
@@ -13,10 +13,11 @@ static VtFrame frames[MAX_FRAMES];
 static VtKeyframe keyframes[MAX_FRAMES];
 static double times[MAX_FRAMES];
 static int32_t
-    start_of[MAX_FRAMES]; /* the packet where each frame's decoding must begin, as the stream was made */
+    /* This is the packet where each frame's decoding must begin, recorded as the stream is made. */
+    start_of[MAX_FRAMES];
 
-/* Groups of an anchor and the B-frames that are shown before it. Those of a keyframe need the keyframe
- * before. */
+/* The stream is made of an anchor frame at a time, with the B-frames that are displayed before it. Those
+ * before a keyframe need the previous keyframe. */
 static void make_stream(VtIndex *index) {
     int32_t count = random_in(1, MAX_FRAMES), keys = 0, key_packet = 0, odds = random_in(0, 12);
     for (int32_t first = 0; first < count;) {

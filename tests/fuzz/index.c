@@ -1,6 +1,6 @@
 /* libFuzzer: parses a saved index, and decodes with one that is accepted. An input is the index's length in
- * four bytes, the index, and the video. The checksum is mended first, as otherwise nothing would get past it.
- */
+ * four bytes, the index, and the video. The checksum is repaired first, as otherwise nothing would get past
+ * it. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +21,7 @@ static size_t index_size_in(const uint8_t *data, size_t size) {
     return stated && stated <= size - sizeof stated ? stated : 0;
 }
 
-/* Mostly the index alone, so that it still matches its video. */
+/* Mutates only the index most of the time, so that it still matches its video. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
     size_t index_size = index_size_in(data, size);
     if (!index_size || seed % 16 == 0)

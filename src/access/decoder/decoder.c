@@ -1,4 +1,4 @@
-/* The decoder of core.h: its life, its turns, and what a request gets when frames are unsound. */
+/* Opening and closing a decoder, its call lock, and what a request gets when frames are damaged. */
 #include "access/decoder/decoder.h"
 
 #include <inttypes.h>
@@ -14,24 +14,28 @@
 enum { MAX_THREADS = 1024 };
 
 struct VtDecoder {
-    VtCallLock lock; /* guards the rest, but for the stream's info and counters, and the index */
+    /* It guards the other fields, except for the stream's info, the counters and the index. */
+    VtCallLock lock;
     unsigned fork_generation;
     VtContainer
-        *container; /* NULL once closed; changed under the global lock too, for the sake of the stats */
+        /* It is NULL once the decoder is closed. It changes under the global lock too, so that the stats can
+         * be read during a call. */
+        *container;
     int64_t bytes_read;
     VtVideoStream stream;
     VtIndex *index;
     VtCounters counters;
     VtWorkerPool pool;
     VtGpuBackend gpu_backend;
-    VtHwaccel hwaccel; /* these two are the current call's */
+    VtHwaccel hwaccel; /* This and `backend` belong to the current call. */
     VtBackendReport backend;
     bool nearest_on_error;
-    uint8_t *known_outcomes; /* a VtOutcome per frame, from the first time that a stand-in is sought */
+    /* There is a VtOutcome for each frame. It is allocated when a substitute is first needed. */
+    uint8_t *known_outcomes;
     VtPictureInfo picture;
 };
 
-/* ---- Life ---- */
+/* ---- Opening and closing ---- */
 
 static void notice_fork(VtDecoder *decoder) {
     if (decoder->fork_generation == vt_fork_generation())
@@ -68,8 +72,8 @@ static VtStatus fit_crop(VtDecoder *decoder, const VtInterrupt *interrupt, VtErr
     return VT_OK;
 }
 
-/* How the pictures are shown. Where the container and the bitstream both say something, the container wins.
- */
+/* Decides how the pictures are displayed. Where the container and the bitstream both say something, the
+ * container wins. */
 static VtStatus settle_presentation(VtDecoder *decoder, const VtDecoderOptions *options,
                                     const VtInterrupt *interrupt, VtError *error) {
     VtVideoStream *stream = &decoder->stream;
@@ -169,7 +173,7 @@ VtStats vt_decoder_stats(const VtDecoder *decoder) {
                      decoder->counters.frames_converted, bytes_read};
 }
 
-/* ---- Stand-ins ---- */
+/* ---- Substitute frames ---- */
 
 static VtStatus fail_frame(int32_t frame, VtOutcome outcome, VtError *error) {
     const char *cause =
@@ -180,7 +184,7 @@ static VtStatus fail_frame(int32_t frame, VtOutcome outcome, VtError *error) {
     return vt_fail(error, VT_ERROR_DECODE, "frame %d cannot be decoded: %s", frame, cause);
 }
 
-/* Learns which frames of a keyframe interval are sound. */
+/* Decodes the GOP that holds a frame, to learn which of its frames are intact. */
 static VtStatus test_gop(VtDecoder *decoder, int32_t frame, const VtInterrupt *interrupt, VtError *error) {
     const VtIndex *index = decoder->index;
     int32_t key = vt_index_keyframe_for(index, frame), first = index->keyframes[key].first_frame;
@@ -202,7 +206,8 @@ static VtStatus test_gop(VtDecoder *decoder, int32_t frame, const VtInterrupt *i
     return status;
 }
 
-/* `failed` is known to be unsound. Of two frames equally near, the earlier wins. */
+/* Finds the intact frame that is nearest to the damaged frame `failed`. Of two that are equally near, the
+ * earlier wins. */
 static VtStatus find_substitute(VtDecoder *decoder, int32_t failed, VtOutcome outcome, int64_t *substitute,
                                 const VtInterrupt *interrupt, VtError *error) {
     int32_t count = decoder->index->header.frame_count;
@@ -230,14 +235,15 @@ static VtStatus find_substitute(VtDecoder *decoder, int32_t failed, VtOutcome ou
 
 static bool only_describes(const VtRequest *request) { return !request->batch && !request->raw; }
 
-/* New parameter sets make a stream counted, but MPEG-2 broadcasts switch their aspect without that. */
+/* A stream whose parameter sets change is counted, so any other has one format throughout. The exception is
+ * MPEG-2, whose broadcasts switch their aspect ratio without being counted. */
 static bool has_one_kind_of_picture(const VtDecoder *decoder) {
     return decoder->index->header.method != VT_METHOD_COUNTED &&
            decoder->stream.parameters->codec_id != AV_CODEC_ID_MPEG2VIDEO;
 }
 
-/* Decodes the `frames` that are not negative, for a request or only to describe one. Those delivered become
- * -1 in `pending`; the others become their stand-ins, there and in `frames`. */
+/* Decodes the frames in `pending` that are not negative. Each one that is delivered becomes -1 there. Each of
+ * the others is replaced by its substitute, both there and in `frames`, for the next round. */
 static VtStatus decode_round(VtDecoder *decoder, VtRequest request, int64_t *frames, int64_t *pending,
                              size_t count, bool *finished, const VtInterrupt *interrupt, VtError *error) {
     VtWanted wanted;
@@ -287,7 +293,8 @@ static VtStatus decode_frames(VtDecoder *decoder, VtRequest request, int64_t *fr
     for (bool finished = false; status == VT_OK && !finished;)
         status = decode_round(decoder, request, frames, pending, count, &finished, interrupt, error);
     free(pending);
-    /* Another file's bytes may have passed for frames, or for damage. Only a table has no hashes to tell. */
+    /* If the file was replaced, its new bytes may have passed for frames or for damage. A table is the only
+     * kind of index that has no hashes to notice that. */
     if (decoder->index->header.method == VT_METHOD_TABLE && (status == VT_OK || status == VT_ERROR_DECODE))
         VT_TRY(vt_source_check_unchanged(decoder->container->source, error));
     /* The file opened, so a codec that will not start is a failure to decode. */

@@ -16,7 +16,7 @@ typedef struct Handoff {
     AVFrame *frame;
 } Handoff;
 
-/* What the lanes of one call share. */
+/* The state that the workers share during one call. */
 typedef struct Call {
     VtWorkerPool *pool;
     const VtRequest *request;
@@ -26,20 +26,21 @@ typedef struct Call {
     bool is_sequential;
     atomic_bool failed;
 
-    pthread_mutex_t mutex; /* guards the rest */
+    pthread_mutex_t mutex; /* It guards the fields below. */
     pthread_cond_t changed;
     size_t next_run;
     int still_decoding, idle, handoff_count, running_threads;
-    Handoff *handoffs; /* never more than there are idle lanes */
+    Handoff *handoffs; /* There are never more of these than there are idle workers. */
     VtError error;
 } Call;
 
+/* The thread that runs one worker during one call. */
 typedef struct Thread {
     Call *call;
     VtWorker *worker;
     int number;
     bool ran_last_run;
-    const VtInterrupt *caller_interrupt; /* only on the calling thread */
+    const VtInterrupt *caller_interrupt; /* Only the calling thread has this. */
     VtInterrupt interrupt;
     pthread_t handle;
 } Thread;
@@ -146,7 +147,7 @@ static VtStatus decode_run(Thread *thread, const VtRun *run, VtError *error) {
                            (VtPassStart){.resumes = run->resumes, .threads = task.threads}, error);
 }
 
-/* The first run is the first lane's, as it may resume from that lane's position. */
+/* The first worker takes the first run, because that run may resume from its position. */
 static void decode_runs(Thread *thread) {
     Call *call = thread->call;
     VtError error;
@@ -167,7 +168,7 @@ static void convert_for_others(Thread *thread) {
     pthread_mutex_lock(&call->mutex);
     call->still_decoding -= thread->number < call->decoding_workers;
     pthread_cond_broadcast(&call->changed);
-    /* The caller stays until the end, as only it can notice an interrupt. */
+    /* The calling thread stays until the end, because only it can notice an interrupt. */
     while (call->handoff_count > 0 || call->still_decoding > 0 ||
            (thread->number == 0 && call->running_threads > 0)) {
         if (call->handoff_count == 0) {
@@ -241,7 +242,7 @@ static VtStatus add_workers(VtWorkerPool *pool, int count, VtError *error) {
     return pool->worker_count >= count ? VT_OK : vt_fail_memory(error);
 }
 
-/* A lane whose thread cannot start leaves its runs to the others. */
+/* A worker whose thread cannot start leaves its runs to the others. */
 static void run_workers(Call *call, Thread *threads) {
     int started = 1;
     pthread_mutex_lock(&call->mutex);
@@ -290,6 +291,8 @@ static VtStatus run_call(Call *call, const VtInterrupt *interrupt, VtError *erro
             *error = call->error;
         status = call->failed ? error->status : retry_failed_runs(call, &threads[0], error);
         for (int i = 1; i < workers; i++) {
+            /* The worker that stopped last in the video becomes the first, so that the next call can resume
+             * there. */
             if (threads[i].ran_last_run) {
                 pool->workers[i] = pool->workers[0];
                 pool->workers[0] = threads[i].worker;
@@ -320,7 +323,8 @@ VtStatus vt_worker_pool_decode(VtWorkerPool *pool, const VtRequest *request, con
     call.runs = vt_array_new(wanted->count, sizeof *call.runs);
     if (!call.runs)
         return vt_fail_memory(error);
-    /* A request that could have gone on from the last one is taken for a reader moving forwards. */
+    /* Without a hint, a request that could have continued from the last one is taken to mean sequential
+     * access. */
     vt_schedule(pool->index, pool->last_stop, wanted->frames, 1, call.runs);
     call.is_sequential =
         request->hint == VT_ACCESS_SEQUENTIAL || (request->hint == VT_ACCESS_UNKNOWN && call.runs[0].resumes);

@@ -1,11 +1,13 @@
 /* Note: threads.
  *
- * A call spends its `thread_budget` on lanes. A decoding lane takes runs, dearest first, and converts each
- * frame as it comes out, while it is in the cache. There are as many as the runs can keep evenly busy, and
- * the threads left over become their codecs' own frame threads: while a lane converts, one of those is idle,
- * so the budget holds. A lane without a run converts for the others.
+ * A call spends its thread budget on workers. A decoding worker takes runs, the most expensive first, and
+ * converts each frame as it comes out, while the frame is still in the cache. There are as many decoding
+ * workers as the runs can keep evenly busy. The threads that are left over become their codecs' frame
+ * threads. While a worker converts, one of its frame threads is idle, so the budget is kept. A worker that
+ * has no run converts frames for the others.
  *
- * Lanes' threads start and end within the call; the caller is the first lane. */
+ * Workers keep their codecs from call to call, but their threads start and end within each call. The calling
+ * thread runs the first worker. */
 #ifndef VT_ACCESS_DECODER_WORKER_POOL_H
 #define VT_ACCESS_DECODER_WORKER_POOL_H
 
@@ -20,29 +22,29 @@ typedef struct VtWorker {
     VtConverter converter;
 } VtWorker;
 
-/* Zero but for the first four fields to begin. */
+/* One call at a time may use a pool. A zeroed pool can be cleared. */
 typedef struct VtWorkerPool {
     const VtVideoStream *stream;
     const VtIndex *index;
     VtCounters *counters;
     int thread_budget;
-    const VtGpu *gpu;   /* whose NVDEC decodes, with a hardware decoder for each lane; or NULL */
-    VtWorker **workers; /* the first holds the position */
+    const VtGpu *gpu;   /* If this is not NULL, each worker has a hardware decoder on this GPU. */
+    VtWorker **workers; /* The first worker is the one that can resume where the last call ended. */
     int worker_count;
-    VtPosition last_stop; /* where the last call ended, even if its cursor could not stay there */
+    VtPosition last_stop; /* This is where the last call ended, even if no worker could stay there. */
 } VtWorkerPool;
 
-/* What to do with the frames: write them to `batch`, keep them in `raw`, describe them in `info`, or with
- * none of these, only learn whether they are sound. */
+/* A request says which frames to decode, and what to do with them: write them to `batch`, keep them in `raw`,
+ * or describe the first in `info`. With none of these, it only finds out which frames are intact. */
 typedef struct VtRequest {
     const VtWanted *wanted;
-    uint8_t *outcomes; /* a VtOutcome for each, pending to begin */
+    uint8_t *outcomes; /* There is a VtOutcome for each wanted frame. All must be pending at first. */
     const VtBatch *batch;
-    VtRawFrame **raw; /* one for each slot, NULL to begin */
+    VtRawFrame **raw; /* There is one for each slot. All must be NULL at first. */
     VtAccessHint hint;
     VtPictureInfo *info;
-    VtLauncher *launcher; /* for a batch on a GPU */
-    bool skips_retries;   /* another crew will see to what is not delivered */
+    VtLauncher *launcher; /* A batch on a GPU needs this. */
+    bool skips_retries;   /* Another pool will decode the frames that are not delivered. */
 } VtRequest;
 
 /* Returns an empty pool that decodes on the CPU. The arguments are borrowed. */
@@ -52,7 +54,8 @@ VtWorkerPool vt_worker_pool(const VtVideoStream *stream, const VtIndex *index, V
 VtStatus vt_worker_pool_decode(VtWorkerPool *pool, const VtRequest *request, const VtInterrupt *interrupt,
                                VtError *error);
 void vt_worker_pool_clear(VtWorkerPool *pool);
-/* In a forked child. If the fork tore a call, or they are a GPU's, all lanes are abandoned. */
+/* Call this in a forked child. All workers are abandoned if the fork happened during a call, or if they use a
+ * GPU. */
 void vt_worker_pool_after_fork(VtWorkerPool *pool, bool was_held_at_fork);
 
 #endif

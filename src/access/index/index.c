@@ -74,7 +74,8 @@ double vt_index_tick_seconds(const VtIndex *index) {
                                        : 0;
 }
 
-/* A difference of whole ticks is kept whole, so that a second after the start is 1.0 and not 0.9999999. */
+/* A difference of whole ticks is rounded to whole ticks, so that one second after the start is 1.0 and not
+ * 0.9999999. */
 static double from_start(const VtIndexHeader *header, double seconds) {
     const double noise_ticks = 1e-3;
     double difference = seconds - header->start_seconds;

@@ -136,7 +136,7 @@ static bool time_shifts_are_valid(const VtIndex *index) {
     return true;
 }
 
-/* Gives the index lists of its own, of the sizes that its header says. */
+/* Gives the index its own copies of the lists, at the sizes that its header states. */
 static VtStatus copy_lists(VtIndex *index, Lists lists, VtError *error) {
     bool allocated = true;
     for (int i = 0; i < LIST_COUNT; i++) {

@@ -9,7 +9,7 @@ enum { MAX_SIDE_DATA_BYTES = 256 << 20, PACKETS_BETWEEN_POLLS = 256 };
 
 bool vt_is_intra_only(enum AVCodecID codec) {
     const AVCodecDescriptor *descriptor = avcodec_descriptor_get(codec);
-    /* Some versions list FFV1 so, though its frames may share entropy state. */
+    /* Some versions of FFmpeg list FFV1 as intra-only, although its frames may share entropy state. */
     return descriptor && descriptor->props & AV_CODEC_PROP_INTRA_ONLY && codec != AV_CODEC_ID_FFV1;
 }
 
@@ -118,7 +118,8 @@ void vt_list_first_packet(VtIndexBuilder *build, const uint8_t *data, int size) 
     enum AVCodecID codec = build->stream->parameters->codec_id;
     if (codec == AV_CODEC_ID_H264)
         build->index->header.x264_build = vt_parse_x264_build(data, size);
-    /* MPEG-4 names its encoder, whose quirks FFmpeg imitates, only there. Other codecs may do likewise. */
+    /* MPEG-4 names its encoder only in the first packet, and FFmpeg imitates that encoder's quirks. Other
+     * codecs may do likewise. */
     if (codec == AV_CODEC_ID_MPEG4 || codec == AV_CODEC_ID_MJPEG ||
         !(vt_parser_knows(codec) || vt_is_intra_only(codec)))
         build->index->header.parameter_set_packet = 0;

@@ -13,9 +13,9 @@
 /* A frame comes out within this many frames of when its packet was sent. */
 enum { MAX_OUTPUT_DELAY = 2 * VT_MAX_REORDER_DEPTH };
 
-/* What became of a packet. */
+/* What happened to a packet in the sequential decode. */
 typedef struct PacketResult {
-    int32_t frames_before; /* how many had come out when it was sent */
+    int32_t frames_before; /* This many frames had come out when the packet was sent. */
     bool gave_frame, failed, is_disposable, is_damaged;
 } PacketResult;
 
@@ -56,8 +56,8 @@ static VtStatus add_picture(Count *count, int32_t tag) {
         count->results[tag].failed |= corrupt;
         build->records[tag].is_intra_refresh =
             build->records[tag].is_recovery_point && picture->pict_type != AV_PICTURE_TYPE_I;
-        /* With no headers that we can read, a start is where the decoder does not contradict the container.
-         */
+        /* For a codec whose headers we cannot parse, the container's keyframes stand unless the decoder
+         * contradicts them. */
         if (!vt_parser_knows(count->headers.codec) &&
             (picture->pict_type == AV_PICTURE_TYPE_P || picture->pict_type == AV_PICTURE_TYPE_B))
             build->records[tag].is_random_access =
@@ -107,8 +107,8 @@ static VtStatus decode_all(Count *count, int32_t end) {
     }
 }
 
-/* Damage spreads from a packet to all that may refer to it, up to the next start. What leads that start may
- * refer across it. Failures before the first frame of a stream that begins mid-interval are no damage. */
+/* Marks the packets that damage reaches, by the note "Damage". If a stream begins in the middle of a GOP,
+ * failures before its first frame do not count as damage. */
 static void spread_damage(Count *count, int32_t end) {
     const VtIndexBuilder *build = count->build;
     const VtPacketRecord *first = &build->records[build->start];
@@ -128,7 +128,8 @@ static void spread_damage(Count *count, int32_t end) {
                        record->display_order != VT_UNKNOWN_ORDER;
         begun =
             begun || result->gave_frame || (record->is_random_access && result->failed && p == build->start);
-        /* FFmpeg rejects a packet that merely has no picture in it. */
+        /* FFmpeg reports an error for a packet that merely has no picture in it, and for the first leading
+         * pictures. */
         bool harmless = !result->gave_frame && !record->is_malformed &&
                         (!record->has_output || (leading && result->frames_before <= 1));
         result->failed = result->failed && begun && !harmless;
@@ -155,8 +156,8 @@ static VtStatus mark_damage(Count *count, int32_t end) {
             build->index->packets[p].flags & VT_PACKET_DISCARD)
             continue;
         VT_TRY(vt_poll(build->interrupt, build->error));
-        /* It would have come out after those that had when it was sent, and after those held back before it.
-         */
+        /* The lost frame would have come out after the frames that were out when it was sent, and after those
+         * that were being held back and are displayed before it. */
         int32_t at = result->frames_before;
         for (int32_t most = VT_MIN(at + inserted + MAX_OUTPUT_DELAY, count->count); at < most; at++) {
             int32_t other = count->frames[at].packet;

@@ -1,4 +1,4 @@
-/* Choosing among the methods of the note "Building an index", and putting frames and keyframes in order. */
+/* Chooses among the methods of the note "Building an index", and puts the frames and keyframes in order. */
 #include "access/indexer/indexer.h"
 
 #include <string.h>
@@ -14,9 +14,10 @@
 #include "base/util.h"
 #include "media/bitstream/parser.h"
 
-/* No codec holds back more frames than the first, and no sane stream moves one further than the second. */
+/* No reasonable stream displays a frame further than this many packets from its own. */
 enum { MAX_REORDER_DISTANCE = 48 };
 
+/* Identifies this build of libavcodec. The result is never 0. */
 static uint32_t decoder_build(void) {
     const char *configuration = avcodec_configuration();
     return (uint32_t)vt_hash(avcodec_version(), configuration, strlen(configuration)) | 1;
@@ -26,7 +27,8 @@ static bool is_visible(const VtIndexBuilder *build, int32_t packet) {
     return build->records[packet].has_output && !(build->index->packets[packet].flags & VT_PACKET_DISCARD);
 }
 
-/* The most frames that are decoded before a frame and shown after it. Streams may understate it. */
+/* Finds the largest number of frames that are decoded before a frame and displayed after it. A stream's
+ * headers may understate that. */
 static void measure_reordering(VtIndexBuilder *build) {
     VtIndexHeader *header = &build->index->header;
     const VtPacketRecord *records = build->records;
@@ -35,7 +37,7 @@ static void measure_reordering(VtIndexBuilder *build) {
         int depth = 0;
         if (records[p].display_order < latest && records[p].display_order != VT_UNKNOWN_ORDER &&
             !records[p].is_random_access) {
-            /* Nothing before the keyframe is shown after a picture that follows it. */
+            /* Nothing before the keyframe is displayed after a picture that follows it. */
             for (int32_t q = p - 1; q >= VT_MAX(p - 2 * VT_MAX_REORDER_DEPTH, 0); q--) {
                 depth += records[q].display_order > records[p].display_order;
                 if (records[q].is_random_access)
@@ -50,7 +52,8 @@ static void measure_reordering(VtIndexBuilder *build) {
 
 /* ---- Frames without counting ---- */
 
-/* Where the stream has settled: past the second clean start and what leads it. */
+/* Returns the packet where the stream has settled, which is after the second random access point and its
+ * leading pictures. */
 static int32_t end_of_first_gop(const VtIndexBuilder *build) {
     int32_t count = build->index->header.packet_count, p = build->start + 1;
     while (p < count && !build->records[p].is_random_access)
@@ -71,24 +74,25 @@ static bool starts_at_random_access(const VtIndexBuilder *build) {
     return first->is_idr || !has_leading;
 }
 
-/* Decodes the opening of a stream, to learn the picture size and which of its packets show nothing. */
+/* Decodes the start of a stream, to learn the picture size and which of those packets yield no frame. */
 static VtStatus count_first_gop(VtIndexBuilder *build, bool *trusted) {
     bool is_random_access = starts_at_random_access(build);
     if (is_random_access && build->index->header.width > 0)
         return VT_OK;
-    /* The second packet of an intra-only stream shows whether each holds a frame or a field. */
+    /* The second packet of an intra-only stream reveals whether each packet holds a frame or a field. */
     bool checks_fields = !vt_parser_knows(build->stream->parameters->codec_id);
     int32_t end = is_random_access
                       ? VT_MIN(build->start + 1 + checks_fields, build->index->header.packet_count)
                       : end_of_first_gop(build);
     VtFrame *frames;
     int32_t count;
-    /* Draining right at the end of an unclean opening could lose its last frames. */
+    /* If the stream does not start at a random access point, draining right at `end` could lose the last
+     * frames before it. */
     VT_TRY(vt_count_frames(
         build,
         is_random_access ? end : VT_MIN(end + 2 * VT_MAX_REORDER_DEPTH, build->index->header.packet_count),
         &frames, &count));
-    /* A clean start that yields nothing is damaged, and the container's word on the size has to do. */
+    /* A random access point that yields nothing is damaged, so the size has to come from the container. */
     if (is_random_access && !build->index->header.width && !checks_fields) {
         build->index->header.width = build->stream->parameters->width;
         build->index->header.height = build->stream->parameters->height;
@@ -113,7 +117,8 @@ static VtStatus count_first_gop(VtIndexBuilder *build, bool *trusted) {
     return VT_OK;
 }
 
-/* An insertion sort, since the list is nearly sorted and a long move is a reason to give up. */
+/* This is an insertion sort, since the list is nearly sorted and a long move is a reason to give up. Returns
+ * false if it gives up. */
 static bool sort_frames(VtIndexBuilder *build) {
     VtIndex *index = build->index;
     const VtPacketRecord *records = build->records;
@@ -137,8 +142,8 @@ static bool sort_frames(VtIndexBuilder *build) {
     return count > 0;
 }
 
-/* Where frames are reordered, the container's times are a second witness. They may jump back only where no
- * reordering crosses, as when two recordings are joined. */
+/* Where frames are reordered, the container's timestamps must confirm their order. Timestamps may jump back
+ * only at an IDR picture, which no reordering crosses. That happens when two recordings are joined. */
 static bool times_agree(const VtIndexBuilder *build) {
     const VtIndex *index = build->index;
     for (int32_t f = 1; f < index->header.frame_count && index->header.reorder_depth > 0; f++) {
@@ -151,9 +156,9 @@ static bool times_agree(const VtIndexBuilder *build) {
     return true;
 }
 
-/* Damaged headers say nothing of order, and a straight decode would shuffle the pictures after them among
- * their sound neighbours. So the times decide, as in a table, provided that they agree with all headers that
- * are sound. */
+/* Damaged headers say nothing about order, and a sequential decode would shuffle the pictures after them
+ * among their intact neighbours. So the timestamps decide, as they do for a table, provided that they agree
+ * with all intact headers. */
 static void order_damage_by_time(VtIndexBuilder *build) {
     VtPacketRecord *records = build->records;
     int32_t count = build->index->header.packet_count;
@@ -194,7 +199,7 @@ static bool scan_is_inconclusive(const VtIndexBuilder *build) {
         if ((records->is_irregular || records->is_malformed) && (is_random_access || p > build->start))
             return true;
     }
-    /* Mostly gradual starts: only hashes make it safe to seek to them. */
+    /* If most keyframes are only recovery points, it takes hashes to make seeking to them safe. */
     return build->needs_counting || is_recovery_point > is_random_access || is_random_access == 0;
 }
 
@@ -234,8 +239,8 @@ static VtStatus order_by_counting(VtIndexBuilder *build) {
 
 /* ---- Keyframes ---- */
 
-/* Marks the leading packets of the interval at `key`, and returns the first frame that decoding from there
- * gives, or -1. */
+/* Marks the leading pictures of the GOP that begins at packet `key`. Returns the first frame that decoding
+ * from there gives, or -1. */
 static int32_t read_gop(VtIndexBuilder *build, int32_t key, int32_t *end, int32_t *last_frame) {
     VtPacket *packets = build->index->packets;
     int32_t first_frame = -1, p = key;
@@ -270,6 +275,7 @@ static VtStatus list_keyframes(VtIndexBuilder *build) {
         int32_t frames_before = last_frame, first_frame = read_gop(build, key, &end, &last_frame);
         if (key == build->start || first_frame <= frames_before)
             continue;
+        /* With intra refresh, frames are exact here only if decoding began at the previous recovery point. */
         int32_t from = build->records[key].is_intra_refresh ? refresh : key;
         refresh = build->records[key].is_intra_refresh ? key : -1;
         if (from < 0)
@@ -293,7 +299,7 @@ static VtStatus finish(VtIndexBuilder *build) {
     return vt_assign_times(build);
 }
 
-/* ---- The methods in turn ---- */
+/* ---- Trying the methods in order ---- */
 
 static VtStatus begin(VtIndexBuilder *build, VtMethod method, uint64_t fingerprint) {
     vt_index_release(build->index);
@@ -315,8 +321,8 @@ static VtStatus begin(VtIndexBuilder *build, VtMethod method, uint64_t fingerpri
     return VT_OK;
 }
 
-/* What HEVC shows before its first clean start is grey mush in some versions of FFmpeg, and nothing in
- * others. */
+/* For HEVC pictures before the first random access point, some versions of FFmpeg output grey garbage and
+ * others output nothing. So decoding starts at that point. */
 static void choose_start(VtIndexBuilder *build) {
     if (build->stream->parameters->codec_id != AV_CODEC_ID_HEVC)
         return;
@@ -359,7 +365,7 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t
     return finish(build);
 }
 
-/* The fingerprint samples the file; an MP4's table can be compared whole, as it has been read anyway. */
+/* The fingerprint only samples the file. An MP4's table has been read anyway, so it is compared in full. */
 static bool matches_table(const VtIndex *index, const VtDemuxer *demuxer) {
     if (index->header.method != VT_METHOD_TABLE)
         return true;

@@ -7,7 +7,8 @@
 #include "base/util.h"
 #include "media/ffmpeg/log.h"
 
-/* The parser would unescape whole slices, but needs only their headers. */
+/* FFmpeg's parser would unescape whole slices, although it needs only their headers. So it is given only this
+ * much of one. */
 enum { SLICE_HEAD_SIZE = 512 };
 
 VtStatus vt_inspector_init(VtInspector *inspector, const VtVideoStream *stream, VtError *error) {
@@ -30,7 +31,8 @@ void vt_inspector_clear(VtInspector *inspector) {
     free(inspector->head);
 }
 
-/* Copies a packet up to the start of its first slice's data, as a well-formed packet. */
+/* Copies a packet as far as the header of its first slice, and makes the copy a well-formed packet. Returns
+ * its size, or -1 when out of memory. */
 static int cut_head(VtInspector *inspector, const uint8_t *data, int size, int slice_offset) {
     int length_size = inspector->headers.length_size;
     int64_t length = length_size ? 0 : size;
@@ -65,12 +67,13 @@ static VtStatus ask_parser(VtInspector *inspector, const uint8_t *data, int size
                      info->has_output ? inspector->head : data, head_size, AV_NOPTS_VALUE, AV_NOPTS_VALUE,
                      -1);
     inspector->epoch += info->is_idr;
-    /* FFmpeg may find a picture where we see none: some muxers put several NAL units behind one length. */
+    /* FFmpeg may find a picture where we see none, because some muxers put several NAL units behind one
+     * length. */
     info->is_irregular |= !info->has_output;
     if (parser->output_picture_number == INT_MIN)
         return VT_OK;
     result->display_order = inspector->epoch * ((int64_t)1 << 32) + parser->output_picture_number;
-    /* HEVC's fields are decoded and shown as pictures of their own. */
+    /* HEVC's fields are decoded and output as pictures of their own. */
     result->is_field = inspector->headers.codec == AV_CODEC_ID_H264 &&
                        (parser->picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD ||
                         parser->picture_structure == AV_PICTURE_STRUCTURE_BOTTOM_FIELD);
@@ -88,7 +91,8 @@ VtStatus vt_inspect(VtInspector *inspector, const uint8_t *data, int size, int w
         return VT_OK;
     if (inspector->parser)
         return ask_parser(inspector, data, size, result, error);
-    /* Any other picture ends its epoch, and the B-pictures after it fill that epoch from the start. */
+    /* Each I or P picture comes last in an epoch of its own. The B-pictures that follow it fill that epoch
+     * from the start. */
     if (!result->info.is_b_picture) {
         inspector->epoch++;
         inspector->within_epoch = 0;

@@ -33,7 +33,7 @@ static VtStatus inspect_packet(VtHeaderParser *headers, const VtIndex *index, co
 }
 
 /* Such messages often come with keyframes only, and a frame must not depend on where decoding began. So what
- * the first keyframe says holds for the whole stream. */
+ * the first keyframe says applies to the whole stream. */
 static VtStatus read_display(VtIndex *index, const VtVideoStream *stream, const VtInterrupt *interrupt,
                              VtError *error) {
     if (!vt_parser_finds_display_metadata(stream->parameters->codec_id))

@@ -14,8 +14,9 @@ typedef struct Scan {
     bool sized, pps_varies;
 } Scan;
 
-/* Most containers keep a packet's bytes in one piece, a fixed distance from the position that they report.
- * Packets can then be read without a demuxer; their hashes show where that fails. */
+/* Most containers store a packet's bytes in one piece, at a fixed distance from the position that they
+ * report. Packets can then be read without a demuxer, and their hashes reveal any packet for which that
+ * fails. */
 static VtStatus find_payload_offset(VtIndexBuilder *build, const AVPacket *packet) {
     uint8_t stored[MAX_PAYLOAD_OFFSET + COMPARED_BYTES];
     int compared = VT_MIN(packet->size, COMPARED_BYTES);
@@ -33,7 +34,7 @@ static void note_parameter_sets(Scan *scan, int32_t number, const VtPacketInfo *
         header->sequence_hash = info->sequence_hash;
         header->parameter_set_packet =
             header->parameter_set_packet < 0 ? number : header->parameter_set_packet;
-        /* Unless it is there from the start, it may differ from the one in the file's header. */
+        /* A parameter set that is not there from the start may differ from the one in the file's header. */
         scan->build->needs_counting |= scan->sized;
     }
     scan->build->needs_counting |= info->sequence_hash && info->sequence_hash != header->sequence_hash;

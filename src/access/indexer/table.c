@@ -8,8 +8,8 @@
 /* The start of a packet is read in growing steps, until it covers the header of the first slice. */
 enum { HEAD_SIZE = 128, HEAD_GROWTH = 8, SLICE_HEADER_BYTES = 64 };
 enum { READ_AHEAD = 8192, ORDER_CHECK_PACKETS = 24 };
-/* How many keyframes are checked: all of an ordinary file's, but never so many that opening reads much of it.
- */
+/* These limit how many keyframes are checked. An ordinary file has all of them checked, but opening must
+ * never read a large part of a file. */
 enum { BYTES_PER_CHECK = 64 << 10, MIN_CHECKS = 32, MAX_CHECKS = 1024 };
 
 typedef struct Check {
@@ -61,8 +61,8 @@ static bool fits_table_as_keyframe(const Check *check) {
     return fits_table(check) && (info->is_random_access || info->is_malformed);
 }
 
-/* Times that never go back may be true, or be decoding times that a muxer took for showing times. A stream
- * that says that it reorders is scanned; any other is sampled. */
+/* Timestamps that never go back may be right, or may be a DTS that the muxer wrote as the PTS. A stream that
+ * declares reordering is scanned instead. For any other stream, this checks a sample of its packets. */
 static VtStatus check_order(Check *check, int32_t first, bool *trusted) {
     int32_t end = VT_MIN(first + ORDER_CHECK_PACKETS, check->build->index->header.packet_count);
     int64_t before = VT_UNKNOWN_ORDER;
@@ -81,8 +81,8 @@ static int32_t key_before(const VtIndexBuilder *build, int32_t packet) {
     return packet;
 }
 
-/* A table shows neither false key flags, nor parameter sets that a splice brings along, nor an edit that cuts
- * into an open interval. A keyframe's first bytes show all three. */
+/* A table does not reveal false keyframe flags, new parameter sets at a splice, or an edit that cuts into an
+ * open GOP. The first bytes of a keyframe reveal all three. */
 static VtStatus check_keyframe(Check *check, int32_t key, bool *trusted) {
     VtIndexBuilder *build = check->build;
     const VtPacketInfo *info = &check->inspection.info;
@@ -171,7 +171,7 @@ static VtStatus read_table(VtIndexBuilder *build, VtDemuxer *demuxer, AVPacket *
 VtStatus vt_list_table(VtIndexBuilder *build, VtDemuxer *demuxer, bool *trusted) {
     enum AVCodecID codec = build->stream->parameters->codec_id;
     *trusted = false;
-    /* Other codecs can have packets without frames, which a table does not show. */
+    /* Other codecs can have packets that yield no frame, and a table does not mark those. */
     if (codec != AV_CODEC_ID_H264 && codec != AV_CODEC_ID_HEVC && codec != AV_CODEC_ID_AV1 &&
         !vt_is_intra_only(codec))
         return VT_OK;

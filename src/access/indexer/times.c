@@ -1,16 +1,17 @@
 /* Note: time.
  *
  * Users' times count from the start of the file, which is the earliest time of any of its streams. The index
- * keeps the container's times and that start, and derives the others from them.
+ * keeps the container's times and that start, and derives the users' times from them.
  *
- * The container's times must increase, for a time to name one frame. Where they do not, they are mended:
+ * For a time to name one frame, the container's times must increase. Where they do not, they are repaired:
  *
- *   - Without showing times (AVI), or with decoding times in their place, frame i takes the i-th of those.
- *   - Missing and repeated times, and brief steps back, are spread evenly between their sound neighbours.
- *   - After a reset, all later times are shifted to carry on from the frame before.
+ * - If there is no PTS, as in AVI, or the PTS is really a DTS, then frame i takes the i-th DTS.
+ * - Missing times, repeated times and brief steps back are spread evenly between their good neighbours.
+ * - After a reset, all later times are shifted to continue from the frame before. The index records each such
+ *   shift, so that another stream of the file can be kept in step.
  *
- * A frame lasts until the next one. The last lasts as long as its packet says, or else as the one before it,
- * unless that would repeat a pause or the header knows better. */
+ * A frame lasts until the next one. The last frame lasts as long as its packet says, or else as long as the
+ * frame before it, unless that would repeat a pause or the header knows better. */
 #include "access/indexer/times.h"
 
 #include <math.h>
@@ -33,7 +34,7 @@ static int32_t count_bad_times(const double *ticks, int32_t count) {
     return bad_times;
 }
 
-/* Fills `ticks` with the better of the two sequences. */
+/* Fills `ticks` with the frames' PTS values, or with the packets' DTS values if fewer of those are bad. */
 static void choose_ticks(const VtIndexBuilder *build, double *ticks, double *scratch) {
     const VtIndex *index = build->index;
     int32_t count = index->header.frame_count, filled = 0;
@@ -55,7 +56,7 @@ static void choose_ticks(const VtIndexBuilder *build, double *ticks, double *scr
             ticks[f] = scratch[f];
 }
 
-/* Ticks per frame between the first two sound times. */
+/* Returns the ticks per frame between the first two good times. */
 static double first_step(const double *ticks, int32_t count, double fallback) {
     for (int32_t i = 0, known = -1; i < count; i++) {
         if (known >= 0 && ticks[i] > ticks[known])
@@ -123,9 +124,10 @@ VtStatus vt_assign_times(VtIndexBuilder *build) {
         double ticks = f + 1 < count ? times[f + 1] - times[f] : last_ticks;
         /* Multiplying first gives the same doubles as torchcodec. */
         times[f] = times[f] * info->time_base_num / info->time_base_den;
-        /* Times so large that a double cannot tell them apart. */
+        /* Very large times can be too close for a double to tell apart. */
         if (f > 0 && times[f] <= times[f - 1])
             times[f] = nextafter(times[f - 1], INFINITY);
+        /* The floor keeps a duration positive, and large enough to change the time that it is added to. */
         durations[f] =
             fmax(ticks * info->time_base_num / info->time_base_den, fabs(times[f]) * 0x1p-51 + 0x1p-60);
     }
@@ -138,7 +140,7 @@ static int compare_seconds(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-/* The median duration, from frames that are spread over the video and are not its last. */
+/* Returns the median duration of frames that are sampled across the video, leaving out its last frame. */
 static double usual_duration(const VtIndex *index) {
     double sample[DURATION_SAMPLES];
     int64_t frames = index->header.frame_count - 1, count = VT_MIN(frames, (int64_t)VT_COUNT_OF(sample));
@@ -159,8 +161,8 @@ void vt_correct_last_duration(VtIndex *index, const VtVideoStream *stream) {
            usual = usual_duration(index);
     double begin = isnan(info->header_begin_seconds) ? index->pts_seconds[0] : info->header_begin_seconds;
     double left_of_stream = begin + info->header_duration_seconds - pts, duration;
-    /* Where frames are reordered, an MP4's packet lasts until the next is decoded, which says nothing here.
-     */
+    /* Where frames are reordered, an MP4's packet lasts until the next one is decoded, which says nothing
+     * about how long its frame is displayed. */
     bool is_doubtful = guess == index->duration_seconds[last - 1] || index->header.reorder_depth > 0;
     bool has_whole_table =
         index->header.method == VT_METHOD_TABLE && info->header_frames == index->header.packet_count;

@@ -4,7 +4,7 @@
 #include "base/hash.h"
 #include "base/util.h"
 
-/* Reading on this far is about as fast as seeking. */
+/* Reading through this many packets is about as fast as seeking. */
 enum { MAX_PACKETS_SKIPPED = 32 };
 
 /* A failed seek is tried again from this many times as many packets earlier, up to a limit. */
@@ -34,7 +34,7 @@ static bool holds(const VtPacketReader *reader, int32_t number) {
             (uint32_t)vt_hash(0, packet->data, (size_t)packet->size) == entry->hash);
 }
 
-/* The last packet's memory serves again once the decoder has let go of it. */
+/* The previous packet's memory is reused if the decoder has released it. */
 static bool make_room(AVPacket *packet, int size) {
     if (!packet->buf || !av_buffer_is_writable(packet->buf) ||
         packet->buf->size < (size_t)size + AV_INPUT_BUFFER_PADDING_SIZE) {
@@ -62,7 +62,7 @@ static VtStatus read_directly(VtPacketReader *reader, int32_t number, int32_t ho
     return VT_OK;
 }
 
-/* Reads on from a known place until the demuxer has given packet `number`. */
+/* Reads forwards from a known place until the demuxer has given packet `number`. */
 static VtStatus read_forward(VtPacketReader *reader, int32_t number, bool *found, VtError *error) {
     for (; reader->demuxer_next <= number; reader->demuxer_next++) {
         VT_TRY(vt_demuxer_next(reader->demuxer, reader->packet, error));
@@ -73,7 +73,8 @@ static VtStatus read_forward(VtPacketReader *reader, int32_t number, bool *found
     return VT_OK;
 }
 
-/* The last packet up to `number` that is the first to have its position, and so can be recognised; or -1. */
+/* An anchor is a packet that can be recognised after a seek, because it is the first to have its position.
+ * Returns the last one up to `number`, or -1. */
 static int32_t anchor_before(const VtIndex *index, int32_t number) {
     while (number >= 0 &&
            (index->packets[number].position < 0 ||
@@ -105,7 +106,7 @@ static VtStatus seek_and_read(VtPacketReader *reader, int32_t number, bool *foun
     const VtIndex *index = reader->index;
     int32_t anchor = anchor_before(index, number);
     bool has_own_parser = reader->demuxer->parser != NULL;
-    /* The first packet after a seek may be a fragment, so each try starts further before the landmark. */
+    /* The first packet after a seek may be incomplete, so each attempt starts further before the anchor. */
     for (int32_t back = has_own_parser; !*found && back < anchor && back < MAX_SEEK_BACK;
          back = SEEK_BACK_FACTOR * back + 1) {
         int32_t from = anchor_before(index, anchor - back);

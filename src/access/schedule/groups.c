@@ -1,9 +1,10 @@
 /* Note: groups.
  *
- * A group is the requests that one pass through a video serves: those that begin in a keyframe interval, and
- * those of the next intervals for as long as clips reach from one into another. So no interval is decoded
- * twice, with two exceptions. A long chain is cut where that costs a sixteenth more, since only whole groups
- * are shuffled. And a group ends before its reader would hold too many frames for requests yet to be served.
+ * A group is the set of requests that one pass through a video serves. It holds the requests that begin in
+ * one GOP, and those of the following GOPs for as long as clips reach from one GOP into the next. So no GOP
+ * is decoded twice, with two exceptions. A long chain of GOPs is cut where that costs at most a sixteenth
+ * more, since only whole groups are shuffled. And a group ends before its reader would have to hold too many
+ * frames for requests that are yet to be served.
  *
  * Saved loader states depend on where groups end, so these rules cannot change for states of format 1. */
 #include "access/schedule/groups.h"
@@ -16,13 +17,13 @@ enum { LONG_CHAIN_FRAMES = 1024, CHAIN_PER_OVERLAP = 16, MAX_HELD_PIXELS = 1 << 
 
 typedef struct Grouper {
     const VtIndex *index;
-    bool *wanted;    /* by frame: whether the open group has it */
-    int32_t *frames; /* those that it has */
+    bool *wanted;    /* For each frame, this says whether the open group has it. */
+    int32_t *frames; /* These are the frames of the open group. */
     size_t frame_count;
-    int32_t first, last; /* its earliest and latest frame */
-    int32_t passed;      /* the earliest frame of its newest request */
-    int64_t held;        /* its frames from there on */
-    int32_t *row;        /* the request at hand, sorted and distinct */
+    int32_t first, last; /* These are its earliest and latest frames. */
+    int32_t passed;      /* This is the earliest frame of its newest request. */
+    int64_t held;        /* This counts its frames from that one on. */
+    int32_t *row;        /* This is the current request, sorted and distinct. */
     size_t row_size;
     VtRun *runs;
 } Grouper;
@@ -34,7 +35,7 @@ static int64_t cost_of(const Grouper *grouper, const int32_t *sorted, size_t cou
     return cost;
 }
 
-/* False if the request is out of range or out of order. */
+/* Makes a request the current one. Returns false if it is out of range or out of order. */
 static bool take_row(Grouper *grouper, const int32_t *frames, size_t length) {
     int32_t *row = grouper->row;
     bool sorted = true;

@@ -1,5 +1,5 @@
-/* Trading a little time for a lot of decoding. Frames are placed in order, each at the cheapest of a few
- * candidates, given the run that the one before it ends. */
+/* A small move in time can save a lot of decoding. Frames are placed in order. Each goes to the cheapest of a
+ * few candidates, given where decoding stopped for the frame before it. */
 #include "access/schedule/tolerance.h"
 
 #include <math.h>
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-/* How many frames lie before a time, or at it too. */
+/* Returns the number of frames whose PTS is before this time. */
 static int32_t frames_before(const VtIndex *index, double seconds) {
     int32_t low = 0, high = index->header.frame_count;
     while (low < high) {

@@ -88,7 +88,8 @@ INLINE Floats floats_from_doubled_u8(const uint8_t *in) {
     int32_t four;
     memcpy(&four, in, sizeof four);
     Ints spread =
-        _mm256_setr_epi32(-256, -256, -255, -255, -254, -254, -253, -253); /* one byte, three zeros */
+        /* Each lane takes one byte and three zeros. */
+        _mm256_setr_epi32(-256, -256, -255, -255, -254, -254, -253, -253);
     return floats_from_ints(_mm256_shuffle_epi8(ints_set32(four), spread));
 }
 
@@ -122,8 +123,8 @@ INLINE void floats_store_bf16(uint8_t *out, Floats v) {
     bytes16_store(out, narrow_to_u16(_mm256_srli_epi32(bits, 16)));
 }
 
-/* As 3 and 8 share no factor, a channel's eight values all go to different lanes: one permutation each, then
- * blends. */
+/* Since 3 and 8 share no factor, a channel's eight values all go to different lanes. So each channel needs
+ * one permutation, and then blends combine them. */
 INLINE void floats_interleave(Floats v[3]) {
     Floats a = _mm256_permutevar8x32_ps(v[0], _mm256_setr_epi32(0, 3, 6, 1, 4, 7, 2, 5));
     Floats b = _mm256_permutevar8x32_ps(v[1], _mm256_setr_epi32(5, 0, 3, 6, 1, 4, 7, 2));

@@ -44,7 +44,8 @@ INLINE void ints_restore_order(Ints v[2]) {
     v[0] = first;
 }
 
-/* The `part`-th vector of a, b and c interleaved in items of `item_lanes` 32-bit lanes. */
+/* Interleaves a, b and c in items of `item_lanes` 32-bit lanes, and returns vector number `part` of the
+ * result. */
 INLINE Ints interleave_part(Ints a, Ints b, Ints c, int part, int item_lanes) {
 #define ITEM(i) ((16 * part + (i)) / item_lanes)
 #define LANE(i) (ITEM(i) / 3 * item_lanes + (i) % item_lanes)
@@ -84,7 +85,7 @@ INLINE Ints blend_third(Ints blend, Ints other, int third, int channel) {
 
 INLINE void ints_load_interleaved8(Ints channels[3], const uint8_t *in) {
     Ints a = ints_load(in), b = ints_load(in + 64), c = ints_load(in + 128);
-    /* Every third run of 16 bytes, from each of the first three on. */
+    /* Each of these gathers every third run of 16 bytes, starting with the first, the second or the third. */
     Ints first = _mm512_permutex2var_epi64(a, _mm512_setr_epi64(0, 1, 6, 7, 12, 13, 0, 0), b);
     Ints second = _mm512_permutex2var_epi64(a, _mm512_setr_epi64(2, 3, 8, 9, 14, 15, 0, 0), b);
     Ints third = _mm512_permutex2var_epi64(a, _mm512_setr_epi64(4, 5, 10, 11, 0, 0, 0, 0), b);
@@ -111,7 +112,7 @@ INLINE Floats floats_from_u16(const uint8_t *in) {
 INLINE Floats floats_from_doubled_u8(const uint8_t *in) {
     int64_t eight;
     memcpy(&eight, in, sizeof eight);
-    /* One byte, three zeros. */
+    /* Each lane takes one byte and three zeros. */
     Ints spread = _mm512_setr_epi32(-256, -256, -255, -255, -254, -254, -253, -253, -252, -252, -251, -251,
                                     -250, -250, -249, -249);
     return floats_from_ints(_mm512_shuffle_epi8(_mm512_set1_epi64(eight), spread));

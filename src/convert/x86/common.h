@@ -1,4 +1,4 @@
-/* What AVX2 and AVX-512 share. INLINE is the including file's. */
+/* The primitives that AVX2 and AVX-512 share. The file that includes this one defines INLINE. */
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -7,7 +7,7 @@ typedef __m128i Bytes16;
 
 INLINE Bytes16 bytes16_load(const uint8_t *in) { return _mm_loadu_si128((const __m128i *)in); }
 INLINE void bytes16_store(uint8_t *out, Bytes16 v) { _mm_storeu_si128((__m128i *)out, v); }
-/* Keeps the low `bits` of each 16. */
+/* Keeps the low `bits` of each 16-bit lane. */
 INLINE Bytes16 bytes16_mask(Bytes16 v, int bits) {
     return _mm_and_si128(v, _mm_set1_epi16((short)((1 << bits) - 1)));
 }
@@ -28,8 +28,8 @@ INLINE void store_32_bytes(uint8_t *out, __m256i v) { _mm256_storeu_si256((__m25
     _mm_setr_epi8(f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13),    \
                   f(14), f(15))
 
-/* The shuffle that puts one channel's 16 bytes in their places within the `third`-th 16 bytes of 16 RGB
- * pixels. */
+/* Sixteen RGB pixels fill three vectors. This returns the shuffle that puts one channel's bytes in their
+ * places within vector number `third`. */
 INLINE __m128i interleave_shuffle(int third, int channel) {
 #define AT(i) ((char)((16 * third + (i)) % 3 == channel ? (16 * third + (i)) / 3 : -1))
     return EACH_BYTE(AT);

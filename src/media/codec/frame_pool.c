@@ -7,12 +7,12 @@
 #include "base/buffer.h"
 #include "base/util.h"
 
-/* The widest vector that FFmpeg uses, and so the furthest that it reads past a plane. */
+/* This is the widest vector that FFmpeg uses, and so the furthest that it reads past a plane. */
 enum { ALIGNMENT = 64 };
-enum { BLOCK_ROWS = 16, PAGE = 4096 };
+enum { BLOCK_ROWS = 16, PAGE = 4096, STAGGER_STEPS = 16 };
 
-/* A new frame is marked at the end of each row of blocks. Where the marks are is kept before its first plane,
- * as the frame is cropped before it comes out. */
+/* A new frame gets this mark at the end of each row of blocks, and decoding overwrites it. The marks'
+ * positions are stored before the first plane, because the frame is cropped before it comes out. */
 static const uint64_t mark = 0xE3179A4CD1F5286BU;
 
 typedef struct Marks {
@@ -43,14 +43,14 @@ static int allocate(AVCodecContext *context, AVFrame *frame, int flags) {
         return AVERROR(EINVAL);
     int width = frame->width, height = frame->height, ignored[AV_NUM_DATA_POINTERS];
     avcodec_align_dimensions2(context, &width, &height, ignored);
-    /* Some decoders take the chroma stride for a fraction of the luma stride. */
+    /* Some decoders assume that the chroma stride is an exact fraction of the luma stride. */
     width = (int)vt_round_up((size_t)width, (size_t)ALIGNMENT << layout->log2_chroma_w);
     if (av_image_fill_linesizes(frame->linesize, frame->format, width) < 0)
         return AVERROR(EINVAL);
-    /* Blocks begin on a page. If frames did too, each would share its sets of the cache with those it refers
-     * to. */
+    /* Pooled blocks begin on a page boundary. If frames did too, each would compete with its references for
+     * the same cache sets, so their starts are staggered. */
     static atomic_uint made;
-    size_t skew = (size_t)(made++ % 16) * (PAGE / 16);
+    size_t skew = (size_t)(made++ % STAGGER_STEPS) * (PAGE / STAGGER_STEPS);
     size_t starts[5] = {ALIGNMENT + skew};
     for (int plane = 0; plane < planes; plane++) {
         size_t rows = (size_t)AV_CEIL_RSHIFT(height, plane == 1 || plane == 2 ? layout->log2_chroma_h : 0);
@@ -78,7 +78,7 @@ void vt_use_pooled_frames(AVCodecContext *context) {
     if (strcmp(context->codec->name, "h264") != 0 && strcmp(context->codec->name, "hevc") != 0)
         return;
     vt_set_frame_allocator(context, allocate);
-    /* Concealment would paint over the marks, and frame threads can lose the flag that owns up to it. */
+    /* Error concealment would paint over the marks, and frame threads can lose the flag that reports it. */
     if (context->thread_count > 1)
         context->error_concealment = 0;
 }

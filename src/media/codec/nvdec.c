@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "gpu/memory.h"
 
-#define CUDA_VERSION 0 /* or FFmpeg's header would want the toolkit's */
+#define CUDA_VERSION 0 /* Without this, FFmpeg's header would include the CUDA toolkit's. */
 #include <libavutil/hwcontext.h>
 #include <libavutil/hwcontext_cuda.h>
 
@@ -45,7 +45,7 @@ VtStatus vt_nvdec_find(const AVCodec **codec, const VtCodecConfig *config, VtErr
             break;
     if (!*codec)
         return refuse(error, "this FFmpeg was built without NVDEC for %s", avcodec_get_name(id));
-    /* It stays loaded, or FFmpeg would load it anew for each decoder. */
+    /* The library stays loaded, or FFmpeg would load it again for each decoder. */
     if (!dlopen("libnvcuvid.so.1", RTLD_LAZY))
         return refuse(error, "the driver's libnvcuvid.so.1 is missing; a container needs "
                              "NVIDIA_DRIVER_CAPABILITIES=compute,utility,video");
@@ -54,7 +54,8 @@ VtStatus vt_nvdec_find(const AVCodec **codec, const VtCodecConfig *config, VtErr
 
 /* ---- Opening ---- */
 
-/* A context's `opaque` is its stream's size as one number, until it becomes one of these refusals. */
+/* A context's `opaque` holds the stream's size as one number. After a refusal, it points at one of these
+ * instead. */
 static char refused_format, refused_resize;
 
 static bool is_refused(const AVCodecContext *context) {
@@ -63,9 +64,9 @@ static bool is_refused(const AVCodecContext *context) {
 
 static uintptr_t size_code(int width, int height) { return (uintptr_t)width << 16 | (uintptr_t)height; }
 
-/* If the hardware turns the stream down, FFmpeg asks again without it. */
+/* If the hardware rejects the stream, FFmpeg calls this again without offering it. */
 static enum AVPixelFormat choose_format(AVCodecContext *context, const enum AVPixelFormat *formats) {
-    enum { HIGH_444_PROFILE = 244 }; /* which may be lossless, as not every NVDEC can be */
+    enum { HIGH_444_PROFILE = 244 }; /* This profile may be lossless, which not every NVDEC supports. */
     bool is_risky = context->codec_id == AV_CODEC_ID_H264 && context->profile == HIGH_444_PROFILE;
     if (is_refused(context))
         return AV_PIX_FMT_NONE;
@@ -82,7 +83,8 @@ static enum AVPixelFormat choose_format(AVCodecContext *context, const enum AVPi
     return AV_PIX_FMT_NONE;
 }
 
-/* FFmpeg would make a context of its own, or set the primary one's flags, which fails once torch runs. */
+/* Left to itself, FFmpeg would create a CUDA context of its own, or set the flags of the primary one, which
+ * fails once torch is running. */
 static AVBufferRef *new_device(const VtGpu *gpu) {
     AVBufferRef *reference = av_hwdevice_ctx_alloc(AV_HWDEVICE_TYPE_CUDA);
     if (!reference)
@@ -134,7 +136,7 @@ VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *
         return refuse(error, "NVDEC would give %s as %s", coded->name, surface->name);
     if (frame->crop_left || frame->crop_top || (frame->width | frame->height) & 1)
         return refuse(error, "NVDEC is not used for pictures of odd size, or cropped at the left or top");
-    /* FFmpeg makes surfaces for the largest frame, but looks for chroma by each one's own height. */
+    /* FFmpeg sizes its surfaces for the largest frame, but locates chroma by each frame's own height. */
     const AVHWFramesContext *pool = (const AVHWFramesContext *)frame->hw_frames_ctx->data;
     if (context->codec_id == AV_CODEC_ID_AV1 &&
         (frame->width != pool->width || frame->height != pool->height))
@@ -155,12 +157,13 @@ typedef struct PooledDecoder {
     uint64_t key;
 } PooledDecoder;
 
-/* Guarded by the global lock. Oldest first. */
+/* The global lock guards the pool. Its decoders are ordered from oldest to newest. */
 static PooledDecoder pool[POOL_SLOTS];
 static size_t pool_count;
 static atomic_int pool_size = DEFAULT_POOL_SIZE;
 
-/* Of all that a context is opened with, or learns from a stream that it was not stale for. */
+/* Hashes everything that a context is opened with, or learns from a stream whose parameter sets never
+ * change. */
 static uint64_t key_of(const VtCodecConfig *config) {
     const AVCodecParameters *parameters = config->parameters;
     int64_t fields[] = {

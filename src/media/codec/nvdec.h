@@ -1,11 +1,11 @@
 /* Note: NVDEC.
  *
- * It is reached through FFmpeg's own decoders, with their CUDA hwaccel, so packets, tags and checks are those
- * of the CPU. It serves only for codecs whose standard fixes every bit of the picture, so that a frame is the
- * same either way.
+ * NVDEC is reached through FFmpeg's own decoders and their CUDA hwaccel, so packets and checks are the same
+ * as on the CPU. It is used only for codecs whose standard fixes every bit of the picture, so that a frame is
+ * the same on either device.
  *
- * Making a hardware decoder takes far longer than a short read. So a codec context outlives its video, in a
- * small pool, and goes on with the next one that has the very same parameters. */
+ * Creating a hardware decoder takes far longer than a short read. So a codec context outlives its video in a
+ * small pool, and is reused for the next video that has exactly the same parameters. */
 #ifndef VT_MEDIA_CODEC_NVDEC_H
 #define VT_MEDIA_CODEC_NVDEC_H
 

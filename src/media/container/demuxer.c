@@ -9,14 +9,14 @@
 
 enum { IO_BUFFER_SIZE = 16 << 10, MAX_STALLED_READS = 16 };
 
-/* Formats that name other files or addresses, and ones that show any text file as video. */
+/* These formats refer to other files or addresses, or display any text file as video. */
 static const char refused_formats[] =
     "hls,applehttp,dash,concat,imf,sdp,rtp,rtsp,avisynth,vapoursynth,vobsub,dvdvideo,"
     "webm_dash_manifest,image2,mlv,tty,bin,xbin,adf,idf";
 
 /* ---- Input ---- */
 
-/* Whether a read lies within the sample that is being fetched, rather than in a fragment's header. */
+/* Returns true if a read lies within the sample that is being fetched, and not in a fragment's header. */
 static bool is_payload(const VtDemuxer *demuxer, const uint8_t *data, int size) {
     uintptr_t offset_in_buffer = (uintptr_t)data - (uintptr_t)demuxer->io->buffer;
     if (offset_in_buffer < (uintptr_t)demuxer->io->buffer_size)
@@ -99,7 +99,7 @@ static VtStatus allocate(VtDemuxer *demuxer, VtError *error) {
     return format->protocol_whitelist ? VT_OK : vt_fail_memory(error);
 }
 
-/* The name of the file plays no part: extensions lie. */
+/* The name of the file plays no part, because extensions are often wrong. */
 static VtStatus find_input_format(VtDemuxer *demuxer, const AVInputFormat **input_format, VtError *error) {
     uint8_t start[8]; /* An MP4 begins with the size and the type of its ftyp box. */
     int64_t got = 1;
@@ -138,7 +138,7 @@ static VtFraming framing_of(const AVInputFormat *input_format) {
     return VT_FRAMING_PROBED;
 }
 
-/* What it fails to find shows later, as a stream that cannot be decoded. */
+/* A failure to probe is not reported here. It appears later, as a stream that cannot be decoded. */
 static VtStatus probe_streams(VtDemuxer *demuxer, VtError *error) {
     unsigned count = demuxer->format->nb_streams;
     AVDictionary **options = (AVDictionary **)vt_array_new(count, sizeof(AVDictionary *));
@@ -209,7 +209,7 @@ bool vt_demuxer_is_mp4(const VtDemuxer *demuxer) { return demuxer->format->iform
 VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecParameters *parameters,
                            VtError *error) {
     demuxer->stream_index = stream_index;
-    /* Where streams are numbered as they turn up, leaving one out could renumber the rest. */
+    /* If streams are numbered in the order that they appear, discarding one could renumber the rest. */
     if (!(demuxer->format->ctx_flags & AVFMTCTX_NOHEADER))
         for (unsigned i = 0; i < demuxer->format->nb_streams; i++)
             demuxer->format->streams[i]->discard = (int)i == stream_index ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
@@ -222,13 +222,14 @@ VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecPa
 }
 
 void vt_demuxer_skip_payloads(VtDemuxer *demuxer) {
-    /* Unbuffered, a sample arrives as one read into the packet itself, which can be told from all others. */
+    /* Without buffering, a sample arrives as one read into the packet itself, and so can be told from all
+     * other reads. */
     demuxer->io->direct = 1;
     demuxer->skips_payloads = true;
 }
 
 VtStatus vt_demuxer_next_any(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
-    /* An error is not the end while reading still moves on. */
+    /* An error does not end the stream as long as reading still makes progress. */
     for (int stalled = 0; stalled < MAX_STALLED_READS;) {
         av_packet_unref(packet);
         int64_t before = avio_tell(demuxer->io);
@@ -236,7 +237,8 @@ VtStatus vt_demuxer_next_any(VtDemuxer *demuxer, AVPacket *packet, VtError *erro
         VT_TRY(take_failure(demuxer, error));
         if (result >= 0) {
             demuxer->packets_given += packet->stream_index == demuxer->stream_index;
-            /* An empty packet means "no change", but would tell a decoder to drain. */
+            /* An empty packet means that the picture is unchanged. It is skipped, because it would tell a
+             * decoder to drain. */
             if (packet->size > 0)
                 return VT_OK;
             VT_TRY(vt_poll(demuxer->interrupt, error));

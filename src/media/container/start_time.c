@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "base/util.h"
 
-/* A stream that has not turned up by then does not begin before those that have. */
+/* A stream that has not appeared within these limits is assumed not to begin before the others. */
 enum { MAX_SECONDS_READ = 3, MAX_BYTES_READ = 16 << 20 };
-/* Subtitles and data count only if they begin no earlier than this before the picture and the sound. */
+/* Subtitles and data count only if they begin less than this long before the video and the audio. */
 enum { MAX_TEXT_LEAD_SECONDS = 1 };
 enum { MAX_STREAMS = 256 };
 
@@ -17,13 +17,14 @@ static bool is_media(const AVStream *stream) {
            !(stream->disposition & AV_DISPOSITION_ATTACHED_PIC);
 }
 
-/* The programmes of a multiplex may have unrelated clocks. */
+/* The programs of a multiplex may have unrelated clocks. */
 static bool shares_clock(AVFormatContext *format, int stream, int other) {
     return av_find_program_from_stream(format, NULL, stream) ==
            av_find_program_from_stream(format, NULL, other);
 }
 
-/* NaN unless the header has it. An MP4's table has decoding times, which only video may reorder. */
+/* Returns NaN unless the header gives the start. An MP4's table holds decoding times, which serve for every
+ * stream but video, since only video is reordered. */
 static double start_in_header(const VtDemuxer *demuxer, AVStream *stream) {
     int64_t ticks = stream->start_time;
     if (ticks == AV_NOPTS_VALUE && vt_demuxer_is_mp4(demuxer) &&
@@ -32,7 +33,7 @@ static double start_in_header(const VtDemuxer *demuxer, AVStream *stream) {
     return vt_to_seconds(ticks, stream->time_base);
 }
 
-/* Sound begins after its encoder's delay. */
+/* Audio begins after its encoder's delay. */
 static double start_in_packet(const AVStream *stream, const AVPacket *packet) {
     const AVCodecParameters *parameters = stream->codecpar;
     int64_t ticks = packet->pts != AV_NOPTS_VALUE ? packet->pts : packet->dts;

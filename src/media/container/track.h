@@ -1,11 +1,11 @@
-/* What a container says of a video track, and libavformat does not pass on in every version. It is read here
- * for all of them, so that a picture does not depend on the version. */
+/* Properties of a video track that not every version of libavformat passes on. They are read here for all
+ * versions, so that a picture does not depend on the version. */
 #ifndef VT_MEDIA_CONTAINER_TRACK_H
 #define VT_MEDIA_CONTAINER_TRACK_H
 
 #include "media/container/demuxer.h"
 
-/* Pixels to cut from each side of the stored picture. */
+/* The number of pixels to cut from each side of the stored picture. */
 typedef struct VtCrop {
     int left, top, right, bottom;
 } VtCrop;
@@ -14,29 +14,31 @@ static inline bool vt_crop_is_set(VtCrop crop) { return crop.left | crop.top | c
 
 typedef struct VtTrack {
     VtCrop crop;
-    AVRational aspect; /* of a cropped Matroska track, which older versions get wrong; otherwise 0/0 */
-    bool is_auxiliary; /* it holds the alpha or the depth of another track */
+    /* This is the sample aspect ratio of a cropped Matroska track, which older versions get wrong. Otherwise
+     * it is 0/0. */
+    AVRational aspect;
+    bool is_auxiliary; /* The track holds the alpha or the depth of another track. */
 } VtTrack;
 
 /* Headers that are damaged or absent leave `track` as it is. Only a failure of the source is an error. */
 VtStatus vt_mp4_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *stream, VtError *error);
 VtStatus vt_matroska_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *stream, VtError *error);
 
-/* ---- For those two ---- */
+/* ---- What those two readers share ---- */
 
-/* A span of the file. An empty one stands for what was not found. */
+/* A span of the file. An empty span means that something was not found. */
 typedef struct VtSpan {
     int64_t start, end;
 } VtSpan;
 
-/* After a failure every read gives zeros, so that a parser checks the status once, at its end. */
+/* After a failure every read gives zeros, so a parser has to check the status only once, at its end. */
 typedef struct VtHeaderReader {
     VtReadAhead *read_ahead;
     VtStatus status;
     VtError *error;
 } VtHeaderReader;
 
-/* Reads the start of a span. What lies beyond its end is zero. */
+/* Reads the start of a span, and fills what lies beyond the span's end with zeros. */
 static inline void vt_header_read(VtHeaderReader *reader, VtSpan span, uint8_t *data, int64_t size) {
     enum { READ_AHEAD = 4096 };
     int64_t got, available = span.end - span.start;

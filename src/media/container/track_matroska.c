@@ -1,4 +1,4 @@
-/* The crop of a Matroska or WebM track (RFC 9559), in EBML (RFC 8794). */
+/* Reads the crop of a Matroska or WebM track (RFC 9559), which is stored in EBML (RFC 8794). */
 #include "base/util.h"
 #include "media/container/track.h"
 
@@ -27,7 +27,7 @@ static uint64_t big_endian(const uint8_t *data, int64_t size) {
 /* The first bit that is set marks how many bytes a variable-size integer has. */
 static int vint_bytes(uint8_t first) { return 8 - av_log2(first); }
 
-/* The content of the next element with an ID. `rest` moves past it. */
+/* Returns the content of the next element that has this ID, and moves `rest` past it. */
 static VtSpan next_element(VtHeaderReader *reader, VtSpan *rest, uint32_t id) {
     for (int skipped = 0; skipped < MAX_ELEMENTS_SKIPPED && rest->start < rest->end; skipped++) {
         uint8_t header[16];
@@ -49,7 +49,7 @@ static VtSpan child(VtHeaderReader *reader, VtSpan parent, uint32_t id) {
     return next_element(reader, &parent, id);
 }
 
-/* 0 if it is absent. */
+/* Returns 0 if the element is absent. */
 static int child_number(VtHeaderReader *reader, VtSpan parent, uint32_t id) {
     uint8_t data[8];
     VtSpan span = child(reader, parent, id);

@@ -1,13 +1,19 @@
-/* The clean aperture and the auxiliary tracks of MP4, MOV and AVIF (ISO/IEC 14496-12). */
+/* Reads the clean aperture and the auxiliary tracks of MP4, MOV and AVIF (ISO/IEC 14496-12). */
 #include <libavutil/intreadwrite.h>
 
 #include "media/container/track.h"
 
 enum { BOX_HEADER_BYTES = 8, LARGE_BOX_HEADER_BYTES = 16, MAX_BOXES_SKIPPED = 4096 };
-/* The fields that come before the boxes in 'stsd', and in a VisualSampleEntry. */
+/* These fields come before the child boxes in 'stsd' and in a VisualSampleEntry. */
 enum { STSD_FIELD_BYTES = 8, SAMPLE_ENTRY_FIELD_BYTES = 78, SAMPLE_ENTRY_WIDTH_OFFSET = 24 };
 
-/* The content of the next box of a type, or with NULL of any. `rest` moves past it. */
+/* The track_ID in 'tkhd' follows two times, which take 32 bits in version 0 and 64 bits in version 1. */
+enum { TRACK_ID_OFFSET_V0 = 12, TRACK_ID_OFFSET_V1 = 20 };
+/* 'clap' holds four fractions: cleanApertureWidth, cleanApertureHeight, horizOff and vertOff. */
+enum { CLAP_WIDTH = 0, CLAP_HEIGHT = 8, CLAP_HORIZ_OFF = 16, CLAP_VERT_OFF = 24, CLAP_BYTES = 32 };
+
+/* Returns the content of the next box of this type, or of any type if that is NULL. It moves `rest` past the
+ * box. */
 static VtSpan next_box(VtHeaderReader *reader, VtSpan *rest, const char *type) {
     for (int skipped = 0; skipped < MAX_BOXES_SKIPPED && rest->end - rest->start >= BOX_HEADER_BYTES;
          skipped++) {
@@ -36,10 +42,10 @@ static VtSpan child(VtHeaderReader *reader, VtSpan parent, const char *type) {
 static VtSpan find_trak(VtHeaderReader *reader, int track_id) {
     VtSpan moov = child(reader, (VtSpan){0, vt_source_size(reader->read_ahead->source)}, "moov");
     for (VtSpan trak; (trak = next_box(reader, &moov, "trak")).end;) {
-        uint8_t tkhd[24];
+        uint8_t tkhd[TRACK_ID_OFFSET_V1 + sizeof(uint32_t)];
         vt_header_read(reader, child(reader, trak, "tkhd"), tkhd, sizeof tkhd);
         int version = tkhd[0];
-        if (AV_RB32(tkhd + (version == 1 ? 20 : 12)) == (uint32_t)track_id)
+        if (AV_RB32(tkhd + (version == 1 ? TRACK_ID_OFFSET_V1 : TRACK_ID_OFFSET_V0)) == (uint32_t)track_id)
             return trak;
     }
     return (VtSpan){0};
@@ -49,8 +55,8 @@ static double read_fraction(const uint8_t *data) {
     return (int32_t)AV_RB32(data) / (double)AV_RB32(data + 4);
 }
 
-/* An aperture is given by its size, and by how far its centre lies from the picture's. False if it does not
- * lie within the picture. */
+/* An aperture is given by its size, and by how far its centre lies from the picture's. Returns false if it
+ * does not lie within the picture. */
 static bool find_margins(int size, double aperture, double offset, int *before, int *after) {
     double first = (size - aperture) / 2 + offset, end = first + aperture;
     if (!(aperture >= 1 && first > -1 && end < size + 1))
@@ -66,11 +72,12 @@ static void read_clean_aperture(VtHeaderReader *reader, VtSpan mdia, VtCrop *cro
     VtSpan clap = child(reader, (VtSpan){entry.start + SAMPLE_ENTRY_FIELD_BYTES, entry.end}, "clap");
     if (!clap.end)
         return;
-    uint8_t size[4], fields[32];
+    uint8_t size[4], fields[CLAP_BYTES];
     vt_header_read(reader, (VtSpan){entry.start + SAMPLE_ENTRY_WIDTH_OFFSET, entry.end}, size, sizeof size);
     vt_header_read(reader, clap, fields, sizeof fields);
-    double width = read_fraction(fields), height = read_fraction(fields + 8);
-    double horizontal_offset = read_fraction(fields + 16), vertical_offset = read_fraction(fields + 24);
+    double width = read_fraction(fields + CLAP_WIDTH), height = read_fraction(fields + CLAP_HEIGHT);
+    double horizontal_offset = read_fraction(fields + CLAP_HORIZ_OFF),
+           vertical_offset = read_fraction(fields + CLAP_VERT_OFF);
     VtCrop found;
     if (find_margins(AV_RB16(size), width, horizontal_offset, &found.left, &found.right) &&
         find_margins(AV_RB16(size + 2), height, vertical_offset, &found.top, &found.bottom))

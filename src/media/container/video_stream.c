@@ -20,7 +20,7 @@ void vt_video_stream_orient(VtVideoStream *stream, const int32_t *matrix) {
     stream->info.mirrored = (orientation.transposed + orientation.mirror_x + orientation.mirror_y) % 2;
 }
 
-/* How the container wants the pictures shown. */
+/* Reads how the container wants the pictures to be displayed. */
 static VtStatus read_presentation(VtVideoStream *stream, VtDemuxer *demuxer, const AVStream *chosen,
                                   VtError *error) {
     VtTrack track = {0};
@@ -55,7 +55,7 @@ static VtStatus describe(VtVideoStream *stream, VtDemuxer *demuxer, const AVStre
                        avcodec_get_name(parameters->codec_id));
     AVRational time_base = stream->container->streams[chosen->index].time_base;
     AVRational rate = chosen->avg_frame_rate.num > 0 ? chosen->avg_frame_rate : chosen->r_frame_rate;
-    /* A raw stream has no header: the rate would be libavformat's default. */
+    /* A raw stream has no header, so its rate would only be libavformat's default. */
     bool has_rate = rate.num > 0 && rate.den > 0 && demuxer->framing != VT_FRAMING_ELEMENTARY;
     stream->info = (VtStreamInfo){
         .stream_index = chosen->index,

@@ -14,12 +14,13 @@
 #error "vidtensor needs FFmpeg 5.1 or later"
 #endif
 
+/* Returns NaN for an unknown time. */
 static inline double vt_to_seconds(int64_t ticks, AVRational time_base) {
     return ticks == AV_NOPTS_VALUE || time_base.den == 0 ? NAN
                                                          : (double)ticks * time_base.num / time_base.den;
 }
 
-/* At least `size` bytes, or NULL. */
+/* Returns a stream's side data of this type if it has at least `size` bytes, and NULL otherwise. */
 static inline const void *vt_stream_side_data(const AVStream *stream, enum AVPacketSideDataType type,
                                               size_t size) {
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
@@ -35,12 +36,13 @@ static inline const void *vt_stream_side_data(const AVStream *stream, enum AVPac
     return NULL;
 }
 
-/* How bright HDR gets: the peak of its mastering display, or else of its content. 0 is unknown. */
+/* Returns HDR's peak luminance, which is that of the mastering display or else that of the content. 0 means
+ * unknown. */
 static inline float vt_peak_nits(double mastering_nits, double content_nits) {
     return (float)(mastering_nits > 0 ? mastering_nits : content_nits);
 }
 
-/* Either may be NULL. */
+/* Either argument may be NULL. */
 static inline float vt_peak_nits_of(const AVMasteringDisplayMetadata *mastering,
                                     const AVContentLightMetadata *content) {
     bool has_luminance = mastering && mastering->has_luminance && mastering->max_luminance.den > 0;
@@ -64,12 +66,13 @@ static inline bool vt_frame_is_top_first(const AVFrame *frame) { return frame->t
 static inline void vt_set_frame_allocator(AVCodecContext *context,
                                           int (*allocate)(AVCodecContext *, AVFrame *, int)) {
     context->get_buffer2 = allocate;
-#if LIBAVCODEC_VERSION_MAJOR < 60 /* until then, frame threads assume that it is not thread-safe */
+#if LIBAVCODEC_VERSION_MAJOR < 60 /* Older frame threads assume that it is not thread-safe. */
     AV_NOWARN_DEPRECATED(context->thread_safe_callbacks = 1;)
 #endif
 }
 
-/* From FFmpeg 6 on, every frame would be copied off its hardware surface, wanted or not. */
+/* Asks for frames that stay on their hardware surfaces. From FFmpeg 6 on, every frame would otherwise be
+ * copied, even an unwanted one. */
 static inline void vt_lend_surfaces(AVCodecContext *context) {
 #ifdef AV_HWACCEL_FLAG_UNSAFE_OUTPUT
     context->hwaccel_flags |= AV_HWACCEL_FLAG_UNSAFE_OUTPUT;

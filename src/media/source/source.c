@@ -26,7 +26,7 @@ struct VtSource {
     void *opaque;
     pthread_mutex_t callback_mutex;
     int64_t size;
-    struct stat file_status; /* of a file, when it was last found unchanged */
+    struct stat file_status; /* This is the file's status when it was last found unchanged. */
     uint64_t fingerprint;
     _Atomic int64_t bytes_read;
 };
@@ -178,8 +178,9 @@ static bool same_time(struct timespec a, struct timespec b) {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-/* Renaming or deleting a file moves its status time too, and a recording grows. The fingerprint tells those
- * from a writer who has put the modification time back, and from a longer file in its place. */
+/* A new status time does not prove a change, since renaming or deleting a file sets it too. Nor does a larger
+ * size, since a recording grows. The fingerprint tells those cases apart from a writer who restored the
+ * modification time, and from a longer file that replaced this one. */
 VtStatus vt_source_check_unchanged(VtSource *source, VtError *error) {
     struct stat now;
     if (source->kind != FROM_FILE)

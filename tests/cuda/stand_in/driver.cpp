@@ -1,4 +1,4 @@
-/* Contexts, memory, streams and events. */
+/* The fake driver's contexts, memory, streams and events. */
 #include "stand_in.h"
 
 #include <unistd.h>
@@ -51,7 +51,7 @@ struct Block {
     int device;
 };
 
-/* Never destroyed, as tensors are still released while the process ends. */
+/* The state is never destroyed, because tensors are still released while the process exits. */
 struct State {
     std::recursive_mutex mutex;
     std::map<std::string, int64_t> numbers;
@@ -309,7 +309,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     return CUDA_SUCCESS;
 }
 
-/* Its work is still done. */
+/* The work that is queued on a destroyed stream still runs. */
 CUresult cuStreamDestroy(CUstream stream) {
     NEEDS_CONTEXT;
     return state.streams.erase(stream) ? CUDA_SUCCESS : fault("cuStreamDestroy of no stream");

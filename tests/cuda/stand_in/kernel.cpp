@@ -1,4 +1,4 @@
-/* The kernel's own source, compiled for the host and run over the launch's grid. */
+/* The fake driver's launches. It compiles the kernel's own source for the host, and runs it over the grid. */
 #include "stand_in.h"
 
 #include <algorithm>
@@ -56,7 +56,7 @@ static uint32_t to_float16(float value) {
 
 #define VT_PIXEL_FUNCTION static inline
 #define KERNEL static
-/* In one order or the other, so that a thread which counts on its neighbour shows. */
+/* Blocks alternate the order of their threads, which exposes a thread that relies on its neighbour. */
 #define EACH_THREAD(thread)                                                                                  \
     for (int nth = 0, thread;                                                                                \
          thread = blockIdx.x % 2 ? nth : VT_BLOCK_THREADS - 1 - nth, nth < VT_BLOCK_THREADS; nth++)
@@ -109,7 +109,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned columns, unsigned rows, un
         gridDim = {columns, rows};
         for (blockIdx.y = rows; blockIdx.y-- > 0;) {
             for (blockIdx.x = columns; blockIdx.x-- > 0;) {
-                memset(sums, 0xFF, shared_bytes); /* not a number */
+                memset(sums, 0xFF, shared_bytes); /* This fills shared memory with NaNs. */
                 vt_convert(manifest);
             }
         }

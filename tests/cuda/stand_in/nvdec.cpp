@@ -1,5 +1,6 @@
-/* NVDEC, as FFmpeg's real hwaccel drives it. It decodes nothing: a test lists each packet's picture
- * beforehand, and a slice is known by its bytes. Its limits are those reported of an H100. */
+/* The fake driver's NVDEC, which FFmpeg's real hwaccel drives. It decodes nothing. A test registers each
+ * packet's picture beforehand, and a slice is recognised by its bytes. The limits are those reported for an
+ * H100. */
 #include "stand_in.h"
 
 #undef CUDAAPI

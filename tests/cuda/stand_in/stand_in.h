@@ -1,8 +1,8 @@
-/* A strict stand-in for NVIDIA's driver, built against the toolkit's own cuda.h.
+/* A strict fake of NVIDIA's driver, built against the toolkit's own cuda.h.
  *
- * Work on a stream is only listed. It runs when the host waits for it, or for something that waits for it,
- * and no sooner: so a missing wait gives stale or poisoned bytes. Device addresses cannot be followed by the
- * host. Whatever the real driver would refuse, or leaves undefined, is noted as a fault. */
+ * Work on a stream is only queued. It runs when the host waits for it, directly or indirectly, and no sooner.
+ * So a missing wait gives stale or poisoned bytes. The host cannot dereference device addresses. Whatever the
+ * real driver would refuse, or leaves undefined, is recorded as a fault. */
 #pragma once
 
 #include <cuda.h>
@@ -29,7 +29,8 @@ int current_device();
 
 CUdeviceptr allocate(size_t size);
 bool release(CUdeviceptr address);
-/* Where the bytes really are; null, and a fault, unless they all lie in one live block of the device. */
+/* Returns where the bytes really are. Unless they all lie in one live block of the device, it records a fault
+ * and returns null. */
 uint8_t *translate(CUdeviceptr address, size_t size, int device);
 
 CUresult enqueue(CUstream stream, std::function<void()> work);
