@@ -60,10 +60,8 @@ typedef struct VtPlan {
     bool transposed;        /* The output's rows are the stored picture's columns. */
     VtAxisMap across, down; /* These run along the stored rows, and along the stored columns. */
     VtSink sink;
-    VtTaps column_taps[2],
-        /* The first taps serve the first component, and the second serve the others if they are
-         * subsampled. */
-        row_taps[2];
+    /* The first taps serve the first component, and the second serve the others if they are subsampled. */
+    VtTaps column_taps[2], row_taps[2];
 
     VtBuffer *scratch;
     uint8_t *gathered[3], *lines, *pairs, *columns[3], *rows[3];

@@ -101,7 +101,7 @@ VtTarget vt_sink_corner(const VtPlan *plan, const VtTarget *target, ptrdiff_t x,
     return moved(&plan->sink, target, plan->view.x.output_start + x, plan->view.y.output_start + y);
 }
 
-static void aim(VtEmit *job, const VtSink *sink, const VtTarget *target) {
+static void set_output(VtEmit *job, const VtSink *sink, const VtTarget *target) {
     job->dtype = sink->dtype;
     job->channels = sink->channels;
     job->interleaved = sink->interleaved;
@@ -156,7 +156,7 @@ static void write_stage(const VtPlan *plan, VtEmit job, const VtTarget *to) {
         plan->kernels->emit(&job, &sink->signal);
         plan->kernels->tone_map(stage, job.width, &sink->tone);
         job = (VtEmit){.in = {rows[0], rows[1], rows[2]}, .sample_type = VT_SAMPLE_F32, .width = job.width};
-        aim(&job, sink, to);
+        set_output(&job, sink, to);
         colour(plan, &job);
     } else {
         job.dtype = sink->dtype;
@@ -195,7 +195,7 @@ void vt_sink_write(const VtPlan *plan, const VtTarget *target, const VtEmit *row
         job.in[c] = job.in[c - 1];
     VtTarget to = vt_sink_corner(plan, target, x, y);
     if (sink->is_direct && sink->colouring <= VT_COLOUR_BYTES && vt_target_has_one_stride(target)) {
-        aim(&job, sink, &to);
+        set_output(&job, sink, &to);
         colour(plan, &job);
         return;
     }
@@ -213,7 +213,7 @@ static void fill_span(const VtPlan *plan, const VtTarget *target, int start, int
     for (int x = start; x < end; x += job.width) {
         VtTarget to = moved(&plan->sink, target, x, y);
         job.width = VT_MIN(end - x, (int)sizeof zeros);
-        aim(&job, &plan->sink, &to);
+        set_output(&job, &plan->sink, &to);
         plan->kernels->emit(&job, &plan->sink.fill);
     }
 }

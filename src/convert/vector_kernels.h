@@ -8,8 +8,8 @@
  * Zips, packs and picks work within each 16 bytes, as x86's do. A pack undoes the reordering of a pair of
  * zips.
  *
- * A row that is no multiple of the vector ends with one that overlaps the last, so that nothing beyond the
- * row is touched; a row shorter than one vector goes to the scalar code. */
+ * If a row is not a multiple of the vector size, its last vector overlaps the one before, so that nothing
+ * beyond the row is touched. A row that is shorter than one vector goes to the scalar code. */
 #include <string.h>
 
 #include "base/util.h"
@@ -57,8 +57,8 @@ typedef struct ChannelMap {
 /* The properties that a loop is specialised for. All of them are compile-time constants. */
 typedef struct Shape {
     VtSampleType sample_type;
-    bool doubled;
     VtDtype dtype;
+    bool doubled; /* Chroma is subsampled, so each of its samples serves two pixels. */
     /* Each planar channel depends on its own input alone, so the other inputs would add only zeros. */
     bool is_diagonal;
 } Shape;
@@ -115,19 +115,19 @@ INLINE void emit_shaped(const VtEmit *shared_job, const VtColourMap *map, Shape 
 INLINE void emit_as(const VtEmit *job, const VtColourMap *map, VtDtype dtype, Span span) {
     bool is_diagonal = map->is_diagonal && !job->interleaved && !job->chroma_log2;
     if (is_diagonal && job->sample_type == VT_SAMPLE_F32)
-        emit_shaped(job, map, (Shape){VT_SAMPLE_F32, false, dtype, true}, span);
+        emit_shaped(job, map, (Shape){VT_SAMPLE_F32, dtype, .is_diagonal = true}, span);
     else if (is_diagonal && job->sample_type == VT_SAMPLE_U8)
-        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, false, dtype, true}, span);
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype, .is_diagonal = true}, span);
     else if (job->sample_type == VT_SAMPLE_F32)
-        emit_shaped(job, map, (Shape){VT_SAMPLE_F32, false, dtype}, span);
+        emit_shaped(job, map, (Shape){VT_SAMPLE_F32, dtype}, span);
     else if (job->sample_type == VT_SAMPLE_U8 && job->chroma_log2)
-        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, true, dtype}, span);
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype, .doubled = true}, span);
     else if (job->sample_type == VT_SAMPLE_U8)
-        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, false, dtype}, span);
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype}, span);
     else if (job->chroma_log2)
-        emit_shaped(job, map, (Shape){VT_SAMPLE_U16, true, dtype}, span);
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U16, dtype, .doubled = true}, span);
     else
-        emit_shaped(job, map, (Shape){VT_SAMPLE_U16, false, dtype}, span);
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U16, dtype}, span);
 }
 
 TARGET static void emit(const VtEmit *job, const VtColourMap *map) {

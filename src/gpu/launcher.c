@@ -3,7 +3,7 @@
 #include "base/sync.h"
 #include "base/util.h"
 #include "convert/planner.h"
-#include "gpu/plan.h"
+#include "gpu/kernel_plan.h"
 
 enum { KEPT_PLANS = 16, MAX_WAITING_BYTES = 512 << 20 };
 
@@ -278,7 +278,7 @@ VtStatus vt_launcher_end(VtLauncher *launcher, VtStatus status, VtError *error) 
 }
 
 void vt_launcher_free(VtLauncher *launcher) {
-    if (!launcher || vt_gpu_is_forked()) /* the fork may have caught it half changed */
+    if (!launcher || vt_gpu_is_forked()) /* A forked child leaks it, since it may be half changed. */
         return;
     for (int i = 0; i < KEPT_PLANS; i++)
         free(launcher->kept[i].plan);

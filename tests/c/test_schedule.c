@@ -12,9 +12,8 @@ static VtPacket packets[MAX_FRAMES];
 static VtFrame frames[MAX_FRAMES];
 static VtKeyframe keyframes[MAX_FRAMES];
 static double times[MAX_FRAMES];
-static int32_t
-    /* This is the packet where each frame's decoding must begin, recorded as the stream is made. */
-    start_of[MAX_FRAMES];
+/* This is the packet where each frame's decoding must begin, recorded as the stream is made. */
+static int32_t start_of[MAX_FRAMES];
 
 /* The stream is made of an anchor frame at a time, with the B-frames that are displayed before it. Those
  * before a keyframe need the previous keyframe. */

@@ -17,10 +17,9 @@ struct VtDecoder {
     /* It guards the other fields, except for the stream's info, the counters and the index. */
     VtCallLock lock;
     unsigned fork_generation;
-    VtContainer
-        /* It is NULL once the decoder is closed. It changes under the global lock too, so that the stats can
-         * be read during a call. */
-        *container;
+    /* It is NULL once the decoder is closed. It changes under the global lock too, so that the stats can be
+     * read during a call. */
+    VtContainer *container;
     int64_t bytes_read;
     VtVideoStream stream;
     VtIndex *index;
@@ -146,6 +145,8 @@ VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtEr
     decoder->container = NULL;
     vt_global_unlock();
     vt_container_free(container);
+    decoder->stream.container = NULL;
+    decoder->stream.parameters = NULL;
     vt_call_unlock(&decoder->lock);
     return VT_OK;
 }

@@ -206,6 +206,7 @@ static int most_expensive_first(const void *a, const void *b) {
     return difference ? difference : left->first_packet - right->first_packet;
 }
 
+/* Divides the thread budget as the note "Threads" describes, and orders the runs. */
 static void divide_threads(Call *call) {
     int thread_budget = call->pool->thread_budget;
     int64_t total = 0, max_cost = 1;

@@ -74,10 +74,9 @@ typedef struct VtIndexHeader {
     uint32_t counted_by;
     int32_t method, stream_index;
     int32_t width, height; /* This is the stored size of the first frame. */
-    int32_t
-        /* This is the distance from a packet's position to its bytes in the file, or -1 if they are not
-         * stored in one piece. */
-        payload_offset;
+    /* This is the distance from a packet's position to its bytes in the file, or -1 if they are not stored in
+     * one piece. */
+    int32_t payload_offset;
     int32_t reorder_depth;
     int32_t x264_build; /* It is -1 if the stream does not name one. */
     /* This packet carries codec state that later keyframes do not repeat. It is -1 if there is none. */

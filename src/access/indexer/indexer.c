@@ -166,7 +166,8 @@ static void order_damage_by_time(VtIndexBuilder *build) {
     for (int32_t p = build->start; p < count; p++)
         timed = timed && records[p].pts != AV_NOPTS_VALUE;
     for (int32_t p = build->start; p < count; p++) {
-        /* A recording may begin with the tail of a packet. */
+        /* A malformed first packet is not damage unless it is a keyframe, because a recording may begin with
+         * the tail of a packet. */
         bool damaged =
             records[p].is_malformed && (p > build->start || build->index->packets[p].flags & VT_PACKET_KEY);
         any_damage |= damaged;
@@ -280,7 +281,8 @@ static VtStatus list_keyframes(VtIndexBuilder *build) {
         refresh = build->records[key].is_intra_refresh ? key : -1;
         if (from < 0)
             continue;
-        /* A counted stream's first keyframe is where the count began. */
+        /* A counted stream's first keyframe stays where the count began, so that the count can be
+         * repeated. */
         if (first_frame > 0)
             index->keyframes[count++] = keyframe_at(build, from, first_frame);
         else if (index->header.method != VT_METHOD_COUNTED)

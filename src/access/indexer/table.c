@@ -47,7 +47,8 @@ static VtStatus inspect_head(Check *check, int32_t number) {
     return VT_OK;
 }
 
-/* Damage is no reason to doubt the table, which alone still knows where each frame belongs. */
+/* A damaged packet is no reason to doubt the table, since only the table still knows where its frame
+ * belongs. */
 static bool fits_table(const Check *check) {
     const VtPacketInfo *info = &check->inspection.info;
     bool has_new_sequence =

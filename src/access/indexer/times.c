@@ -151,7 +151,7 @@ static double usual_duration(const VtIndex *index) {
 }
 
 void vt_correct_last_duration(VtIndex *index, const VtVideoStream *stream) {
-    /* A frame that lasts this many times as long as most do is a pause, and not jitter or a dropped frame. */
+    /* A frame that lasts this many times the usual duration is a pause, and not jitter or a dropped frame. */
     const double pause = 2.5;
     const VtStreamInfo *info = &stream->info;
     int32_t last = index->header.frame_count - 1;

@@ -26,7 +26,8 @@ void vt_packet_reader_clear(VtPacketReader *reader) {
     reader->demuxer_next = -1;
 }
 
-static bool holds(const VtPacketReader *reader, int32_t number) {
+/* Returns true if the reader's packet is the one that the index lists under this number. */
+static bool matches_entry(const VtPacketReader *reader, int32_t number) {
     const VtPacket *entry = &reader->index->packets[number];
     const AVPacket *packet = reader->packet;
     return packet->size == entry->size &&
@@ -35,7 +36,7 @@ static bool holds(const VtPacketReader *reader, int32_t number) {
 }
 
 /* The previous packet's memory is reused if the decoder has released it. */
-static bool make_room(AVPacket *packet, int size) {
+static bool reserve_packet(AVPacket *packet, int size) {
     if (!packet->buf || !av_buffer_is_writable(packet->buf) ||
         packet->buf->size < (size_t)size + AV_INPUT_BUFFER_PADDING_SIZE) {
         av_packet_unref(packet);
@@ -54,11 +55,11 @@ static VtStatus read_directly(VtPacketReader *reader, int32_t number, int32_t ho
     if (entry->position < 0 ||
         entry->position + offset + entry->size > vt_source_size(reader->stream->container->source))
         return VT_OK;
-    if (!make_room(reader->packet, entry->size))
+    if (!reserve_packet(reader->packet, entry->size))
         return vt_fail_memory(error);
     VT_TRY(vt_read_ahead_read(&reader->read_ahead, reader->packet->data, entry->position + offset,
                               entry->size, last->position + offset + last->size, &got, error));
-    *found = got == entry->size && holds(reader, number);
+    *found = got == entry->size && matches_entry(reader, number);
     return VT_OK;
 }
 
@@ -69,7 +70,7 @@ static VtStatus read_forward(VtPacketReader *reader, int32_t number, bool *found
         if (!reader->packet->size)
             break;
     }
-    *found = holds(reader, number);
+    *found = matches_entry(reader, number);
     return VT_OK;
 }
 
@@ -88,7 +89,7 @@ static VtStatus read_after_seek(VtPacketReader *reader, int32_t anchor, int32_t 
     int64_t position = reader->index->packets[anchor].position;
     do {
         VT_TRY(vt_demuxer_next(reader->demuxer, reader->packet, error));
-        if (reader->packet->pos == position && holds(reader, anchor)) {
+        if (reader->packet->pos == position && matches_entry(reader, anchor)) {
             reader->demuxer_next = anchor + 1;
             return read_forward(reader, number, found, error);
         }

@@ -87,9 +87,8 @@ INLINE Floats floats_from_u16(const uint8_t *in) {
 INLINE Floats floats_from_doubled_u8(const uint8_t *in) {
     int32_t four;
     memcpy(&four, in, sizeof four);
-    Ints spread =
-        /* Each lane takes one byte and three zeros. */
-        _mm256_setr_epi32(-256, -256, -255, -255, -254, -254, -253, -253);
+    /* Each lane takes one byte and three zeros. */
+    Ints spread = _mm256_setr_epi32(-256, -256, -255, -255, -254, -254, -253, -253);
     return floats_from_ints(_mm256_shuffle_epi8(ints_set32(four), spread));
 }
 

@@ -22,6 +22,7 @@ typedef struct VtDemuxer {
 
     AVIOContext *io;
     VtReadAhead read_ahead;
+    /* These are the next byte to read, and where the present run of sequential reads began. */
     int64_t position, sequential_since;
     /* A failure of the source, or an interrupt, is kept here, because libavformat may mistake it for the end
      * of the file. */
@@ -29,8 +30,10 @@ typedef struct VtDemuxer {
 
     int stream_index;
     bool skips_payloads;
+    /* This counts the selected stream's packets so far, including empty ones. */
     int packets_given;
 
+    /* The rest is for containers whose packets our own parser splits. */
     AVCodecParserContext *parser;
     AVCodecContext *parser_context;
     AVPacket *unparsed;
@@ -48,6 +51,7 @@ bool vt_demuxer_is_mp4(const VtDemuxer *demuxer);
 /* Reads the next packet of any stream, exactly as libavformat gives it. At the end, `packet->size` is 0. */
 VtStatus vt_demuxer_next_any(VtDemuxer *demuxer, AVPacket *packet, VtError *error);
 
+/* Selects the stream that vt_demuxer_next gives. Call it once. */
 VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecParameters *parameters,
                            VtError *error);
 /* Makes an MP4's packets come with their true positions, sizes, times and flags, but without reading their

@@ -106,7 +106,7 @@ VtStatus vt_find_file_start(const VtContainer *container, const VtDemuxer *open,
             return VT_OK;
         }
     }
-    /* The open demuxer gives the packets of one stream only. */
+    /* The open demuxer gives the packets of one stream only, so the others need a new one. */
     VtDemuxer *demuxer;
     VT_TRY(vt_demuxer_open(&demuxer, container->source, container->format, interrupt, error));
     list_header_starts(demuxer, starts);

@@ -1,6 +1,6 @@
 /* The kernel's plans, made from the CPU's taps and colour maps. */
-#ifndef VT_GPU_PLAN_H
-#define VT_GPU_PLAN_H
+#ifndef VT_GPU_KERNEL_PLAN_H
+#define VT_GPU_KERNEL_PLAN_H
 
 #include "convert/plan.h"
 #include "gpu/job.h"

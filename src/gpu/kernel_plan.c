@@ -1,4 +1,4 @@
-#include "gpu/plan.h"
+#include "gpu/kernel_plan.h"
 
 #include "base/util.h"
 #include "convert/planner.h"
