@@ -21,6 +21,38 @@ static VtIndex *reloaded(const VtIndex *index) {
     return loaded;
 }
 
+/* Returns the index as format 1 would have saved it, with a shorter header and no time shifts. */
+static VtIndex *in_format_1(const VtIndex *index) {
+    enum { VERSION_OFFSET = 4, HEADER_OFFSET = 8 };
+    size_t size = vt_index_saved_size(index);
+    uint8_t *bytes = malloc(size);
+    CHECK(bytes);
+    vt_index_save(index, bytes);
+    uint64_t checksum;
+    size_t lists = HEADER_OFFSET + sizeof(VtIndexHeader),
+           short_end = HEADER_OFFSET + offsetof(VtIndexHeader, start_seconds);
+    size_t list_bytes = size - lists - index->time_shift_count * sizeof(VtTimeShift) - sizeof checksum;
+    bytes[VERSION_OFFSET] = 1;
+    memmove(bytes + short_end, bytes + lists, list_bytes);
+    checksum = vt_hash(0, bytes, short_end + list_bytes);
+    memcpy(bytes + short_end + list_bytes, &checksum, sizeof checksum);
+    VtIndex *loaded;
+    CHECK_OK(vt_index_load(&loaded, bytes, short_end + list_bytes + sizeof checksum, &error));
+    free(bytes);
+    return loaded;
+}
+
+/* Upgrading must not make the shifts unknown for a file whose times were never reset. */
+static void check_upgrade(const char *path, const VtIndex *fresh) {
+    VtDecoderOptions options = vt_decoder_defaults();
+    options.index = in_format_1(fresh);
+    VtDecoder *decoder;
+    CHECK_OK(open_path(&decoder, path, &options, &error));
+    CHECK(fresh->time_shift_count > 0 || vt_decoder_index(decoder)->time_shift_count == 0);
+    vt_decoder_free(decoder);
+    vt_index_release(options.index);
+}
+
 /* Returns false for a file that is refused when it is opened. */
 static bool check_clip(const char *path) {
     VtDecoderOptions options = vt_decoder_defaults();
@@ -34,6 +66,7 @@ static bool check_clip(const char *path) {
     uint64_t *expected = read_sequentially(decoder);
     for (int32_t frame = 0; frame < vt_index_frame_count(vt_decoder_index(decoder)); frame++)
         CHECK(expected[frame] || strstr(path, "/damaged/"));
+    check_upgrade(path, vt_decoder_index(decoder));
     options.index = reloaded(vt_decoder_index(decoder));
     options.nearest_on_error = true;
     vt_decoder_free(decoder);
@@ -77,20 +110,15 @@ static void check_time_shifts(void) {
         double shift = vt_index_time_shift_seconds(index, frame);
         CHECK(fabs(shift - copy * SECONDS) < 1e-9 && fabs(pts[frame] - shift - pts[frame % FRAMES]) < 1e-9);
     }
+    options.index = in_format_1(index);
     vt_index_release(index);
     vt_decoder_free(decoder);
-}
 
-/* An index of format 1 must not claim that nothing was shifted, even after it is upgraded and saved again. */
-static void check_unknown_time_shifts(void) {
-    static uint8_t saved[1 << 16];
-    size_t size = read_file("tests/fixtures/midgop.ts.index-1", saved, sizeof saved);
-    VtDecoderOptions options = vt_decoder_defaults();
-    VtDecoder *decoder;
-    CHECK_OK(vt_index_load(&options.index, saved, size, &error));
-    CHECK_OK(open_path(&decoder, "tests/clips/odd/midgop.ts", &options, &error));
-    VtIndex *index = reloaded(vt_decoder_index(decoder));
-    CHECK(isnan(vt_index_time_shift_seconds(index, 0)));
+    /* Format 1 must not claim that nothing was shifted, even after it is upgraded and saved again. */
+    CHECK_OK(vt_source_from_memory(&source, joined, (int64_t)size, &error));
+    CHECK_OK(vt_decoder_open(&decoder, source, &options, NULL, &error));
+    index = reloaded(vt_decoder_index(decoder));
+    CHECK(isnan(vt_index_time_shift_seconds(index, FRAMES)));
     vt_index_release(index);
     vt_index_release(options.index);
     vt_decoder_free(decoder);
@@ -105,7 +133,7 @@ int main(void) {
         opened += check_clip(paths.gl_pathv[i]);
     }
     check_time_shifts();
-    check_unknown_time_shifts();
+
     printf("clips: %zu of %zu files open, and read the same in any order\n", opened, paths.gl_pathc);
     globfree(&paths);
     return 0;

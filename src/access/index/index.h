@@ -128,8 +128,10 @@ VtTimes vt_index_times(const VtIndex *index); /* These times count from the star
 VtTimes vt_index_container_times(const VtIndex *index);
 double vt_index_container_start_seconds(const VtIndex *index);
 /* Returns what was added to the container's timestamp of a frame. Another stream of the file stays in step
- * with the frame if it gets the same shift. Returns NaN if the index was upgraded from format 1, and cannot
- * know. */
+ * with the frame if it gets the same shift.
+ *
+ * Format 1 did not record shifts. An index that was upgraded from it returns NaN if its keyframes reveal a
+ * reset, and otherwise 0. It cannot know of a reset within its last GOP. */
 double vt_index_time_shift_seconds(const VtIndex *index, int32_t frame);
 /* Returns the unit of the container's timestamps, or 0 if it is not known. */
 double vt_index_tick_seconds(const VtIndex *index);

@@ -398,14 +398,9 @@ static VtStatus check_saved(const VtIndexBuilder *build, const VtIndex *saved, c
     return vt_check_frame_count(header->frame_count, build->max_frames, build->error);
 }
 
-/* Format 1 did not record how its times were shifted. A table's times never are, since they define its order.
- */
 static VtStatus upgrade_format_1(VtIndexBuilder *build, const VtIndex *saved) {
     VT_TRY(vt_index_copy(&build->index, saved, build->error));
-    if (saved->header.method == VT_METHOD_TABLE)
-        return VT_OK;
-    return vt_index_add_time_shift(build->index, (VtTimeShift){.first_frame = 0, .seconds = NAN},
-                                   build->error);
+    return vt_mark_unrecorded_shifts(build->index, build->stream, build->error);
 }
 
 VtStatus vt_index_obtain(VtIndex **index, const VtIndexerOptions *options, VtDemuxer **demuxer,

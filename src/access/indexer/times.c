@@ -179,3 +179,22 @@ void vt_correct_last_duration(VtIndex *index, const VtVideoStream *stream) {
     index->duration_seconds[last] = duration;
     index->header.end_seconds = fmax(pts + duration, nextafter(pts, INFINITY));
 }
+
+/* Keyframes keep the container's own DTS. After a reset, that DTS goes back, or falls further behind the
+ * frames' times than reordering can explain. */
+VtStatus vt_mark_unrecorded_shifts(VtIndex *index, const VtVideoStream *stream, VtError *error) {
+    AVRational time_base = {stream->info.time_base_num, stream->info.time_base_den};
+    /* A table's times are never shifted, since they define its order. */
+    if (index->header.method == VT_METHOD_TABLE)
+        return VT_OK;
+    for (int32_t k = 1; k < index->header.keyframe_count; k++) {
+        const VtKeyframe *key = &index->keyframes[k];
+        double seconds = vt_to_seconds(key->timestamp, time_base);
+        int32_t earlier_frame =
+            VT_MIN(key->first_frame, key->packet) - index->header.reorder_depth - MAX_FRAMES_BEHIND;
+        if (seconds < vt_to_seconds(key[-1].timestamp, time_base) ||
+            (earlier_frame >= 0 && seconds < index->pts_seconds[earlier_frame]))
+            return vt_index_add_time_shift(index, (VtTimeShift){.first_frame = 0, .seconds = NAN}, error);
+    }
+    return VT_OK;
+}

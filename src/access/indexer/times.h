@@ -9,4 +9,8 @@ VtStatus vt_assign_times(VtIndexBuilder *build);
 /* The last frame's duration is mostly a guess. This corrects it if the container's header knows better. */
 void vt_correct_last_duration(VtIndex *index, const VtVideoStream *stream);
 
+/* For an index of format 1, which shifted its times without recording by how much. If its keyframes reveal a
+ * reset, this marks the shifts as unknown. */
+VtStatus vt_mark_unrecorded_shifts(VtIndex *index, const VtVideoStream *stream, VtError *error);
+
 #endif
