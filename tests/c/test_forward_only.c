@@ -102,7 +102,7 @@ typedef struct Player {
 static VtStatus open_container(VtContainer **container, Child sender, const VtInterrupt *interrupt,
                                VtError *error) {
     VtSource *source;
-    VT_TRY(vt_source_from_pipe(&source, fileno(sender.output), error));
+    CHECK(vt_source_from_pipe(&source, fileno(sender.output), error) == VT_OK);
     CHECK(!vt_source_is_seekable(source) && lseek(fileno(sender.output), 0, SEEK_CUR) < 0);
     return vt_container_open(container, source, -1, interrupt, error);
 }
