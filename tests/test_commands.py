@@ -1,4 +1,4 @@
-"""The command line, and the benchmark that users run."""
+"""The command line."""
 
 import json
 import re
@@ -9,13 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from videos import BASE, CLIPS, ROOT, odd, run_python
+from videos import BASE, CLIPS, odd
 
 import vidtensor as vt
-from vidtensor import bench
-from vidtensor.bench._job import Job
-from vidtensor.bench._race import _FailedError, _Referee
-from vidtensor.bench._worker import thumbnails
 
 
 def command(*arguments):
@@ -66,48 +62,3 @@ def test_failures_are_one_message(arguments, message):
     result = command(*arguments)
     assert result.returncode != 0 and message in result.stderr and "Traceback" not in result.stderr
     assert not list(Path().iterdir())
-
-
-@pytest.mark.plain_build
-def test_bench_command():
-    result = command("bench", BASE, "--rounds", 2, "--peers", "torchcodec", "pyav", "opencv", "--json", "out.json")
-    report = json.loads(Path("out.json").read_text())
-    assert len(report["measurements"]) == 3 * 4 and "base.mp4: train" in result.stdout
-    for row in report["measurements"]:
-        assert row["problem"] is None and len(row["seconds"]) == 2
-        assert row["levels_apart"] < (1e-3 if row["reader"] == "vidtensor" else 4)
-    assert all("FFmpeg" in version or "libavcodec" in version for version in report["versions"].values())
-
-
-@pytest.mark.plain_build
-def test_bench_reports_a_peer_that_misreads_a_file():
-    workload = bench.Workload("late", sampling="uniform", num_frames=6)
-    results = bench.compare(
-        odd("vfr.mp4"), workloads=[workload], peers=["torchcodec-approximate"], rounds=1, progress=False
-    )
-    assert results.get("vfr.mp4: late", "torchcodec-approximate").problem
-    assert results.ratio("vfr.mp4: late", "torchcodec-approximate") is None
-    assert "torchcodec-approximate on vfr.mp4: late" in repr(results) and "<svg" in results._repr_html_()
-
-
-def test_bench_notices_frames_that_are_off_by_one():
-    job = Job.plan("job", BASE, bench.Workload("first", sampling="first", num_frames=4), 1)
-    referee, decoder = _Referee(job), vt.VideoDecoder(BASE)
-    assert referee.levels_apart([thumbnails(decoder[:4], job)]) == 0
-    with pytest.raises(_FailedError, match="wrong frames"):
-        referee.levels_apart([thumbnails(decoder[1:5], job)])
-
-
-@pytest.mark.plain_build
-def test_the_notebook_runs():
-    code = """
-        import nbclient, nbformat
-        notebook = nbformat.read(sys.argv[1], 4)
-        nbclient.execute(notebook)
-        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        shown = [output.get("data", {}).get("text/html", "") for output in outputs]
-        assert any("<table>" in html and "<svg" in html and "torchcodec" in html for html in shown)
-    """
-    run_python(
-        code, ROOT / "benchmarks" / "benchmarks.ipynb", VIDTENSOR_BENCH_FILES=str(BASE), VIDTENSOR_BENCH_ROUNDS="1"
-    )

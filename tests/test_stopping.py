@@ -4,13 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import pytest
 from videos import BASE, encode, run_python
 
 import vidtensor as vt
-from vidtensor.bench._results import Measurement, Results
 
 # Each reads or indexes 50,000 frames in one call, in a worker thread, and has started by the time that it is stopped.
 WORK = {
@@ -99,11 +97,3 @@ def test_errors_and_the_command_line_escape_names():
         texts.append((result.stdout + result.stderr).decode())
     for text in texts:
         assert r"a\x1b[2J\n|<b>\u202e\udcff" in text and not set(text) & set("\x1b\u202e\udcff")
-
-
-def test_the_benchmarks_table_and_chart_escape_names():
-    results = Results([Measurement(NAME, "vidtensor", 1, "route", [1.0])], {"vidtensor": "1"}, "machine", 1)
-    table = [line for line in str(results).splitlines() if line.startswith("|")]
-    assert len(table) == 6 and {line.replace(r"\|", "").count("|") for line in table} == {3}
-    assert "\x1b" not in str(results) + results._repr_html_()
-    assert any(r"\n|<b>" in text for text in ElementTree.fromstring(results.to_svg()).itertext())
