@@ -1,4 +1,4 @@
-# Every target installs what it needs. docs/development.md describes them.
+# Every target installs what it needs. CONTRIBUTING.md describes them.
 PYTHON ?= python3
 VENV ?= .venv
 export PYTHON VENV
@@ -17,7 +17,7 @@ FFMPEG_CFLAGS = $(shell pkg-config --cflags libavformat libavcodec libswscale li
 FFMPEG_LIBS = $(shell pkg-config --libs libavformat libavcodec libswscale libavutil)
 BINDING_FLAGS = -DPy_LIMITED_API=0x030B0000 $(shell $(BIN)/python -c \
 	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
-FFMPEG_VERSIONS ?= 4.4 5.1 6 7 8 9
+FFMPEG_VERSIONS ?= 5.1 6 7 8 9
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 600
 PYTEST_FLAGS ?= -q -n auto --maxprocesses 8

@@ -15,12 +15,12 @@ import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FFMPEG = ["libavformat >= 58.76", "libavcodec >= 58.134", "libavutil", "libswscale"]
+FFMPEG = ["libavformat >= 59.27", "libavcodec >= 59.37", "libavutil", "libswscale"]
 
 GPUS = (75, 80, 86, 90, 100, 120)
 
 MISSING_FFMPEG = """
-vidtensor needs pkg-config and the development files of FFmpeg 4.4 or later. Install them with:
+vidtensor needs pkg-config and the development files of FFmpeg 5.1 or later. Install them with:
 
   Debian, Ubuntu  sudo apt-get install pkg-config libavformat-dev libavcodec-dev libswscale-dev
   Fedora          sudo dnf install pkgconf ffmpeg-free-devel
