@@ -53,8 +53,10 @@ def test_install(checkout, route, numpy):
     assert {line.partition("==")[0] for line in run("new/bin/pip", "list", "--format=freeze").stdout.split()} <= {
         "pip",
         "setuptools",
+        "filelock",
         "numpy",
         "tenacity",
+        "tqdm",
         "vidtensor",
     }
 

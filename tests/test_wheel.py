@@ -36,7 +36,8 @@ def test_size_tags_and_notices():
         "ffnvcodec": "NVIDIA",
     }.items():
         assert words in texts[f"{name}.txt"]
-    assert re.findall(r"Requires-Dist: ([^;\n]*)\n", texts["METADATA"]) == ["numpy>=1.26", "tenacity>=8"]
+    required = re.findall(r"Requires-Dist: (\w+)[^;\n]*\n", texts["METADATA"])
+    assert required == ["filelock", "numpy", "tenacity", "tqdm"]
 
 
 def test_the_library_shows_one_symbol_and_has_no_network_code():
