@@ -1,4 +1,9 @@
+import faulthandler
 import os
+import sys
+
+# Idle BLAS threads spin, which takes cores from other tests. They would also make forks unsafe under the sanitizers.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import gpu
 import pytest
@@ -8,11 +13,30 @@ import vidtensor as vt
 
 torch.set_num_threads(1)
 
+SLOW_TIMEOUT_SECONDS = 900
+TERMINAL = pytest.StashKey[int]()
 
-def pytest_configure():
+
+def pytest_configure(config):
     """A variant's run must test that variant, and not fall back on the usual build."""
     assert vt._core.__file__.startswith(os.environ.get("VIDTENSOR_VARIANT", ""))
     assert vt.ffmpeg_version().startswith(os.environ.get("VIDTENSOR_EXPECT_FFMPEG", ""))
+    config.stash[TERMINAL] = os.dup(sys.__stderr__.fileno())  # The original is captured while a test runs.
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.timeout(SLOW_TIMEOUT_SECONDS))
+
+
+def pytest_timeout_set_timer(item, settings):
+    """pytest-timeout's signal cannot end a hang in C, so a watchdog that needs no GIL then ends the process."""
+    faulthandler.dump_traceback_later(settings.timeout + 20, exit=True, file=item.config.stash[TERMINAL])
+
+
+def pytest_timeout_cancel_timer():
+    faulthandler.cancel_dump_traceback_later()
 
 
 def pytest_terminal_summary(terminalreporter):

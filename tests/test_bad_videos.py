@@ -44,7 +44,9 @@ def test_skipping_opens_nothing_up_front_and_renumbers_nothing(decoders):
 
 
 @pytest.mark.parametrize("kind", [ClipDataset, Own])
-@pytest.mark.parametrize("loader", [ClipLoader, DataLoader, partial(DataLoader, num_workers=2)])
+@pytest.mark.parametrize(
+    "loader", [ClipLoader, DataLoader, pytest.param(partial(DataLoader, num_workers=2), marks=pytest.mark.forks)]
+)
 def test_a_bad_sample_is_left_out_of_its_batch(loader, kind):
     got = rows(loader(clips(kind=kind, on_bad_video="skip"), 2))
     assert [row for row, is_substitute in got if not is_substitute] == [row for row in range(20) if row not in BAD_ROWS]
@@ -52,7 +54,7 @@ def test_a_bad_sample_is_left_out_of_its_batch(loader, kind):
 
 
 @pytest.mark.parametrize("on_bad_video", ["skip", "replace"])
-@pytest.mark.parametrize(("batch_size", "workers"), [(1, 0), (3, 0), (2, 2)])
+@pytest.mark.parametrize(("batch_size", "workers"), [(1, 0), (3, 0), pytest.param(2, 2, marks=pytest.mark.forks)])
 def test_a_substitute_stays_within_its_split(on_bad_video, batch_size, workers):
     dataset, splits = clips(on_bad_video=on_bad_video), ([0, 2, 9, 3, 1, 7], [15, 16, 17, 14])
     for split in splits * 3:
@@ -83,6 +85,7 @@ def test_a_stream_marks_its_substitutes():
 
 @pytest.mark.parametrize("on_bad_video", ["skip", "replace"])
 @pytest.mark.parametrize(("good", "missing"), [(0, 1), (0, 500), (1, 20), (2, 3)])
+@pytest.mark.forks
 def test_mostly_bad_videos_are_an_error(good, missing, on_bad_video):
     videos, policy = [f"wrong/{n}.mp4" for n in range(missing)] + [BASE] * good, {"on_bad_video": on_bad_video}
     attempts = [

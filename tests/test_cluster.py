@@ -25,7 +25,7 @@ def torchrun(*arguments):
     command = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}".split()
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     result = subprocess.run(
-        [sys.executable, *command, *map(str, arguments)], capture_output=True, text=True, timeout=600, env=environment
+        [sys.executable, *command, *map(str, arguments)], capture_output=True, text=True, env=environment
     )
     assert result.returncode == 0, result.stderr
     return result.stdout
@@ -98,11 +98,13 @@ def test_two_ranks_repeat_no_clip_in_three_epochs(seeding):
         assert len({tuple(row) for rows in epochs for row in rows}) == 36
 
 
+@pytest.mark.costly
 def test_the_training_example_learns():
     output = torchrun(ROOT / "docs" / "examples" / "train.py", "videos", "--make-up")
     assert int(re.findall(r"accuracy (\d+)%", output)[-1]) >= 75
 
 
+@pytest.mark.slow
 def test_ray_decodes_a_plan_and_builds_a_cache():
     code = """
         import pickle, warnings, ray, vidtensor.ray

@@ -115,7 +115,9 @@ def random_call(rng, decoder):
 
 
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize("calls", [120, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "calls", [40, pytest.param(120, marks=pytest.mark.costly), pytest.param(2000, marks=pytest.mark.slow)]
+)
 def test_random_calls(name, calls, theirs):
     rng, results = random.Random(f"{name} {calls}"), 0
     for _ in range(calls // 20):

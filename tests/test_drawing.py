@@ -73,10 +73,13 @@ LOADERS = {
     "stream in persistent workers": lambda seed: DataLoader(stream(seed=seed), 4, persistent_workers=True, **WORKERS),
     "ClipLoader of a stream": lambda seed: ClipLoader(stream(seed=seed), 4),
 }
+FORKING = {"workers", "persistent", "subset", "subclass", "stream in workers", "stream in persistent workers"}
 
 
 @pytest.mark.parametrize("seed", [None, 3])
-@pytest.mark.parametrize("name", LOADERS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.forks) if name in FORKING else name for name in LOADERS]
+)
 def test_three_epochs_repeat_no_clip_and_the_same_seeds_repeat_them_all(name, seed):
     def run(torch_seed):
         torch.manual_seed(torch_seed)
@@ -94,7 +97,7 @@ def test_three_epochs_repeat_no_clip_and_the_same_seeds_repeat_them_all(name, se
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("make", [clips, stream])
+@pytest.mark.parametrize("make", [clips, pytest.param(stream, marks=pytest.mark.costly)])
 def test_spawned_workers_draw_as_forked_ones(make):
     def run(context):
         loader = DataLoader(make(seed=1), 6, num_workers=1, multiprocessing_context=context)
@@ -104,6 +107,7 @@ def test_spawned_workers_draw_as_forked_ones(make):
     assert [first, second] == run("fork") and not set(first) & set(second)
 
 
+@pytest.mark.forks
 def test_workers_that_race_for_one_item_never_draw_the_same():
     rows = draws(DataLoader(clips(seed=0), 8, sampler=[0] * 400, num_workers=3))
     assert len(set(rows)) == 400
@@ -120,6 +124,7 @@ def test_loaders_that_are_made_anew_mixed_or_cut_short_never_repeat():
     assert len(set(run(1))) == 32 and run(1) == run(4)
 
 
+@pytest.mark.forks
 def test_a_stream_is_shared_out_rightly_whatever_the_passes_before():
     dataset, rows = stream(), []
     for workers in (3, 0, 2, 2, 1):
@@ -200,6 +205,7 @@ def draws_twice(loader):
 
 
 @pytest.mark.plain_build
+@pytest.mark.costly
 def test_ranks_that_inherit_one_stream_share_it_out(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     streams, queue = [stream(), stream(), stream()], torch.multiprocessing.get_context("spawn").Queue()
@@ -230,6 +236,7 @@ def first_shard_of(shared, queue):
     queue.put(requests(shared.iterate(num_shards=2)))
 
 
+@pytest.mark.forks
 def test_a_plan_takes_each_shards_next_epoch():
     own, fresh = plan(), plan()
     for epoch in range(3):
@@ -289,6 +296,7 @@ class Crops(torch.utils.data.Dataset):
 
 @pytest.mark.parametrize("opens_late", [False, True])
 @pytest.mark.parametrize("make_seed", [lambda: 5, lambda: np.random.default_rng(5)])
+@pytest.mark.forks
 def test_a_decoders_seed_differs_between_workers_and_epochs(make_seed, opens_late):
     def run():
         torch.manual_seed(0)
@@ -298,6 +306,7 @@ def test_a_decoders_seed_differs_between_workers_and_epochs(make_seed, opens_lat
     assert len(set(run())) == 12 and run() == run()
 
 
+@pytest.mark.forks
 def test_a_decoders_seed_differs_between_plain_forks():
     decoder, context = vt.VideoDecoder(BASE, seed=5, **AUGMENT), multiprocessing.get_context("fork")
     queue = context.Queue()
@@ -309,6 +318,7 @@ def test_a_decoders_seed_differs_between_plain_forks():
         child.join()
 
 
+@pytest.mark.forks
 def test_a_decoders_seed_differs_between_the_tasks_of_a_pool():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert len(set(pool.map(crop_of, [vt.VideoDecoder(BASE, seed=5, **AUGMENT)] * 4, chunksize=1))) == 4

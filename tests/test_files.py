@@ -8,7 +8,7 @@ from videos import listed_clips, odd
 import vidtensor as vt
 
 
-@pytest.mark.parametrize(("path", "stream", "frames", "width", "height"), listed_clips())
+@pytest.mark.parametrize(("path", "stream", "frames", "width", "height"), listed_clips(costly_above=1e8))
 def test_file(path, stream, frames, width, height, capfd):
     decoder = vt.VideoDecoder(path)
     assert (decoder.stream_index, len(decoder)) == (stream, frames)

@@ -21,6 +21,7 @@ from vidtensor.data import FrameCache, ReadPlan
 from vidtensor.torch import ClipDataset, ClipLoader, PlannedStream
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+CONTEXTS = [pytest.param("fork", marks=pytest.mark.forks), pytest.param("spawn", marks=pytest.mark.plain_build)]
 VIDEOS = [BASE, odd("opengop_hevc.mp4"), odd("plain.ts"), odd("rot90.mp4"), odd("av1_g2.mp4")]
 BAD = [BASE, damaged("no_moov.mp4"), odd("vfr.mp4"), damaged("cut_tail.mp4")]
 AUGMENT = [vt.RandomResizedCrop((20, 24)), vt.RandomHorizontalFlip()]
@@ -106,7 +107,7 @@ def test_regular_clips(video, arguments, expected):
     assert [item["frame_indices"].tolist() for item in dataset] == np.asarray(expected).tolist()
 
 
-@pytest.mark.parametrize("context", ["fork", pytest.param("spawn", marks=pytest.mark.plain_build)])
+@pytest.mark.parametrize("context", CONTEXTS)
 def test_workers_give_the_same_batches_and_learn_of_each_epoch(context):
     dataset = clips(["missing.mp4", *VIDEOS], on_bad_video="replace", dtype="bfloat16")
     loader = DataLoader(dataset, 4, num_workers=2, persistent_workers=True, multiprocessing_context=context)
@@ -133,7 +134,7 @@ def collate_in_place(items):
     return batch | {"in place": in_place, "shared": batch["video"].is_shared()}
 
 
-@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.forks)])
 def test_stock_collation_copies_no_pixels(workers):
     for batch in DataLoader(Subset(clips(), range(2, 12)), 4, num_workers=workers, collate_fn=collate_in_place):
         assert batch["in place"] and batch["shared"] == (workers > 0)
@@ -161,6 +162,7 @@ def test_a_users_changes_to_items_are_kept():
         assert torch.equal(next(iter(loader(clips(kind=Inverted), 4)))[0], 255 - plain)
 
 
+@pytest.mark.forks
 def test_clips_of_different_sizes():
     dataset = clips([BASE, odd("rot90.mp4")], clips_per_video=1, transforms=None)
     [items] = DataLoader(dataset, 2, num_workers=1, collate_fn=list)
@@ -170,6 +172,7 @@ def test_clips_of_different_sizes():
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.forks
 def test_a_cache_gives_the_same_items():
     cache = FrameCache.build(VIDEOS, "cache", size=40, format="lossless", progress=False)
     arguments = {"num_indices_between_frames": 1, "seconds_between_frames": 0.1}
@@ -180,7 +183,14 @@ def test_a_cache_gives_the_same_items():
     )
 
 
-@pytest.mark.parametrize("loader", [ClipLoader, DataLoader, lambda *arguments: DataLoader(*arguments, num_workers=2)])
+@pytest.mark.parametrize(
+    "loader",
+    [
+        ClipLoader,
+        DataLoader,
+        pytest.param(lambda *arguments: DataLoader(*arguments, num_workers=2), marks=pytest.mark.forks),
+    ],
+)
 def test_bad_videos(loader):
     """The last of each video's three clips lies in what cut_tail.mp4 has lost, and so does the second's end."""
     with pytest.raises(vt.OpenError, match=r"no_moov\.mp4"):
@@ -251,7 +261,7 @@ def test_a_copy_has_its_own_epoch(make):
 # ---- PlannedStream ----
 
 
-@pytest.mark.parametrize("context", ["fork", pytest.param("spawn", marks=pytest.mark.plain_build)])
+@pytest.mark.parametrize("context", CONTEXTS)
 def test_a_stream_in_workers(context):
     dataset = stream(shuffle_buffer=8)
     loader = DataLoader(dataset, 4, num_workers=2, persistent_workers=True, multiprocessing_context=context)
@@ -272,6 +282,7 @@ def test_a_stream_in_workers(context):
 
 
 @pytest.mark.parametrize(("count", "world_size", "workers"), [(47, 3, 0), (25, 3, 2), (26, 2, 3), (2, 3, 2)])
+@pytest.mark.forks
 def test_every_rank_gets_as_many_batches(count, world_size, workers):
     def ranks(**arguments):
         datasets = [stream(count, rank=rank, world_size=world_size, **arguments) for rank in range(world_size)]
@@ -286,6 +297,7 @@ def test_every_rank_gets_as_many_batches(count, world_size, workers):
     assert sorted(indices_of(itertools.chain(*ranks(pad=False)))) == list(range(count))
 
 
+@pytest.mark.forks
 def test_skipping_never_leaves_a_rank_short():
     datasets = [stream(videos=BAD, on_bad_video="skip", rank=rank, world_size=2) for rank in (0, 1)]
     counts = [len(indices_of(DataLoader(dataset, 2, num_workers=1))) for dataset in datasets]

@@ -1,6 +1,5 @@
 """Life in a training job: forks, threads, signals, memory, and other libraries with an FFmpeg of their own."""
 
-import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,13 +10,8 @@ from videos import BASE, CLIPS, PLAIN_ENVIRONMENT, encode, odd, run_python
 
 import vidtensor as vt
 
-forks_while_busy = pytest.mark.skipif(
-    "libasan" in os.environ.get("LD_PRELOAD", ""),
-    reason="AddressSanitizer's allocator stays locked in a child that was forked while another thread was in it",
-)
 
-
-@pytest.mark.parametrize("threads", [1, pytest.param(3, marks=forks_while_busy)])
+@pytest.mark.parametrize("threads", [1, pytest.param(3, marks=pytest.mark.forks)])
 @pytest.mark.parametrize("name", ["base.mp4", "plain.ts", "av1_g2.mp4"])
 @pytest.mark.parametrize("source", ["path", "bytes"])
 def test_parent_and_children_read_at_once_after_a_fork(source, name, threads):
@@ -41,7 +35,7 @@ def test_parent_and_children_read_at_once_after_a_fork(source, name, threads):
     run_python(code, odd(name), source, threads)
 
 
-@forks_while_busy
+@pytest.mark.forks
 def test_a_fork_while_another_thread_is_decoding():
     code = """
         import threading
@@ -63,7 +57,7 @@ def test_a_fork_while_another_thread_is_decoding():
     run_python(code, BASE)
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", [pytest.param("fork", marks=pytest.mark.forks), "spawn"])
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 def test_a_decoder_is_a_dataset(context):
     decoder = vt.VideoDecoder(BASE, transforms=[vt.Resize(20)], dtype="float32", output="torch", threads=2)
@@ -118,6 +112,7 @@ def test_ctrl_c_ends_a_long_call(call):
 
 
 @pytest.mark.plain_build
+@pytest.mark.costly
 def test_memory_descriptors_and_threads_stay_flat_over_ten_thousand_opens():
     code = """
         import io
@@ -171,7 +166,9 @@ USES = {
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("library", USES)
+@pytest.mark.parametrize(
+    "library", [name if name == "av" else pytest.param(name, marks=pytest.mark.costly) for name in USES]
+)
 def test_other_libraries_are_unchanged_in_either_order_of_import(library):
     theirs = f"import {library}; print('theirs', {USES[library]})"
     ours = "import vidtensor; print('ours', vidtensor.VideoDecoder(path)[7].sum())"

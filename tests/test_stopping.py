@@ -43,7 +43,9 @@ def long_videos():
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("name", WORK)
+@pytest.mark.parametrize(
+    "name", [name if name in ("loader", "cache") else pytest.param(name, marks=pytest.mark.costly) for name in WORK]
+)
 def test_ctrl_c_stops_the_threads(name, long_videos):
     """By the work that was done, and not by the clock."""
     code = f"""

@@ -146,6 +146,7 @@ def files_hold(secret):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:This DataLoader will create")
+@pytest.mark.forks
 def test_a_server_that_fails_one_request_in_seven_loses_nothing_and_leaks_nothing(server, capfd):
     names = ["base.mp4", "plain.ts", "nocount.mkv", "packed.avi", "av1_g2.mp4"]
     paths = [shutil.copy(odd(name), ".") for name in names]

@@ -1,6 +1,7 @@
 """The videos that tests read: those kept in clips/, those in VIDTENSOR_TEST_CLIPS, and ones made on the spot."""
 
 import csv
+import math
 import os
 import shlex
 import struct
@@ -39,15 +40,18 @@ def open_files(suffixes=(".mp4", ".mkv", ".ts", ".avi")):
     return [path for path in paths if path.endswith(suffixes)]
 
 
-def listed_clips():
-    """pytest parameters (path, stream, frames, width, height)."""
+def listed_clips(costly_above=math.inf):
+    """pytest parameters (path, stream, frames, width, height). Those with too many pixels in all are marked costly."""
     rows = {}
     for folder in filter(None, (MORE_CLIPS, CLIPS)):
         with (folder / "EXPECTED.tsv").open() as table:
             rows |= {
                 name: (folder / name, *map(int, facts)) for name, *facts in list(csv.reader(table, delimiter="\t"))[1:]
             }
-    return [pytest.param(*row, id=name) for name, row in rows.items()]
+    return [
+        pytest.param(*row, id=name, marks=pytest.mark.costly if math.prod(row[2:]) > costly_above else ())
+        for name, row in rows.items()
+    ]
 
 
 def ffmpeg(arguments, data=None, library=False):
@@ -110,7 +114,7 @@ def run_python(code, *arguments, preamble="import os, sys, numpy as np, vidtenso
     """Runs code in a new interpreter, and returns the finished process."""
     program = f"{preamble}\n{textwrap.dedent(code)}"
     command = [sys.executable, "-c", program, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=600, env=os.environ | environment)
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     assert result.returncode == 0, result.stderr
     return result
 

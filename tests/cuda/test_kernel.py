@@ -32,10 +32,11 @@ def on_gpu(frame, lay_out=lambda plane: plane, offset=0):
 
 
 @pytest.mark.plain_build
-def test_it_compiles_for_every_gpu_without_spills(tmp_path):
+@pytest.mark.parametrize(("oldest", "newest"), [(90, 90), pytest.param(75, 120, marks=pytest.mark.costly)])
+def test_it_compiles_for_every_gpu_without_spills(oldest, newest, tmp_path):
     known = [int(code[3:]) for code in gpu.run(gpu.nvcc(), "--list-gpu-code").split() if code[3:].isdigit()]
-    wanted = [number for number in known if 75 <= number <= 120]
-    assert gpu.HAS_HARDWARE or {75, 80, 90, 100, 120} <= set(wanted), "this needs the CUDA Toolkit 12.8 or later"
+    wanted = [number for number in known if oldest <= number <= newest]
+    assert gpu.HAS_HARDWARE or {75, 80, 90, 100, 120} <= set(known), "this needs the CUDA Toolkit 12.8 or later"
     codes = [f"-gencode=arch=compute_75,code=sm_{number}" for number in wanted]
     options = ["--fatbin", "-I.", "-Isrc", "-Werror", "all-warnings", "-Xptxas", "-v", "cuda/kernel.cu", "-o"]
     report = gpu.run(gpu.nvcc(), *codes, *options, tmp_path / "kernel")

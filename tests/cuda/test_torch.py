@@ -119,6 +119,7 @@ def test_cpu_tensors_never_make_torch_ask_cuda(monkeypatch):
 
 
 @pytest.mark.hardware
+@pytest.mark.forks
 def test_forked_workers_read_for_the_cpu_after_cuda_has_started():
     assert vt.VideoDecoder(BASE, device="cuda", output="torch")[0].is_cuda
     dataset = ClipDataset([BASE] * 2, **CLIP)
