@@ -19,8 +19,14 @@ BINDING_FLAGS = -DPy_LIMITED_API=0x030B0000 $(shell $(BIN)/python -c \
 	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
 FFMPEG_VERSIONS ?= 5.1 6 7 8 9
 PREFIX ?= /usr/local
+CORPUS ?= build/corpus
 FUZZ_SECONDS ?= 600
-PYTEST_FLAGS ?= -q -n auto --maxprocesses 8
+FUZZ_FLAGS ?= -max_total_time=$(FUZZ_SECONDS)
+PYTEST_FLAGS ?= -q -n auto --maxprocesses 8 --dist worksteal
+# pytest limits each of its own tests. This limits the C test programs, with their compilation.
+TIMEOUT := timeout --foreground --verbose 10m
+# The tests start hundreds of interpreters, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The checks need an nvcc. Where there is none, NVIDIA's is fetched from PyPI.
 FETCHED_NVCC := $(abspath $(VENV))/nvcc/nvidia/cu13/bin/nvcc
@@ -30,7 +36,8 @@ NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc
 endif
 export NVCC
 
-.PHONY: demo build wheel gpu-bundle check-wheel lib install-lib test lint lint-python lint-c format check-sanitize check-all check-slow check-arm check-ffmpeg fuzz bench bench-kernels clean
+.PHONY: demo build lib install-lib test lint lint-python lint-c format docs wheel gpu-bundle bench bench-kernels clean
+.PHONY: check-all check-sanitize check-sanitize-quick check-slow check-arm check-ffmpeg check-wheel check-fuzz fuzz
 .SECONDARY:
 JOBS := -j$(shell getconf _NPROCESSORS_ONLN)
 
@@ -85,8 +92,8 @@ include tests/c/rules.mk
 
 test: build lib $(VENV)/has-test
 	@tools/install-system cuda
-	@$(MAKE) -s $(JOBS) test-c
-	$(BIN)/pytest $(PYTEST_FLAGS) -m 'not slow'
+	@$(TIMEOUT) $(MAKE) -s $(JOBS) test-c
+	$(BIN)/pytest $(PYTEST_FLAGS) -m 'not slow and not costly'
 
 lint: lint-python lint-c
 
@@ -106,22 +113,28 @@ format: $(VENV)/has-lint
 	$(BIN)/ruff format -q .
 	@$(BIN)/clang-format -i $(C_SOURCES) $(HEADERS) $(KERNEL_SOURCES)
 
-check-sanitize: build $(VENV)/has-test
-	@tools/install-system cuda
-	@mkdir -p build
-	gcc $(C_FLAGS) $(SANITIZE) tests/c/test_kernels.c $(CONVERTER) -lm -o build/test_kernels_sanitized
-	build/test_kernels_sanitized
-	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not plain_build'
+docs: build $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
 
-check-slow: build $(VENV)/has-test $(VENV)/has-trainers
+# The quick run reads every odd and damaged file, and tries each way into the binding, but leaves out the large clips.
+check-sanitize-quick: export VIDTENSOR_TEST_CLIPS :=
+check-sanitize-quick: SANITIZED_TESTS := $(patsubst %,tests/test_%.py,files getters outputs sources)
+
+check-sanitize check-sanitize-quick: $(VENV)/has-build $(VENV)/has-test $(filter $(FETCHED_NVCC),$(NVCC))
+	@tools/install-system build
 	@tools/install-system cuda
-	$(BIN)/pytest $(PYTEST_FLAGS) -m slow
+	@$(TIMEOUT) $(MAKE) -s $(JOBS) test-c-sanitize
+	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not plain_build and not forks' $(SANITIZED_TESTS)
+
+check-slow: build $(VENV)/has-test $(VENV)/has-slow
+	@tools/install-system cuda
+	$(BIN)/pytest $(PYTEST_FLAGS) -m 'slow or costly'
 
 check-arm:
 	@tools/install-system arm
 	@mkdir -p build
 	aarch64-linux-gnu-gcc $(C_FLAGS) -Werror -static tests/c/test_kernels.c $(CONVERTER) -lm -o build/test_kernels_arm
-	qemu-aarch64 build/test_kernels_arm
+	$(TIMEOUT) qemu-aarch64 build/test_kernels_arm
 
 check-ffmpeg: build $(VENV)/has-test
 	@tools/install-system cuda
@@ -130,7 +143,13 @@ check-ffmpeg: build $(VENV)/has-test
 check-wheel: wheel lib $(VENV)/has-test
 	tools/test-variant wheel $(PYTEST_FLAGS) -m 'not slow'
 
-check-all: test lint check-sanitize check-slow check-arm check-ffmpeg check-wheel build/fuzz_read build/fuzz_index
+# A short run from a fixed seed, on a corpus that starts with only the project's clips.
+check-fuzz:
+	rm -rf build/corpus-check
+	$(MAKE) fuzz CORPUS=build/corpus-check FUZZ_FLAGS='-seed=1 -runs=3000'
+
+check-all: test lint docs check-sanitize check-fuzz check-slow check-arm check-ffmpeg check-wheel
+	$(TIMEOUT) $(MAKE) -s $(JOBS) check-threads
 
 build/fuzz_%: tests/fuzz/%.c $(CORE) $(HEADERS) | build
 	@tools/install-system clang
@@ -140,8 +159,8 @@ build/fuzz_%: tests/fuzz/%.c $(CORE) $(HEADERS) | build
 fuzz: fuzz-read fuzz-index
 
 fuzz-%: build/fuzz_%
-	$(BIN)/python tests/fuzz/seed.py $* build/corpus-$*
-	$< build/corpus-$* -max_total_time=$(FUZZ_SECONDS) -max_len=24000 -timeout=30 -rss_limit_mb=4096 -artifact_prefix=build/
+	$(BIN)/python tests/fuzz/seed.py $* $(CORPUS)/$*
+	$< $(CORPUS)/$* $(FUZZ_FLAGS) -max_len=24000 -timeout=30 -rss_limit_mb=4096 -artifact_prefix=build/
 
 # ---- For other machines ----
 
