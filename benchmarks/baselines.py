@@ -1,4 +1,4 @@
-"""The two contenders that only the project's own benchmark has: the floor, and vidtensor writing into `out=`."""
+"""The two readers that only the project's own benchmark has: the floor, and vidtensor writing into `out=`."""
 
 import ctypes
 import os
@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vidtensor.bench._contenders import Contender, Route, load_vidtensor, read_with_vidtensor
 from vidtensor.bench._job import Job
+from vidtensor.bench._readers import VIDTENSOR, Reader, Route, read_with_vidtensor
 
 
 def _library() -> ctypes.CDLL:
@@ -24,8 +24,8 @@ def _load_floor() -> str:
 
 
 def _floor(job: Job) -> dict[str, Route]:
-    library = _library()
-    floors = []
+    """The floor decodes only the packets that a request needs, and writes as many bytes as its result has."""
+    library, floors = _library(), []
     for request in job.requests:
         floors.append(ctypes.c_void_p(library.floor_open(os.fsencode(job.path), job.stream_index)))
         library.floor_choose(floors[-1], (ctypes.c_int * len(request))(*request), len(request))
@@ -43,9 +43,9 @@ def _floor(job: Job) -> dict[str, Route]:
 
 def _into_out(job: Job) -> dict[str, Route]:
     out = read_with_vidtensor(job, 0)
-    # NumPy's own memory, as a user's would be; NumPy has no bfloat16.
+    # The copy is NumPy's own memory, as a user's would be. A bfloat16 result is not a NumPy array, and stays as it is.
     return {"out=": partial(read_with_vidtensor, job, out=out.copy() if isinstance(out, np.ndarray) else out)}
 
 
-FLOOR = Contender("floor", _load_floor, _floor)
-INTO_OUT = Contender("vidtensor-out", load_vidtensor, _into_out)
+FLOOR = Reader("floor", _load_floor, _floor)
+INTO_OUT = Reader("vidtensor-out", VIDTENSOR.load, _into_out)

@@ -1,4 +1,4 @@
-"""The wheel against the build from source, each in a process of its own on the same core, in turns."""
+"""The wheel against the build from source, interleaved, each in a process of its own on the same core."""
 
 import argparse
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from clips import Clips
 from run import MAIN
-from turns import medians_ms
+from timing import interleave
 
 from vidtensor.bench._job import Job
 from vidtensor.bench._results import markdown_table
@@ -21,12 +21,12 @@ from vidtensor.bench._results import markdown_table
 WORKER = """
 import pickle, sys
 sys.path[:0] = sys.argv[1:]
-import vidtensor.bench._contenders as contenders
-assert contenders.__file__.startswith("".join(sys.argv[1:]))
+import vidtensor.bench._readers as readers
+assert readers.__file__.startswith("".join(sys.argv[1:]))
 while sys.stdin.buffer.peek():
     job = pickle.load(sys.stdin.buffer)
     for request in range(len(job.requests)):
-        contenders.read_with_vidtensor(job, request)
+        readers.read_with_vidtensor(job, request)
     print(flush=True)
 """
 
@@ -41,7 +41,7 @@ def ask(worker: subprocess.Popen[bytes], job: Job) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wheel", type=Path)
-    parser.add_argument("--clips", type=Path, help="the folder of real footage (default: generated stand-ins)")
+    parser.add_argument("--clips", type=Path, help="the folder of real footage (default: synthetic clips)")
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
     clips, ratios = Clips(arguments.clips), {}
@@ -52,7 +52,7 @@ def main() -> None:
         with start([sys.executable, "-c", WORKER, folder]) as packed, start([sys.executable, "-c", WORKER]) as source:
             for name, (file, workload) in MAIN.items():
                 job = Job.plan(name, clips[file], workload, 1)
-                first, second = medians_ms([partial(ask, packed, job), partial(ask, source, job)], arguments.rounds)
+                first, second = interleave([partial(ask, packed, job), partial(ask, source, job)], arguments.rounds)
                 ratios[name] = first / second
     ratios["geometric mean"] = statistics.geometric_mean(ratios.values())
     print(markdown_table([["workload", "wheel / source"], *([name, f"{ratio:.2f}"] for name, ratio in ratios.items())]))

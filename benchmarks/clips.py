@@ -1,4 +1,4 @@
-"""The benchmark's videos: real footage from a folder or generated stand-ins, and variations made from either."""
+"""The benchmark's videos: real footage from a folder or synthetic clips, and variations made from either."""
 
 import hashlib
 import struct
@@ -7,8 +7,8 @@ from pathlib import Path
 
 X264 = "-c:v libx264 -pix_fmt yuv420p"
 
-# Size, frames and encoding, after the real clips of these names.
-STAND_INS = {
+# Each has the size, the number of frames and the codec of the real clip with its name.
+SYNTHETIC = {
     "nasa_13013.mp4": ("480x270", 390, X264),
     "cups_256.mp4": ("340x256", 300, X264),
     "cups_384_1100.mp4": ("384x384", 1100, X264),
@@ -18,7 +18,7 @@ STAND_INS = {
     "cups_av1_g2.mp4": ("640x480", 150, "-c:v libaom-av1 -usage realtime -cpu-used 8 -g 2 -crf 30"),
 }
 
-# The clip that each is made from, and the options before and after it.
+# Each names the clip that it is made from, and ffmpeg's options for the input and for the output.
 VARIATIONS = {
     "444.mp4": ("cups_720p.mp4", "", "-c:v libx264 -pix_fmt yuv444p"),
     "10bit.mp4": ("cups_720p.mp4", "", "-c:v libx264 -pix_fmt yuv420p10le"),
@@ -30,7 +30,7 @@ VARIATIONS = {
 }
 
 
-def _turn_a_quarter(path: Path) -> None:
+def _rotate_90(path: Path) -> None:
     """Rewrites the track's display matrix, which FFmpeg's versions set by different options."""
     data = bytearray(path.read_bytes())
     matrix = data.rindex(b"tkhd") + 44
@@ -39,19 +39,21 @@ def _turn_a_quarter(path: Path) -> None:
 
 
 class Clips:
+    """Gives the path of a clip by its name, and makes the clip under build/ if it is not real footage."""
+
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder / "bench" if folder and (folder / "bench").is_dir() else folder
-        name = hashlib.sha256(bytes(self._folder.resolve())).hexdigest()[:8] if self._folder else "stand-ins"
+        name = hashlib.sha256(bytes(self._folder.resolve())).hexdigest()[:8] if self._folder else "synthetic"
         self._made = Path(__file__).parents[1] / "build" / "clips" / name
 
     def __getitem__(self, name: str) -> Path:
-        if self._folder and name in STAND_INS:
+        if self._folder and name in SYNTHETIC:
             return self._folder / name
         path = self._made / name
         if path.exists():
             return path
-        if name in STAND_INS:
-            size, frames, encoding = STAND_INS[name]
+        if name in SYNTHETIC:
+            size, frames, encoding = SYNTHETIC[name]
             arguments = ["-f", "lavfi", "-i", f"testsrc2=s={size}:r=30", "-frames:v", str(frames), *encoding.split()]
         else:
             original, before, after = VARIATIONS[name]
@@ -61,5 +63,5 @@ class Clips:
         partial = path.with_suffix(".partial.mp4")
         subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-y", *arguments, partial], check=True)
         if name == "rotated.mp4":
-            _turn_a_quarter(partial)
+            _rotate_90(partial)
         return partial.rename(path)

@@ -7,16 +7,19 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 from clips import Clips
-from turns import medians_ms
+from numpy.typing import NDArray
+from timing import Call, interleave
 
 import vidtensor as vt
 
-# Frames, height, width and dtype.
+Array = NDArray[np.generic]
+OpenCvCall = Callable[[Array, Array], object]
+
+# Each is a number of frames, a height, a width and a dtype.
 TENSORS = [
     (8, 480, 640, "float32"),
     (8, 480, 640, "uint8"),
@@ -37,7 +40,7 @@ print((peak() - before) / result.nbytes)
 """
 
 
-def one_pass_in_numpy(frames: list[Any], dtype: str) -> Any:
+def one_pass_in_numpy(frames: list[Array], dtype: str) -> Array:
     result = np.empty((len(frames), 3, *frames[0].shape[:2]), dtype)
     for slot, frame in zip(result, frames, strict=True):
         if dtype == "uint8":
@@ -55,10 +58,10 @@ def measure_tensors(rounds: int) -> list[list[str]]:
         expected = one_pass_in_numpy(frames, dtype)
         outs = [expected.copy() for _ in range(2)]
         np.testing.assert_allclose(vt.to_tensor(frames, dtype=dtype), expected, rtol=1e-6)
-        copy, into = medians_ms(
+        copy, into = interleave(
             [partial(np.copyto, outs[0], expected), partial(vt.to_tensor, frames, dtype=dtype, out=outs[1])], 4 * rounds
         )
-        numpy, allocating = medians_ms(
+        numpy, allocating = interleave(
             [partial(one_pass_in_numpy, frames, dtype), partial(vt.to_tensor, frames, dtype=dtype)], rounds
         )
         command = [sys.executable, "-P", "-c", PEAK_MEMORY, *map(str, (count, height, width, dtype))]
@@ -69,16 +72,16 @@ def measure_tensors(rounds: int) -> list[list[str]]:
     return [*rows, ["geometric mean", "", "", f"{statistics.geometric_mean(gains):.1f}", "", ""]]
 
 
-def cv_colour(code: int) -> Callable[[Any, Any], object]:
+def cv_colour(code: int) -> OpenCvCall:
     return lambda array, out: cv2.cvtColor(array, code, out)
 
 
-def cv_resize(array: Any, out: Any) -> object:
+def cv_resize(array: Array, out: Array) -> object:
     return cv2.resize(array, out.shape[1::-1], out, interpolation=cv2.INTER_AREA)
 
 
-# From, to, the new size if there is one, and OpenCV's way if it has one. "709" marks BT.709.
-PAIRS: list[tuple[str, str, tuple[int, ...], Callable[[Any, Any], object] | None]] = [
+# Each has two pixel formats, the new size if there is one, and OpenCV's call if it has one. "709" marks BT.709.
+PAIRS: list[tuple[str, str, tuple[int, ...], OpenCvCall | None]] = [
     ("yuv420p", "rgb24", (), cv_colour(cv2.COLOR_YUV2RGB_I420)),
     ("yuv420p", "bgra", (), cv_colour(cv2.COLOR_YUV2BGRA_I420)),
     ("nv12", "bgr24", (), cv_colour(cv2.COLOR_YUV2BGR_NV12)),
@@ -106,19 +109,19 @@ PAIRS: list[tuple[str, str, tuple[int, ...], Callable[[Any, Any], object] | None
 ]
 
 
-def swscale(source: vt.RawFrame, out: vt.RawFrame) -> Callable[[], object]:
+def pointers_and_strides(frame: vt.RawFrame) -> tuple[object, object]:
+    pointers = (ctypes.c_void_p * 4)(*(plane.ctypes.data for plane in frame.planes))
+    return pointers, (ctypes.c_int * 4)(*(plane.strides[0] for plane in frame.planes))
+
+
+def swscale(source: vt.RawFrame, out: vt.RawFrame) -> Call:
     library = ctypes.CDLL(str(Path(__file__).parents[1] / "build" / "swscale.so"))
     library.scaler_new.restype = ctypes.c_void_p
-    sides = [(d.pixel_format.encode(), d.width, d.height, d.color_space == "bt709") for d in (source.desc, out.desc)]
-    (planes, strides), destination = (
-        (
-            (ctypes.c_void_p * 4)(*(p.ctypes.data for p in frame.planes)),
-            (ctypes.c_int * 4)(*(p.strides[0] for p in frame.planes)),
-        )
-        for frame in (source, out)
+    formats = [(d.pixel_format.encode(), d.width, d.height, d.color_space == "bt709") for d in (source.desc, out.desc)]
+    scaler = ctypes.c_void_p(library.scaler_new(*formats[0], *formats[1]))
+    return partial(
+        library.scaler_run, scaler, *pointers_and_strides(source), source.desc.height, *pointers_and_strides(out)
     )
-    scaler = ctypes.c_void_p(library.scaler_new(*sides[0], *sides[1]))
-    return partial(library.scaler_run, scaler, planes, strides, source.desc.height, *destination)
 
 
 def with_room_after(frame: vt.RawFrame) -> vt.RawFrame:
@@ -132,20 +135,19 @@ def measure_pairs(clips: Clips, rounds: int) -> list[list[str]]:
     picture = vt.RawFrame.from_array(vt.VideoDecoder(clips["bunny_1080p.mp4"], layout="NHWC")[0])
     rows = [["from 1920x1080", "vidtensor", "swscale / vidtensor", "OpenCV / vidtensor"]]
     for before, after, size, opencv in PAIRS:
-        name, *is_bt709 = before.split()
-        source = with_room_after(
-            vt.convert(picture, vt.MediaDesc(pixel_format=name, color_space="bt709" if is_bt709 else None))
-        )
+        desc = vt.MediaDesc(pixel_format=before.split()[0], color_space="bt709" if before.endswith("709") else None)
+        source = with_room_after(vt.convert(picture, desc))
         desc = vt.MediaDesc(*size, pixel_format=after, color_space="bt601")
         outs = [with_room_after(vt.convert(source, desc)) for _ in range(3)]
         for out in outs:
             out.to_array()[...] = 0
-        sides = [partial(vt.convert, source, desc, out=outs[0]), swscale(source, outs[1])]
-        sides += [partial(opencv, source.to_array(), outs[2].to_array())] if opencv else []
-        ours, *theirs = medians_ms(sides, 4 * rounds)
-        pictures = [vt.to_tensor(out).astype(int) for out in outs[: len(sides)]]
+        calls = [partial(vt.convert, source, desc, out=outs[0]), swscale(source, outs[1])]
+        if opencv:
+            calls.append(partial(opencv, source.to_array(), outs[2].to_array()))
+        ours, *theirs = interleave(calls, 4 * rounds)
+        pictures = [vt.to_tensor(out).astype(int) for out in outs[: len(calls)]]
         if max(np.abs(other - pictures[0]).mean() for other in pictures) > 3:
             raise SystemExit(f"{before} to {after}: the results differ")
         label = f"{before} to {after}" + (", {}x{}".format(*size) if size else "")
-        rows.append([label, f"{ours:.2f} ms", *[*(f"{time / ours:.2f}" for time in theirs), "-"][:2]])
+        rows.append([label, f"{ours:.2f} ms", f"{theirs[0] / ours:.2f}", f"{theirs[1] / ours:.2f}" if opencv else "-"])
     return rows

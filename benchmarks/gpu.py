@@ -3,25 +3,24 @@
 import argparse
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import torch
+from timing import Call, Finding, findings_table, interleave
 from torch.nn.functional import interpolate
-from turns import Finding, medians_ms
 
 import vidtensor as vt
 from vidtensor.bench._job import MEAN, STD
-from vidtensor.bench._results import markdown_table
 
 SIZE, HEIGHT, WIDTH = (224, 224), 1080, 1920
 OPTIONS = {"transforms": [vt.Resize(SIZE), vt.Normalize(MEAN, STD)], "dtype": "float16", "output": "torch"}
 READS = {"16 frames, step 4": range(70, 134, 4), "128 frames": range(128)}
 
 
-class Finisher:
-    """Resizes first, where there is least to do afterwards."""
+class TorchPreprocessing:
+    """The same work in torch. It resizes first, which leaves the least to do afterwards."""
 
     def __init__(self, device: torch.device) -> None:
         self._dtype = torch.float16 if device.type == "cuda" else torch.float32
@@ -48,17 +47,17 @@ def check_agreement(what: str, ours: torch.Tensor, theirs: torch.Tensor) -> None
         raise SystemExit(f"{what}: the results are {levels:.1f} levels apart")
 
 
-def device_ms(sides: Sequence[Callable[[], object]], rounds: int, device: torch.device) -> list[float]:
-    """The GPU's own time. It is kept busy while the work is queued, so that the host's time does not count."""
+def device_ms(calls: Sequence[Call], rounds: int, device: torch.device) -> list[float]:
+    """Returns the GPU's own times. It is kept busy while the work is queued, so that the host's time does not count."""
     if device.type != "cuda":
-        return medians_ms(sides, rounds)
-    times: list[list[float]] = [[] for _ in sides]
+        return interleave(calls, rounds)
+    times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds + 1):
-        for side, own in zip(sides, times, strict=True):
+        for call, own in zip(calls, times, strict=True):
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             torch.cuda._sleep(40_000_000)
             start.record()
-            side()
+            call()
             end.record()
             end.synchronize()
             own.append(start.elapsed_time(end))
@@ -69,13 +68,13 @@ def measure_kernel(device: torch.device, count: int, rounds: int) -> Iterator[Fi
     luma = torch.randint(16, 236, (count, HEIGHT, WIDTH), dtype=torch.uint8, device=device)
     chroma = torch.randint(96, 160, (count, HEIGHT // 2, WIDTH // 2, 2), dtype=torch.uint8, device=device)
     frames = [vt.RawFrame.from_planes(two, vt.MediaDesc(pixel_format="nv12")) for two in zip(luma, chroma, strict=True)]
-    out, finisher = vt.to_tensor(frames, **OPTIONS), Finisher(device)
-    check_agreement("the kernel", out, finisher.nv12(luma, chroma))
+    out, in_torch = vt.to_tensor(frames, **OPTIONS), TorchPreprocessing(device)
+    check_agreement("the kernel", out, in_torch.nv12(luma, chroma))
     moved = luma.nbytes + chroma.nbytes + out.nbytes
     source, copy = torch.zeros((2, moved), dtype=torch.uint8, device=device)
     fused = partial(vt.to_tensor, frames, out=out, **OPTIONS)
-    sides = [fused, partial(finisher.nv12, luma, chroma), partial(copy.copy_, source)]
-    ours, theirs, copying = device_ms(sides, rounds, device)
+    calls = [fused, partial(in_torch.nv12, luma, chroma), partial(copy.copy_, source)]
+    ours, theirs, copying = device_ms(calls, rounds, device)
     what = f"{count} NV12 frames of 1080p to 224x224 float16"
     bandwidths = moved / ours / 1e6, 2 * moved / copying / 1e6
     yield Finding(f"{what}: bytes read and written, kernel / copy", *bandwidths, "GB/s", "at least 0.5")
@@ -87,15 +86,15 @@ def measure_kernel(device: torch.device, count: int, rounds: int) -> Iterator[Fi
 
 def measure_file(path: Path, device: torch.device, threads: int, rounds: int) -> Iterator[Finding]:
     """Each time runs from opening the file until the GPU has finished."""
-    finisher = Finisher(device)
+    in_torch = TorchPreprocessing(device)
 
     def done(result: torch.Tensor) -> torch.Tensor:
-        result[-1, -1, -1, -1].item()
+        result[-1, -1, -1, -1].item()  # Reading a value waits for the GPU.
         return result
 
     def by_rgb(frames: range) -> torch.Tensor:
         rgb = vt.VideoDecoder(path, threads=threads, output="torch").get_frames_at(list(frames)).data
-        return done(finisher.rgb(rgb.to(device)))
+        return done(in_torch.rgb(rgb.to(device)))
 
     def fused(frames: range, hwaccel: str) -> torch.Tensor:
         with vt.VideoDecoder(path, threads=threads, device=device, hwaccel=hwaccel, **OPTIONS) as decoder:
@@ -108,10 +107,10 @@ def measure_file(path: Path, device: torch.device, threads: int, rounds: int) ->
         print(f"NVDEC is left out: {error}")
         del ways["NVDEC"]
     for name, frames in READS.items():
-        sides = [partial(fused, frames, hwaccel) for hwaccel in ways.values()]
-        for side in sides:
-            check_agreement(path.name, side(), by_rgb(frames))
-        theirs, *ours = medians_ms([partial(by_rgb, frames), *sides], rounds)
+        calls = [partial(fused, frames, hwaccel) for hwaccel in ways.values()]
+        for call in calls:
+            check_agreement(path.name, call(), by_rgb(frames))
+        theirs, *ours = interleave([partial(by_rgb, frames), *calls], rounds)
         for way, own in zip(ways, ours, strict=True):
             what = f"{path.name}, {name}, threads={threads}: RGB on the CPU and torch / {way}"
             yield Finding(what, theirs, own, "ms", "at least 2")
@@ -129,7 +128,7 @@ def main() -> None:
     findings = list(measure_kernel(device, arguments.frames, 3 * rounds))
     for path in arguments.files:
         findings += [finding for threads in (1, 4) for finding in measure_file(path, device, threads, rounds)]
-    print(markdown_table([["what", "medians", "ratio", "target"], *(finding.row() for finding in findings)]))
+    print(findings_table(findings))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import argparse
 import json
 import math
 import statistics
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import conversion
@@ -14,12 +14,13 @@ import shuffling
 import training
 from baselines import FLOOR, INTO_OUT
 from clips import Clips
+from timing import findings_table
 
-from vidtensor.bench import Results, Workload
-from vidtensor.bench._contenders import PEERS, VIDTENSOR
+from vidtensor.bench import PEERS, Results, Workload
 from vidtensor.bench._job import Job
-from vidtensor.bench._race import race
+from vidtensor.bench._readers import PEER_READERS, VIDTENSOR
 from vidtensor.bench._results import markdown_table
+from vidtensor.bench._run import run
 
 TRAIN = Workload("train", num_frames=16, step=4, size=(224, 224), dtype="float32", draws=2)
 DENSE = Workload("dense", sampling="first", num_frames=128, size=(224, 224), dtype="float32")
@@ -62,18 +63,16 @@ PARTS = ["floor", "peers", "variants", "scaling", "training", "shuffling", "conv
 
 
 def floor_table(results: Results) -> str:
-    allocating = VIDTENSOR.name in results.versions
-    rows = [["workload", "floor", "out= / floor", *["allocating / floor", "peak memory / result"] * allocating]]
+    rows = [["workload", "floor", "out= / floor"]]
+    if allocating := VIDTENSOR.name in results.versions:
+        rows[0] += ["allocating / floor", "peak memory / result"]
     for measurement in results.measurements:
         if measurement.problem:
             raise SystemExit(f"{measurement.reader} on {measurement.workload}: {measurement.problem}")
     for name in results.workloads:
         floor = results.get(name, FLOOR.name)
-        row = [
-            name,
-            f"{1000 * floor.median_seconds:.1f} ms ±{floor.spread:.0%}",
-            f"{results.ratio(name, INTO_OUT.name, FLOOR.name):.2f}",
-        ]
+        time = f"{1000 * floor.median_seconds:.1f} ms ±{floor.spread:.0%}"
+        row = [name, time, f"{results.ratio(name, INTO_OUT.name, FLOOR.name):.2f}"]
         if allocating:
             ours = results.get(name, VIDTENSOR.name)
             memory = f"{ours.peak_bytes / 1e6:.0f} / {ours.result_bytes / 1e6:.0f} MB" if ours.peak_bytes else "-"
@@ -85,58 +84,48 @@ def floor_table(results: Results) -> str:
 def geometric_means(results: Results) -> str:
     lines = []
     for peer in list(results.versions)[1:]:
-        if ratios := [ratio for name in results.workloads if name in MAIN and (ratio := results.ratio(name, peer))]:
-            lines.append(
-                f"{peer} / vidtensor: {statistics.geometric_mean(ratios):.2f}, geometric mean of {len(ratios)}"
-            )
+        ratios = [results.ratio(name, peer) for name in results.workloads if name in MAIN]
+        if valid := [ratio for ratio in ratios if ratio]:
+            lines.append(f"{peer} / vidtensor: {statistics.geometric_mean(valid):.2f}, geometric mean of {len(valid)}")
     return "\n".join(lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=Path, help="the folder of real footage (default: generated stand-ins)")
+    parser.add_argument("--clips", type=Path, help="the folder of real footage (default: synthetic clips)")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--only", default="", help="only the workloads with this in their name")
-    parser.add_argument("--peers", nargs="*", choices=[peer.name for peer in PEERS], help="(default: all)")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="(default: all)")
     parser.add_argument("--threads", type=int, default=1, help="for every reader in the part 'peers' (default: 1)")
     parser.add_argument("--rounds", type=int, default=15, help="the peers get a third as many (default: 15)")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="folder for the JSON and the chart")
     arguments = parser.parse_args()
     clips, output = Clips(arguments.clips), arguments.output
     output.mkdir(parents=True, exist_ok=True)
-    peers = [peer for peer in PEERS if arguments.peers is None or peer.name in arguments.peers]
-    races = {
+    peers = [peer for peer in PEER_READERS if peer.name in arguments.peers]
+    runs = {
         "floor": (MAIN | HIGH_BITRATE, [VIDTENSOR, INTO_OUT, FLOOR], arguments.rounds, 1),
         "peers": (MAIN | HIGH_BITRATE, [VIDTENSOR, *peers], math.ceil(arguments.rounds / 3), arguments.threads),
         "variants": (VARIANTS, [INTO_OUT, FLOOR], arguments.rounds, 1),
     }
-    for part, (workloads, contenders, rounds, threads) in races.items():
-        chosen = [name for name in workloads if part in arguments.parts and arguments.only in name]
-        if not chosen:
+    for part, (workloads, readers, rounds, threads) in runs.items():
+        chosen = {name: entry for name, entry in workloads.items() if arguments.only in name}
+        if part not in arguments.parts or not chosen:
             continue
-        jobs = [Job.plan(name, clips[workloads[name][0]], workloads[name][1], threads) for name in chosen]
-        results = race(jobs, contenders, rounds, show_progress=True)
+        jobs = [Job.plan(name, clips[file], workload, threads) for name, (file, workload) in chosen.items()]
+        results = run(jobs, readers, rounds, show_progress=True)
         (output / f"{part}.json").write_text(results.to_json())
         if part == "peers":
             (output / "peers.svg").write_text(results.to_svg())
-        print(
-            f"{results}\n\n{geometric_means(results)}" if part == "peers" else floor_table(results),
-            end="\n\n",
-            flush=True,
-        )
+            print(results, geometric_means(results), sep="\n\n", end="\n\n", flush=True)
+        else:
+            print(floor_table(results), end="\n\n", flush=True)
 
-    for part, measure in {
-        "scaling": scaling.measure,
-        "training": training.measure,
-        "qwen": language_models.measure,
-    }.items():
+    for part, module in {"scaling": scaling, "training": training, "qwen": language_models}.items():
         if part in arguments.parts:
-            findings = list(measure(clips, math.ceil(arguments.rounds / 2)))
-            (output / f"{part}.json").write_text(json.dumps([finding._asdict() for finding in findings], indent=1))
-            print(
-                markdown_table([["what", "medians", "ratio", "target"], *(finding.row() for finding in findings)]),
-                end="\n\n",
-            )
+            findings = list(module.measure(clips, math.ceil(arguments.rounds / 2)))
+            (output / f"{part}.json").write_text(json.dumps([asdict(finding) for finding in findings], indent=1))
+            print(findings_table(findings), end="\n\n")
     if "conversion" in arguments.parts:
         for table in (conversion.measure_tensors(arguments.rounds), conversion.measure_pairs(clips, arguments.rounds)):
             print(markdown_table(table), end="\n\n")

@@ -3,35 +3,34 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from clips import Clips
-from turns import Finding, in_turns
+from timing import Finding, time_pair
 
 import vidtensor as vt
-from vidtensor.bench._job import MEAN, STD
+from vidtensor.bench._job import MEAN, STD, Options
 from vidtensor.samplers import uniform_frames
 
-TRAIN = {"transforms": [vt.Resize((224, 224)), vt.Normalize(MEAN, STD)], "dtype": "float32"}
+TRAIN = Options(transforms=[vt.Resize((224, 224)), vt.Normalize(MEAN, STD)], dtype="float32")
 
 
 def _threads(clips: Clips, rounds: int) -> Iterator[Finding]:
     def spread(path: Path, count: int, threads: int) -> object:
         return uniform_frames(vt.VideoDecoder(path, threads=threads, **TRAIN), num_frames=count)
 
-    def within(path: Path, step: int, threads: int) -> object:
+    def first_gop(path: Path, step: int, threads: int) -> object:
         decoder = vt.VideoDecoder(path, threads=threads, **TRAIN)
         return decoder[: min([*decoder.index.keyframe_indices[1:], 128]) : step]
 
     requests = {
-        "many intervals, 256p": (partial(spread, clips["2min.mp4"], 48), "at least 1.8"),
-        "many intervals, AV1": (partial(spread, clips["cups_av1_g2.mp4"], 64), "at least 1.8"),
-        "one interval, 720p, every frame": (partial(within, clips["cups_720p.mp4"], 1), "at least 1.3"),
-        "one interval, 720p, step 4": (partial(within, clips["cups_720p.mp4"], 4), "at least 1.3"),
-        "one interval, HEVC, step 4": (partial(within, clips["tears_hevc.mp4"], 4), "at least 1.3"),
+        "many GOPs, 256p": (partial(spread, clips["2min.mp4"], 48), "at least 1.8"),
+        "many GOPs, AV1": (partial(spread, clips["cups_av1_g2.mp4"], 64), "at least 1.8"),
+        "one GOP, 720p, every frame": (partial(first_gop, clips["cups_720p.mp4"], 1), "at least 1.3"),
+        "one GOP, 720p, step 4": (partial(first_gop, clips["cups_720p.mp4"], 4), "at least 1.3"),
+        "one GOP, HEVC, step 4": (partial(first_gop, clips["tears_hevc.mp4"], 4), "at least 1.3"),
     }
     for name, (request, target) in requests.items():
-        yield in_turns(f"1 thread / 2 threads: {name}", partial(request, 1), partial(request, 2), target, rounds)
+        yield time_pair(f"1 thread / 2 threads: {name}", partial(request, 1), partial(request, 2), target, rounds)
 
 
 def _one_by_one(clips: Clips, rounds: int) -> Iterator[Finding]:
@@ -45,7 +44,7 @@ def _one_by_one(clips: Clips, rounds: int) -> Iterator[Finding]:
 
     for name in ("cups_256.mp4", "nasa_13013.mp4"):
         what = f"decoder[i] in a loop / one batch: {name}"
-        yield in_turns(what, partial(loop, clips[name]), partial(batch, clips[name]), "at most 1.25", rounds)
+        yield time_pair(what, partial(loop, clips[name]), partial(batch, clips[name]), "at most 1.25", rounds)
 
 
 def _long_files(clips: Clips, rounds: int) -> Iterator[Finding]:
@@ -54,15 +53,10 @@ def _long_files(clips: Clips, rounds: int) -> Iterator[Finding]:
     long, short = clips["20min.mp4"], clips["2min.mp4"]
     open_long, open_short = partial(vt.VideoDecoder, long), partial(vt.VideoDecoder, short)
     peer = partial(TorchcodecDecoder, long, seek_mode="exact")
-    yield in_turns("opening 20 minutes: torchcodec exact / vidtensor", peer, open_long, "at least 3", 3 * rounds)
-    yield Finding(
-        "opening 20 minutes: read / file size",
-        open_long().stats.bytes_read / 1e6,
-        long.stat().st_size / 1e6,
-        "MB",
-        "under 0.05",
-    )
-    yield in_turns("opening: 20 minutes / 2 minutes", open_long, open_short, "at most 10", 3 * rounds)
+    yield time_pair("opening 20 minutes: torchcodec exact / vidtensor", peer, open_long, "at least 3", 3 * rounds)
+    sizes = [open_long().stats.bytes_read / 1e6, long.stat().st_size / 1e6]
+    yield Finding("opening 20 minutes: read / file size", *sizes, "MB", "under 0.05")
+    yield time_pair("opening: 20 minutes / 2 minutes", open_long, open_short, "at most 10", 3 * rounds)
     sizes = [len(opener().index.to_bytes()) / 1e6 for opener in (open_long, open_short)]
     yield Finding("index size: 20 minutes / 2 minutes", *sizes, "MB", "at most 10")
 
@@ -71,7 +65,7 @@ def _long_files(clips: Clips, rounds: int) -> Iterator[Finding]:
         return decoder.get_frames_in_range(start, start + 64, 4, **TRAIN)
 
     reads = [partial(clip, opener()) for opener in (open_long, open_short)]
-    yield in_turns("one clip from an open decoder: 20 minutes / 2 minutes", *reads, "1", 3 * rounds)
+    yield time_pair("one clip from an open decoder: 20 minutes / 2 minutes", *reads, "1", 3 * rounds)
 
     def uniform(decoder: Callable[[], vt.VideoDecoder], tolerance: float) -> object:
         return uniform_frames(decoder(), num_frames=32, tolerance_seconds=tolerance)
@@ -79,11 +73,11 @@ def _long_files(clips: Clips, rounds: int) -> Iterator[Finding]:
     opened = open_long()
     for name, decoder in {"open decoder": lambda: opened, "opening included": open_long}.items():
         what = f"uniform_frames: no tolerance / 5 s, {name}"
-        yield in_turns(what, partial(uniform, decoder, 0), partial(uniform, decoder, 5), "at least 10", rounds)
+        yield time_pair(what, partial(uniform, decoder, 0), partial(uniform, decoder, 5), "at least 10", rounds)
 
 
 def _hdr(clips: Clips, rounds: int) -> Iterator[Finding]:
-    def read(frames: range, options: dict[str, Any], tone_map: bool) -> object:
+    def read(frames: range, options: Options, tone_map: bool) -> object:
         return vt.VideoDecoder(clips["pq.mp4"], tone_map=tone_map, **options).get_frames_at(frames)
 
     requests = {
@@ -92,8 +86,8 @@ def _hdr(clips: Clips, rounds: int) -> Iterator[Finding]:
         "full size, uint8": (range(30), {}),
     }
     for name, request in requests.items():
-        sides = (partial(read, *request, tone_map) for tone_map in (True, False))
-        yield in_turns(f"HDR, mapped to SDR / encoded values: {name}", *sides, "-", rounds)
+        calls = (partial(read, *request, tone_map) for tone_map in (True, False))
+        yield time_pair(f"HDR, mapped to SDR / encoded values: {name}", *calls, "-", rounds)
 
 
 def measure(clips: Clips, rounds: int) -> list[Finding]:

@@ -5,7 +5,6 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -23,9 +22,8 @@ def make_video(path: Path) -> torch.Tensor:
     """Returns the box's centre in each frame, from 0 to 1. It drifts slowly, so that neighbours are alike."""
     rng, times = np.random.default_rng(0), np.arange(FRAMES)[:, None]
     corners = np.rint((SIDE - BOX) * (0.5 + 0.5 * np.sin(times / np.array([97, 151]) + [0, 1]))).astype(int)
-    frames = np.tile(
-        rng.integers(40, 120, (8, 8, 3), np.uint8).repeat(SIDE // 8, 0).repeat(SIDE // 8, 1), (FRAMES, 1, 1, 1)
-    )
+    background = rng.integers(40, 120, (8, 8, 3), np.uint8).repeat(SIDE // 8, 0).repeat(SIDE // 8, 1)
+    frames = np.tile(background, (FRAMES, 1, 1, 1))
     for frame, (x, y) in zip(frames, corners, strict=True):
         frame[y : y + BOX, x : x + BOX] = 230, 200, 60
     command = f"ffmpeg -v error -f rawvideo -pix_fmt rgb24 -s {SIDE}x{SIDE} -r 30 -i - -c:v libx264 -pix_fmt yuv420p"
@@ -40,8 +38,8 @@ def network() -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(256, 2))
 
 
-def train(path: Path, centres: torch.Tensor, seed: int, **reading: Any) -> tuple[float, float, float]:
-    """The mean error on held-out frames, the seconds of training, and the share of neighbours within 30 frames."""
+def train(path: Path, centres: torch.Tensor, seed: int, **reading: object) -> tuple[float, float, float]:
+    """Returns the error on held-out frames, the seconds of training, and the share of neighbours within 30 frames."""
     frames = np.random.default_rng(seed).permutation(FRAMES)
     held_out, frames = frames[: FRAMES // 5], frames[FRAMES // 5 :]
     torch.manual_seed(seed)
@@ -67,7 +65,7 @@ def measure(seeds: int) -> list[list[str]]:
         path = Path(folder, "box.mp4")
         centres = make_video(path)
         cache = FrameCache.build([path], Path(folder, "cache"), size=32, progress=False)
-        orders: dict[str, dict[str, Any]] = {
+        orders = {
             "true random": {"order": "random"},
             **{f"buffer of {size:,}": {"shuffle_buffer": size} for size in (0, 256, 1024)},
             "true random, JPEG cache": {"order": "random", "cache": cache},

@@ -8,16 +8,17 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from clips import Clips
-from torch.utils.data import DataLoader
+from numpy.typing import NDArray
+from scaling import TRAIN
+from timing import Finding, interleave
+from torch.utils.data import DataLoader, Dataset
 from torchcodec.decoders import VideoDecoder as TorchcodecDecoder
 from torchcodec.samplers import clips_at_random_indices
 from torchvision.transforms import v2
-from turns import Finding, medians_ms
 
 import vidtensor as vt
 from vidtensor.bench._job import MEAN, STD
@@ -26,54 +27,51 @@ from vidtensor.torch import ClipDataset, ClipLoader
 
 CLIP = {"num_frames_per_clip": 16, "num_indices_between_frames": 4}
 EPOCH_CLIPS, BATCH_SIZE, CORES = 128, 8, 2
+Frames = dict[int, NDArray[np.uint8]]
 
 
 def _random_frames(clips: Clips, rounds: int) -> Iterator[Finding]:
-    """Every side opens the file, uses one thread, and gives each frame as uint8 in memory of its own."""
+    """Every reader opens the file, uses one thread, and gives each frame as uint8 in memory of its own."""
     path = clips["cups_384_1100.mp4"]
     frames = np.random.default_rng(0).choice(1100, 300, replace=False)
 
-    def torchcodec() -> dict[int, Any]:
+    def torchcodec() -> Frames:
         decoder = TorchcodecDecoder(path, num_ffmpeg_threads=1)
         return {request: decoder[frame].numpy() for request, frame in enumerate(frames.tolist())}
 
-    def singly() -> dict[int, Any]:
+    def singly() -> Frames:
         decoder = vt.VideoDecoder(path)
         return {request: decoder[frame] for request, frame in enumerate(frames.tolist())}
 
-    def planned(**arguments: Any) -> dict[int, Any]:
+    def planned(**arguments: object) -> Frames:
         return {sample.request: sample.data[0] for sample in ReadPlan([path], [0] * 300, frames).iterate(**arguments)}
 
     with tempfile.TemporaryDirectory() as folder:
-        caches = {
-            name: FrameCache.build([path], Path(folder, name), format=name, progress=False)
-            for name in ("jpeg", "lossless")
-        }
-        sides = {
+        build = partial(FrameCache.build, [path], progress=False)
+        caches = {name: build(Path(folder, name), format=name) for name in ("jpeg", "lossless")}
+        calls = {
             "vidtensor one at a time": (singly, "-"),
             "plan": (planned, "at least 30"),
             "JPEG cache, random order": (partial(planned, cache=caches["jpeg"], order="random"), "at least 60"),
             "lossless cache, random order": (partial(planned, cache=caches["lossless"], order="random"), "-"),
         }
         expected, exact = torchcodec(), planned()
-        for name, (read, _) in sides.items():
+        for name, (read, _) in calls.items():
             got = read()
             if max(np.abs(got[request] - frame.astype(int)).mean() for request, frame in expected.items()) > 3:
                 raise SystemExit(f"{name} gives other frames than torchcodec")
-        theirs, *ours = medians_ms([torchcodec, *(read for read, _ in sides.values())], rounds)
-        for (name, (_, target)), time in zip(sides.items(), ours, strict=True):
+        theirs, *ours = interleave([torchcodec, *(read for read, _ in calls.values())], rounds)
+        for (name, (_, target)), time in zip(calls.items(), ours, strict=True):
             yield Finding(f"300 random frames: torchcodec / {name}", theirs, time, "ms", target)
         for name, cache in caches.items():
             size = sum(entry.stat().st_size for entry in cache.root.iterdir())
             yield Finding(f"size: {name} cache / video", size / 1e6, path.stat().st_size / 1e6, "MB", "-")
-        errors = [
-            np.abs(frame - exact[request].astype(int)).mean()
-            for request, frame in planned(cache=caches["jpeg"]).items()
-        ]
+        cached = planned(cache=caches["jpeg"])
+        errors = [np.abs(frame - exact[request].astype(int)).mean() for request, frame in cached.items()]
         yield Finding("JPEG cache: mean error / one level", float(np.mean(errors)), 1, "levels", "-")
 
 
-class TorchcodecClips(torch.utils.data.Dataset[torch.Tensor]):
+class TorchcodecClips(Dataset[torch.Tensor]):
     """It resizes in uint8 before it normalises, which is torchvision's fastest order."""
 
     def __init__(self, path: Path) -> None:
@@ -93,44 +91,33 @@ class TorchcodecClips(torch.utils.data.Dataset[torch.Tensor]):
 def _epoch(clips: Clips, rounds: int) -> Iterator[Finding]:
     """Workers are persistent, so that starting them is not timed. Each epoch has new clips.
 
-    The file is listed once per clip, so that no decoding is shared, as in a data set of different videos.
+    The file is listed once per clip, so that no decoding is shared, as in a dataset of different videos.
     """
     path = clips["cups_256.mp4"]
 
-    def ours(**arguments: Any) -> ClipDataset:
-        transforms = [vt.Resize((224, 224)), vt.Normalize(MEAN, STD)]
-        return ClipDataset(
-            [path] * (EPOCH_CLIPS // arguments.get("clips_per_video", 1)),
-            **CLIP,
-            transforms=transforms,
-            dtype="float32",
-            **arguments,
-        )
+    def ours(clips_per_video: int = 1, cache: FrameCache | None = None) -> ClipDataset:
+        videos = [path] * (EPOCH_CLIPS // clips_per_video)
+        return ClipDataset(videos, clips_per_video=clips_per_video, cache=cache, **CLIP, **TRAIN)
 
-    def stock(dataset: Any) -> DataLoader[Any]:
+    def stock(dataset: Dataset[object]) -> DataLoader[object]:
         return DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=CORES, persistent_workers=True)
 
-    def run(loader: Any) -> None:
+    def run(loader: Iterable[torch.Tensor | dict[str, torch.Tensor]]) -> None:
         shapes = [(batch["video"] if isinstance(batch, dict) else batch).shape for batch in loader]
         assert shapes == [(BATCH_SIZE, 16, 3, 224, 224)] * (EPOCH_CLIPS // BATCH_SIZE)
 
     with tempfile.TemporaryDirectory() as folder:
         cache = FrameCache.build([path], folder, size=(224, 224), progress=False)
-        sides = {
-            "ClipLoader": (ClipLoader(ours(), BATCH_SIZE, threads=CORES, shuffle=True), "at least 1.5"),
-            "ClipDataset in a DataLoader": (stock(ours()), "-"),
-            "ClipLoader, a batch's clips of one video": (
-                ClipLoader(ours(clips_per_video=BATCH_SIZE), BATCH_SIZE, threads=CORES),
-                "-",
-            ),
-            "ClipLoader with a JPEG cache": (
-                ClipLoader(ours(cache=cache), BATCH_SIZE, threads=CORES, shuffle=True),
-                "-",
-            ),
+        loaders = {
+            "ClipLoader": ClipLoader(ours(), BATCH_SIZE, threads=CORES, shuffle=True),
+            "ClipDataset in a DataLoader": stock(ours()),
+            "ClipLoader, a batch's clips of one video": ClipLoader(ours(BATCH_SIZE), BATCH_SIZE, threads=CORES),
+            "ClipLoader with a JPEG cache": ClipLoader(ours(cache=cache), BATCH_SIZE, threads=CORES, shuffle=True),
         }
-        loaders: Iterable[Any] = [stock(TorchcodecClips(path)), *(loader for loader, _ in sides.values())]
-        theirs, *times = medians_ms([partial(run, loader) for loader in loaders], rounds)
-    for (name, (_, target)), time in zip(sides.items(), times, strict=True):
+        calls = [partial(run, loader) for loader in (stock(TorchcodecClips(path)), *loaders.values())]
+        theirs, *times = interleave(calls, rounds)
+    for name, time in zip(loaders, times, strict=True):
+        target = "at least 1.5" if name == "ClipLoader" else "-"
         yield Finding(f"an epoch of {EPOCH_CLIPS} clips: torchcodec DataLoader / {name}", theirs, time, "ms", target)
 
 
@@ -148,7 +135,7 @@ print(json.dumps([time.perf_counter() - start, (peak() - before) / 1e6]))
 
 
 def _first_sample(clips: Clips, rounds: int) -> Iterator[Finding]:
-    """Each in a new process, from the caller's arrays to the first sample."""
+    """Each case runs in a new process, and is timed from the caller's arrays to the first sample."""
     unmixed = {"shuffle_buffer": 0}
     cases = {
         "frames": ("cups_384_1100.mp4", 1100, 1, unmixed),
@@ -156,11 +143,12 @@ def _first_sample(clips: Clips, rounds: int) -> Iterator[Finding]:
         "frames of 20-minute videos": ("20min.mp4", 36000, 1, unmixed),
         "frames, through the default shuffle buffer": ("cups_384_1100.mp4", 1100, 1, {}),
     }
-    for name, (file, *arguments) in cases.items():
-        command = [sys.executable, "-P", "-c", FIRST_SAMPLE, clips[file], *map(json.dumps, arguments)]
+    for name, (file, frame_count, clip_length, options) in cases.items():
+        arguments = map(json.dumps, (frame_count, clip_length, options))
+        command = [sys.executable, "-P", "-c", FIRST_SAMPLE, clips[file], *arguments]
         runs = [json.loads(subprocess.run(command, capture_output=True, check=True).stdout) for _ in range(rounds)]
         seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
-        target = "under 1" if arguments[-1] else "-"
+        target = "under 1" if options else "-"
         yield Finding(f"a million {name}: first sample / limit", seconds, 1, "s", target)
         yield Finding(f"a million {name}: added peak memory / limit", megabytes, 100, "MB", target)
 

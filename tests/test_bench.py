@@ -1,6 +1,7 @@
 """The benchmark that users run."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,23 +12,19 @@ from videos import BASE, ROOT, odd, run_python
 
 import vidtensor as vt
 from vidtensor import bench
+from vidtensor.bench import Measurement, Results
 from vidtensor.bench._job import Job
-from vidtensor.bench._race import _FailedError, _Referee
-from vidtensor.bench._results import Measurement, Results
+from vidtensor.bench._run import ReaderError, Verifier
 from vidtensor.bench._worker import thumbnails
-
-NAME = "a\x1b[2J\n|<b>\u202e\udcff.mp4"
-
-
-def command(*arguments):
-    return subprocess.run([sys.executable, "-m", "vidtensor", *map(str, arguments)], capture_output=True, text=True)
 
 
 @pytest.mark.plain_build
-def test_bench_command():
-    result = command("bench", BASE, "--rounds", 2, "--peers", "torchcodec", "pyav", "opencv", "--json", "out.json")
+@pytest.mark.parametrize("peers", ["pyav", pytest.param("torchcodec pyav opencv", marks=pytest.mark.costly)])
+def test_bench_command(peers):
+    command = [sys.executable, "-m", "vidtensor", "bench", BASE, "--rounds", "2", "--json", "out.json"]
+    result = subprocess.run([*command, "--peers", *peers.split()], capture_output=True, text=True, check=True)
     report = json.loads(Path("out.json").read_text())
-    assert len(report["measurements"]) == 3 * 4 and "base.mp4: train" in result.stdout
+    assert len(report["measurements"]) == 3 * (1 + len(peers.split())) and "base.mp4: train" in result.stdout
     for row in report["measurements"]:
         assert row["problem"] is None and len(row["seconds"]) == 2
         assert row["levels_apart"] < (1e-3 if row["reader"] == "vidtensor" else 4)
@@ -47,12 +44,28 @@ def test_bench_reports_a_peer_that_misreads_a_file():
 
 def test_bench_notices_frames_that_are_off_by_one():
     job = Job.plan("job", BASE, bench.Workload("first", sampling="first", num_frames=4), 1)
-    referee, decoder = _Referee(job), vt.VideoDecoder(BASE)
-    assert referee.levels_apart([thumbnails(decoder[:4], job)]) == 0
-    with pytest.raises(_FailedError, match="wrong frames"):
-        referee.levels_apart([thumbnails(decoder[1:5], job)])
+    verifier, decoder = Verifier(job), vt.VideoDecoder(BASE)
+    assert verifier.levels_apart([thumbnails(decoder[:4], job)]) == 0
+    with pytest.raises(ReaderError, match="wrong frames"):
+        verifier.levels_apart([thumbnails(decoder[1:5], job)])
 
 
+@pytest.mark.parametrize("missing", ["matplotlib", "tabulate"])
+def test_a_missing_extra_is_named_before_anything_is_timed(missing):
+    code = """
+        import runpy, subprocess
+        sys.modules[sys.argv.pop(1)] = None
+        subprocess.Popen = None
+        try:
+            runpy.run_module("vidtensor", run_name="__main__")
+        except SystemExit as exit:
+            print(exit.code)
+    """
+    result = run_python(code, missing, "bench", BASE, preamble="import sys")
+    assert result.stdout == "1\n" and result.stderr.endswith(f"`bench`: pip install {missing}\n")
+
+
+@pytest.mark.slow
 @pytest.mark.plain_build
 def test_the_notebook_runs():
     code = """
@@ -68,9 +81,22 @@ def test_the_notebook_runs():
     )
 
 
-def test_the_benchmarks_table_and_chart_escape_names():
-    results = Results([Measurement(NAME, "vidtensor", 1, "route", [1.0])], {"vidtensor": "1"}, "machine", 1)
+@pytest.mark.plain_build
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("a\x1b[2J\n|<b>\u202e\udcff.mp4", r"a\x1b[2J\n|<b>\u202e\udcff.mp4"),
+        *((name, name) for name in (r"$\frac$ and $x^2$", r"a\|b --> ]]> &amp;", "007.50", "_\u52d5\u753b.mp4")),
+    ],
+    ids=["controls", "dollars", "markup", "number", "Japanese"],
+)
+def test_names_stay_text_in_the_table_the_html_and_the_chart(name, shown):
+    results = Results([Measurement(name, "vidtensor", 1, "route", [1.0])], {"vidtensor": "1"}, name, 1)
     table = [line for line in str(results).splitlines() if line.startswith("|")]
-    assert len(table) == 6 and {line.replace(r"\|", "").count("|") for line in table} == {3}
+    assert len(table) == 6 and {re.sub(r"\\.", "", line).count("|") for line in table} == {3}
+    assert shown in re.sub(r"\\([\\|])", r"\1", table[2])
     assert "\x1b" not in str(results) + results._repr_html_()
-    assert any(r"\n|<b>" in text for text in ElementTree.fromstring(results.to_svg()).itertext())
+    assert shown in ElementTree.fromstring(results.to_svg()).itertext()
+    texts = [text.strip() for text in ElementTree.fromstring(results._repr_html_()).itertext()]
+    assert texts.count(shown) == 4  # It is in both tables, in the chart and in the notes.

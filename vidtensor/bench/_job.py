@@ -1,66 +1,89 @@
-"""What is timed."""
+"""What is timed: a workload, and the job of running it on one file."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Literal, Self, TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 import vidtensor as vt
 from vidtensor import _checks, samplers
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_ITEM_BYTES = {"uint8": 1, "float32": 4, "float16": 2, "bfloat16": 2}
 
 
 @dataclass(frozen=True)
 class Workload:
-    """A request and its output. Float dtypes are normalised with ImageNet's mean and deviation.
+    """Which frames to read from a video, and the tensor to make of them.
 
-    `sampling` is "random" (`num_clips` clips of `num_frames` frames, `step` apart), "indices" (the same, but
-    vidtensor is given the frames' numbers, as the peers always are), "uniform" (`num_frames` over the whole video) or
-    "first". The first two are timed as the mean of `draws` seeded requests.
+    Args:
+        name: What the results call it.
+        sampling: How the frames are chosen. "random" takes `num_clips` clips at random places. "indices" takes the
+            same frames, but gives vidtensor their indices, as the peers always get them. "uniform" spreads
+            `num_frames` frames over the whole video. "first" takes one clip from the start.
+        num_clips: The number of clips in a "random" or "indices" request.
+        num_frames: The number of frames in a clip.
+        step: The distance between a clip's frames. "uniform" ignores it.
+        size: The (height, width) to resize to, or None to keep the video's size.
+        interpolation: The filter that resizes.
+        dtype: The tensor's dtype. Floats are normalised with ImageNet's mean and standard deviation.
+        layout: The order of the tensor's axes.
+        draws: The number of seeded "random" or "indices" requests whose mean time is reported.
+
+    Raises:
+        ValueError: `sampling`, `interpolation`, `dtype` or `layout` is unknown, or `draws` is not positive.
+        TypeError: `draws` is not an integer.
     """
 
     name: str
     _: KW_ONLY
-    sampling: str = "random"
+    sampling: Literal["random", "indices", "uniform", "first"] = "random"
     num_clips: int = 1
     num_frames: int = 16
     step: int = 1
     size: tuple[int, int] | None = None
-    interpolation: str = "bilinear"
-    dtype: str = "uint8"
-    layout: str = "NCHW"
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    dtype: Literal["uint8", "float32", "float16", "bfloat16"] = "uint8"
+    layout: Literal["NCHW", "NHWC"] = "NCHW"
     draws: int = 4
 
     def __post_init__(self) -> None:
         _checks.choice("sampling", self.sampling, ("random", "indices", "uniform", "first"))
         _checks.choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
-        _checks.choice("dtype", self.dtype, ("uint8", "float32", "float16", "bfloat16"))
+        _checks.choice("dtype", self.dtype, _ITEM_BYTES)
         _checks.choice("layout", self.layout, ("NCHW", "NHWC"))
         _checks.integer("draws", self.draws, 1)
 
-    @cached_property
-    def _options(self) -> dict[str, Any]:
-        transforms: list[Any] = [vt.Resize(self.size, self.interpolation)] if self.size else []
-        transforms += [vt.Normalize(MEAN, STD)] * (self.dtype != "uint8")
-        # No peer maps HDR to SDR, and all must do the same work.
-        return {"transforms": transforms, "dtype": self.dtype, "layout": self.layout, "tone_map": False}
 
-    def _read(self, decoder: vt.VideoDecoder, draw: int, **options: Any) -> vt.FrameBatch:
-        if self.sampling == "uniform":
-            return samplers.uniform_frames(decoder, num_frames=self.num_frames, **options)
-        if self.sampling == "first":
-            return decoder.get_frames_in_range(0, self.num_frames * self.step, self.step, **options)
-        return samplers.clips_at_random_indices(
-            decoder,
-            num_clips=self.num_clips,
-            num_frames_per_clip=self.num_frames,
-            num_indices_between_frames=self.step,
-            seed=draw,
-            **options,
-        )
+class Options(TypedDict, total=False):
+    """The output options with which vidtensor does a job."""
+
+    transforms: list[vt.Resize | vt.Normalize]
+    dtype: Literal["uint8", "float32", "float16", "bfloat16"]
+    layout: Literal["NCHW", "NHWC"]
+    tone_map: bool
+
+
+def sample(
+    decoder: vt.VideoDecoder, workload: Workload, draw: int, out: NDArray[np.generic] | None, **options: Unpack[Options]
+) -> vt.FrameBatch:
+    """Reads one of a workload's requests through vidtensor's own samplers."""
+    count, step = workload.num_frames, workload.step
+    if workload.sampling == "uniform":
+        return samplers.uniform_frames(decoder, num_frames=count, out=out, **options)
+    if workload.sampling == "first":
+        return decoder.get_frames_in_range(0, count * step, step, out=out, **options)
+    return samplers.clips_at_random_indices(
+        decoder,
+        num_clips=workload.num_clips,
+        num_frames_per_clip=count,
+        num_indices_between_frames=step,
+        seed=draw,
+        out=out,
+        **options,
+    )
 
 
 @dataclass(frozen=True)
@@ -71,23 +94,23 @@ class Job:
     path: str
     workload: Workload
     threads: int
+    options: Options
     stream_index: int
     requests: list[list[int]]
     result_bytes: int
 
     @classmethod
     def plan(cls, name: str, path: Path, workload: Workload, threads: int) -> Self:
+        """Opens the file to choose the frames of each request."""
+        # No peer maps HDR to SDR, and all readers must do the same work.
+        options = Options(transforms=[], dtype=workload.dtype, layout=workload.layout, tone_map=False)
+        if workload.size:
+            options["transforms"].append(vt.Resize(workload.size, workload.interpolation))
+        if workload.dtype != "uint8":
+            options["transforms"].append(vt.Normalize(MEAN, STD))
+        draws = workload.draws if workload.sampling in ("random", "indices") else 1
         with vt.VideoDecoder(path, transforms=[vt.Crop(0, 0, 1, 1)], threads=0) as decoder:
-            draws = range(workload.draws if workload.sampling in ("random", "indices") else 1)
-            requests = [workload._read(decoder, draw).indices.ravel().tolist() for draw in draws]
+            requests = [sample(decoder, workload, draw, None).indices.ravel().tolist() for draw in range(draws)]
             height, width = workload.size or (decoder.metadata.height, decoder.metadata.width)
-            item = 2 if workload.dtype == "bfloat16" else np.dtype(workload.dtype).itemsize
-            return cls(
-                name,
-                str(path),
-                workload,
-                threads,
-                decoder.stream_index,
-                requests,
-                len(requests[0]) * 3 * height * width * item,
-            )
+            result_bytes = len(requests[0]) * 3 * height * width * _ITEM_BYTES[workload.dtype]
+            return cls(name, str(path), workload, threads, options, decoder.stream_index, requests, result_bytes)

@@ -1,19 +1,55 @@
 """A benchmark's results as text, JSON, HTML and an SVG chart."""
 
 import html
+import io
 import json
 import statistics
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
 
 from vidtensor._text import printable
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#999999", "#F0E442", "#000000")
+# Names stay searchable text, a "$" in one starts no formula, and the same results give the same bytes.
+_CHART_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "vidtensor", "font.size": 9}
+_LONGEST_BAR = 10
+
+
+def require_extra() -> None:
+    """Raises ImportError unless the libraries that show the results are installed."""
+    if missing := [name for name in ("matplotlib", "tabulate") if find_spec(name) is None]:
+        raise ImportError(f"vidtensor.bench needs its extra, `bench`: pip install {' '.join(missing)}")
+
+
+def _table(rows: Sequence[Sequence[str]], style: str) -> str:
+    from tabulate import tabulate
+
+    header, *body = ([printable(cell) for cell in row] for row in rows)
+    alignment = ["left"] + ["right"] * (len(header) - 1)
+    return tabulate(body, header, style, disable_numparse=True, colalign=alignment)
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """Formats rows of text, of which the first is the header."""
+    return _table([[cell.replace("\\", "\\\\").replace("|", "\\|") for cell in row] for row in rows], "pipe")
 
 
 @dataclass
 class Measurement:
+    """What one reader did on one workload.
+
+    Attributes:
+        workload: The workload's name, as in `Results.workloads`.
+        reader: "vidtensor", or a name in `PEERS`.
+        result_bytes: The size of the tensor that one request gives.
+        route: The reader's fastest way to do the work, or None if it did not get as far as choosing one.
+        seconds: The time of one request, in each round.
+        peak_bytes: How far the first call raised the resident memory, or None if that is unknown.
+        levels_apart: The mean difference of its frames from vidtensor's, in 8-bit levels, or None if it is unknown.
+        problem: Why there is no valid time, or None if there is one.
+    """
+
     workload: str
     reader: str
     result_bytes: int
@@ -25,32 +61,28 @@ class Measurement:
 
     @property
     def median_seconds(self) -> float | None:
+        """The median of the rounds, or None if the reader had a problem."""
         return None if self.problem else statistics.median(self.seconds)
 
     @property
     def spread(self) -> float:
-        """Half the interquartile range, as a share of the median."""
+        """Half the interquartile range of the rounds, as a share of their median."""
         if len(self.seconds) < 2:
             return 0.0
         low, middle, high = statistics.quantiles(self.seconds, method="inclusive")
         return (high - low) / 2 / middle
 
 
-def _for_markup(text: str) -> str:
-    return html.escape(printable(text))
-
-
-def markdown_table(rows: Sequence[Sequence[str]]) -> str:
-    rows = [[printable(cell.replace("\\", "\\\\")).replace("|", "\\|") for cell in row] for row in rows]
-    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-    lines = [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
-    lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 @dataclass(repr=False)
 class Results:
-    """What `compare` measured. It prints as a table, and shows in Jupyter as a table and a chart."""
+    """What `compare` measured. It prints as Markdown tables, and shows in Jupyter as tables and a chart.
+
+    Attributes:
+        measurements: One for each workload and reader.
+        versions: For each reader, its version and its FFmpeg's, or the reason that it could not be loaded.
+        machine: The processor and its number of cores.
+        threads: The number of threads that every reader was allowed.
+    """
 
     measurements: list[Measurement]
     versions: dict[str, str]
@@ -59,41 +91,101 @@ class Results:
 
     @property
     def workloads(self) -> list[str]:
+        """The names of the workloads, such as "talk.mp4: train", in the order that they ran."""
         return list(dict.fromkeys(measurement.workload for measurement in self.measurements))
 
     def get(self, workload: str, reader: str) -> Measurement:
+        """Finds what one reader did on one workload.
+
+        Args:
+            workload: A name in `workloads`.
+            reader: "vidtensor", or a peer that was compared.
+
+        Returns:
+            The measurement.
+
+        Raises:
+            KeyError: The workload or the reader was not part of this run.
+        """
         return {(m.workload, m.reader): m for m in self.measurements}[workload, reader]
 
     def ratio(self, workload: str, reader: str, to: str = "vidtensor") -> float | None:
-        """A reader's median time over another's. None if either had a problem."""
+        """Divides one reader's median time by another's.
+
+        Args:
+            workload: A name in `workloads`.
+            reader: The reader whose time is divided.
+            to: The reader whose time it is divided by.
+
+        Returns:
+            The ratio, which is above 1 if `reader` is the slower, or None if either had a problem.
+
+        Raises:
+            KeyError: The workload or a reader was not part of this run.
+        """
         numerator, denominator = (self.get(workload, name).median_seconds for name in (reader, to))
         return numerator / denominator if numerator and denominator else None
 
     def to_json(self) -> str:
+        """Writes out everything that was measured.
+
+        Returns:
+            A JSON object with this class's attributes. Each measurement also has its `median_seconds`.
+        """
         rows = [asdict(m) | {"median_seconds": m.median_seconds} for m in self.measurements]
         return json.dumps(asdict(self) | {"measurements": rows}, indent=1)
 
+    def to_svg(self) -> str:
+        """Draws a bar for each workload and reader, which shows its time as a multiple of vidtensor's.
+
+        Returns:
+            An SVG document. Bars are cut off at 10, and their labels give the whole ratio.
+
+        Raises:
+            ImportError: matplotlib, of the `bench` extra, is not installed.
+        """
+        from matplotlib import style
+        from matplotlib.figure import Figure
+
+        readers, workloads, svg = self._readers(), self.workloads, io.StringIO()
+        group = len(readers) + 1
+        with style.context(["default", "petroff10", _CHART_STYLE]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
+            figure = Figure(figsize=(8, 1.2 + 0.13 * group * len(workloads)), layout="constrained")
+            axes = figure.subplots()
+            for offset, reader in enumerate(readers, 1):
+                ratios = {name: self.ratio(name, reader) or 0 for name in workloads}
+                labels = [f"{r:.2f}" if r else self._time_cell(self.get(name, reader)) for name, r in ratios.items()]
+                lengths = [min(ratio, _LONGEST_BAR) for ratio in ratios.values()]
+                bars = axes.barh([row * group + offset for row in range(len(workloads))], lengths, label=reader)
+                axes.bar_label(bars, labels, padding=3, fontsize=7)
+            names = [printable(name[-30:]) for name in workloads]
+            axes.set_yticks([(row + 0.5) * group for row in range(len(workloads))], names)
+            axes.set_ylim(group * len(workloads), 0)
+            axes.set_xlabel("Time from file to tensor, as a multiple of vidtensor's (shorter is faster)")
+            axes.spines[["top", "right"]].set_visible(False)
+            figure.legend(loc="outside upper center", ncols=4, frameon=False)
+            figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        # Without its XML prologue, the document can also stand within HTML.
+        return "<svg" + svg.getvalue().partition("<svg")[2]
+
     def _readers(self) -> list[str]:
+        """Lists the readers that ran at all."""
         return [name for name in self.versions if any(m.reader == name and m.route for m in self.measurements)]
 
     def _time_cell(self, measurement: Measurement) -> str:
-        ratio = self.ratio(measurement.workload, measurement.reader)
         if measurement.median_seconds is None:
             return "wrong" if str(measurement.problem).startswith("wrong") else "failed"
-        value = (
-            f"{ratio:.2f}x"
-            if ratio and measurement.reader != "vidtensor"
-            else f"{1000 * measurement.median_seconds:.1f} ms"
-        )
-        return f"{value} ±{measurement.spread:.0%}"
+        ratio = self.ratio(measurement.workload, measurement.reader)
+        if ratio and measurement.reader != "vidtensor":
+            return f"{ratio:.2f}x ±{measurement.spread:.0%}"
+        return f"{1000 * measurement.median_seconds:.1f} ms ±{measurement.spread:.0%}"
 
     def _tables(self) -> dict[str, list[list[str]]]:
         def table(cell: Callable[[Measurement], str]) -> list[list[str]]:
             readers = self._readers()
-            return [
-                ["workload", *readers],
-                *([name, *(cell(self.get(name, r)) for r in readers)] for name in self.workloads),
-            ]
+            rows = [[name, *(cell(self.get(name, reader)) for reader in readers)] for name in self.workloads]
+            return [["workload", *readers], *rows]
 
         return {
             f"Median time, and each peer's as a multiple of it, at {self.threads} thread(s)": table(self._time_cell),
@@ -101,52 +193,18 @@ class Results:
         }
 
     def _notes(self) -> list[str]:
-        notes = [f"{name}: {version}" for name, version in self.versions.items()]
+        notes = [self.machine, *(f"{name}: {version}" for name, version in self.versions.items())]
+        # A reader that could not be loaded has its problem in place of its version already.
         problems = (m for m in self.measurements if m.problem and m.problem != self.versions[m.reader])
-        return [self.machine, *notes, *(f"{m.reader} on {m.workload}: {m.problem}" for m in problems)]
+        notes += [f"{m.reader} on {m.workload}: {m.problem}" for m in problems]
+        return [printable(note) for note in notes]
 
     def __repr__(self) -> str:
         tables = [f"{title}:\n\n{markdown_table(rows)}" for title, rows in self._tables().items()]
-        return "\n\n".join([*tables, "\n".join(f"- {printable(note)}" for note in self._notes())])
+        return "\n\n".join([*tables, "\n".join(f"- {note}" for note in self._notes())])
 
     def _repr_html_(self) -> str:
-        parts = []
-        for title, rows in self._tables().items():
-            tagged = [(row, "td" if i else "th") for i, row in enumerate(rows)]
-            cells = ("".join(f"<{tag}>{_for_markup(text)}</{tag}>" for text in row) for row, tag in tagged)
-            parts.append(f"<p>{title}</p><table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>")
-        notes = "".join(f"<li>{_for_markup(note)}</li>" for note in self._notes())
-        return f"{parts[0]}{self.to_svg()}{parts[1]}<ul>{notes}</ul>"
-
-    def to_svg(self) -> str:
-        """A bar for each reader and workload: its time as a multiple of vidtensor's."""
-        readers, left, bar, top = self._readers(), 190, 11, 70
-        ratios = {(w, r): self.ratio(w, r) for w in self.workloads for r in readers}
-        scale = 520 / min(max([1.0, *(ratio or 0 for ratio in ratios.values())]), 10)
-        group = bar * len(readers) + 12
-        height = top + group * len(self.workloads)
-
-        def text(x: float, y: float, words: str, style: str = "") -> str:
-            return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{_for_markup(words)}</text>'
-
-        def box(x: float, y: float, width: float, reader: int) -> str:
-            colour = _COLOURS[reader % len(_COLOURS)]
-            return f'<rect x="{x}" y="{y}" width="{width:.0f}" height="{bar - 1}" fill="{colour}"/>'
-
-        parts = [
-            text(10, 18, "Time from file to tensor, as a multiple of vidtensor's (shorter is faster)", 'font-size="14"')
-        ]
-        for i, reader in enumerate(readers):
-            x, y = 10 + 190 * (i % 4), 30 + 16 * (i // 4)
-            parts += [box(x, y, 12, i), text(x + 18, y + 9, reader)]
-        for row, workload in enumerate(self.workloads):
-            parts.append(text(left - 8, top + (row + 0.5) * group, workload[-30:], 'text-anchor="end"'))
-            for i, reader in enumerate(readers):
-                ratio, y = ratios[workload, reader], top + row * group + i * bar
-                width = min((ratio or 0) * scale, 520)
-                label = f"{ratio:.2f}" if ratio else self._time_cell(self.get(workload, reader))
-                parts += [box(left, y, width, i), text(left + width + 4, y + 9, label, 'font-size="10"')]
-        return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="780" height="{height}" font-family="sans-serif" '
-            f'font-size="12"><rect width="780" height="{height}" fill="white"/>{"".join(parts)}</svg>'
-        )
+        times, memory = (f"<p>{title}</p>{_table(rows, 'html')}" for title, rows in self._tables().items())
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self._notes())
+        # These classes stop Jupyter from reading a "$" in a name as the start of a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{times}{self.to_svg()}{memory}<ul>{notes}</ul></div>'
