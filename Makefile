@@ -24,7 +24,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_FLAGS ?= -max_total_time=$(FUZZ_SECONDS)
 PYTEST_FLAGS ?= -q -n auto --maxprocesses 8 --dist worksteal
 # pytest limits each of its own tests. This limits the C test programs, with their compilation.
-TIMEOUT := timeout --foreground --verbose 10m
+TIMEOUT := timeout --verbose 10m
 # The tests start hundreds of interpreters, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -116,15 +116,16 @@ format: $(VENV)/has-lint
 docs: build $(VENV)/has-docs
 	$(BIN)/mkdocs build --strict
 
-# The quick run reads every odd and damaged file, and tries each way into the binding, but leaves out the large clips.
+# The quick run reads every odd file, and tries each kind of source and output, but leaves out the large clips.
 check-sanitize-quick: export VIDTENSOR_TEST_CLIPS :=
-check-sanitize-quick: SANITIZED_TESTS := $(patsubst %,tests/test_%.py,files getters outputs sources)
+check-sanitize-quick: SANITIZED_ARGUMENTS := $(patsubst %,tests/test_%.py,files getters outputs sources)
+check-sanitize: SANITIZED_ARGUMENTS := tests --timeout 600
 
 check-sanitize check-sanitize-quick: $(VENV)/has-build $(VENV)/has-test $(filter $(FETCHED_NVCC),$(NVCC))
 	@tools/install-system build
 	@tools/install-system cuda
 	@$(TIMEOUT) $(MAKE) -s $(JOBS) test-c-sanitize
-	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not plain_build and not forks' $(SANITIZED_TESTS)
+	tools/test-variant sanitize $(PYTEST_FLAGS) -m 'not slow and not plain_build and not forks' $(SANITIZED_ARGUMENTS)
 
 check-slow: build $(VENV)/has-test $(VENV)/has-slow
 	@tools/install-system cuda
