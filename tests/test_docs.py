@@ -4,6 +4,8 @@ import base64
 import io
 import json
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import oracle
@@ -13,7 +15,7 @@ from videos import BASE, ROOT, case, damaged, encode, ffmpeg, run_python
 
 import vidtensor as vt
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 pytestmark = pytest.mark.plain_build
 
 
@@ -21,10 +23,28 @@ def examples(text):
     return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_run(page):
-    encode("talk.mp4", "-preset ultrafast", "-f lavfi -i testsrc2=s=320x240:r=30:d=4")
-    run_python(examples(page.read_text()), preamble="")
+def test_the_examples_run():
+    """Each page has its own folder and names. They share one process, so that torch is imported only once."""
+    video = encode("talk.mp4", "-preset ultrafast", "-f lavfi -i testsrc2=s=320x240:r=30:d=4")
+    scripts = []
+    for page in PAGES:
+        if code := examples(page.read_text()):
+            folder = Path(page.stem).absolute()
+            folder.mkdir()
+            shutil.copy(video, folder)
+            scripts.append(folder / "examples.py")
+            scripts[-1].write_text(code)
+    runner = """
+        for script in sys.argv[1:]:
+            os.chdir(os.path.dirname(script))
+            runpy.run_path(script)
+    """
+    run_python(runner, *scripts, preamble="import os, runpy, sys")
+
+
+def test_the_reference_has_every_top_level_name():
+    listed = re.findall(r"vidtensor\.(\w+)", (ROOT / "docs" / "api.md").read_text())
+    assert set(vt.__all__) <= set(listed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -32,10 +52,12 @@ def test_links(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists(), target
-        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings], target
 
 
+@pytest.mark.slow
 def test_the_tutorial_shows_a_picture_in_every_cell():
     code = """
         import json, nbclient, nbformat

@@ -3,7 +3,7 @@
     python train.py FOLDER
     torchrun --nproc-per-node 2 train.py FOLDER
 
-With --make-up, it first fills the folder with videos of boxes that move in one of four directions.
+With --make-up, it first fills the folder with synthetic clips of boxes that move in one of four directions.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def accuracy(model: nn.Module, loader: ClipLoader, device: torch.device) -> floa
     with torch.no_grad():
         for batch in loader:
             right = model(batch["video"].to(device)).argmax(1) == batch["label"].to(device)
-            right = right[~batch["is_substitute"].to(device)]  # one may stand in for a bad video, to keep ranks in step
+            right = right[~batch["is_substitute"].to(device)]  # substitutes only keep the ranks in step
             counts += torch.tensor([right.sum(), len(right)], device=device)
     if distributed.is_initialized():
         distributed.all_reduce(counts)
