@@ -101,6 +101,7 @@ lint-python: build $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo --no-cache
 
 lint-c: $(VENV)/has-build $(VENV)/has-lint
 	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES) $(HEADERS) $(KERNEL_SOURCES)

@@ -5,11 +5,15 @@ import sys
 # Idle BLAS threads spin, which takes cores from other tests. They would also make forks unsafe under the sanitizers.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-import gpu
 import pytest
 import torch
 
+import gpu
 import vidtensor as vt
+from vidtensor._memory.gpu import GpuArray
+from vidtensor._output import result
+from vidtensor._output.spec import DEFAULT_SPEC
+from vidtensor._reading import reader
 
 torch.set_num_threads(1)
 
@@ -59,14 +63,14 @@ def _outside_the_checkout(tmp_path, monkeypatch):
 
 @pytest.fixture
 def decoders(monkeypatch):
-    """Every decoder that is opened from here on."""
-    opened, original = [], vt.VideoDecoder.__init__
+    """Every reader that is opened from here on, with the frames that its opening decoded."""
+    opened, original = [], reader.VideoReader.__init__
 
     def recording(self, *arguments, **keywords):
         original(self, *arguments, **keywords)
-        opened.append((self, self.stats.frames_decoded))
+        opened.append((self, self.core.stats()["frames_decoded"]))
 
-    monkeypatch.setattr(vt.VideoDecoder, "__init__", recording)
+    monkeypatch.setattr(reader.VideoReader, "__init__", recording)
     return opened
 
 
@@ -89,23 +93,23 @@ def either_kernel(request, monkeypatch):
         yield
         return
     request.getfixturevalue("driver")
-    produce, choose_device, write, calls = vt._result.produce, vt._result.choose_device, vt.conversion._write, []
+    produce, choose_device, write, calls = result.produce, result.choose_device, vt.conversion._write, []
 
-    def produce_on_gpu(options, shape, out, fill, sources=()):
+    def produce_on_gpu(spec, views, shape, out, fill, sources=()):
         calls.append(shape)
-        return produce(options, shape, out, fill, sources or [vt._gpu.GpuArray.empty(0, (1,), "uint8")])
+        return produce(spec, views, shape, out, fill, sources or [GpuArray.empty(0, (1,), "uint8")])
 
-    def write_on_gpu(frame, result, *how):
-        calls.append(frame.desc)
-        write(frame, on_gpu := result._moved(0), *how)
-        for plane, converted in zip(result._fitted, on_gpu._fitted, strict=True):
+    def write_on_gpu(source, target, conversion):
+        calls.append(source.desc)
+        for plane, converted in zip(target.planes, write(source, target.moved(0), conversion).planes, strict=True):
             plane[...] = converted.download()
+        return target
 
-    for module in (vt.decoder, vt.conversion):
+    for module in (reader, vt.conversion):
         monkeypatch.setattr(module, "produce", produce_on_gpu)
-    monkeypatch.setattr(vt._result, "choose_device", lambda wanted, out, source: choose_device(wanted, out, None))
+    monkeypatch.setattr(result, "choose_device", lambda wanted, out, source: choose_device(wanted, out, None))
     monkeypatch.setattr(vt.conversion, "_write", write_on_gpu)
-    monkeypatch.setattr(vt._options.DEFAULTS, "hwaccel", "off")
-    monkeypatch.setitem(vt._options.DEFAULTS.given, "hwaccel", "off")
+    monkeypatch.setattr(DEFAULT_SPEC, "hwaccel", "off")
+    monkeypatch.setitem(DEFAULT_SPEC.keywords, "hwaccel", "off")
     yield
     assert calls, "this test reaches no kernel"

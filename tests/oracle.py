@@ -129,7 +129,7 @@ def nits_of(pq):
 
 
 def tone_mapped(rgb, transfer, primaries="bt2020", peak=2000):
-    """What docs/transforms.md states, on [3, height, width] from 0 to 1."""
+    """What docs/pixels.md states, on [3, height, width] from 0 to 1."""
     if transfer == "smpte2084":
         nits = np.minimum(nits_of(rgb), peak)
     else:

@@ -1,4 +1,4 @@
-"""What "skip" and "replace" may and may not do to a data set."""
+"""What "skip" and "replace" may and may not do to a dataset."""
 
 import os
 from functools import partial

@@ -15,6 +15,7 @@ from videos import BASE, damaged, encode, odd, open_files, run_python
 
 import vidtensor as vt
 from vidtensor.data import FrameCache, ReadPlan
+from vidtensor.data._cache import entry as entry_files
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 FRAMES = [0, 1, 14, 31, 59]
@@ -248,22 +249,39 @@ def test_a_kill_or_a_full_disk_leaves_nothing_that_reads_as_valid(short_by, kill
         result.returncode < 0 if killed else f"[Errno {errno.EFBIG}]" in result.stderr and "cache/base" in result.stderr
     )
     assert BASE not in FrameCache("cache") and odd("three_frames.mp4") in FrameCache("cache")
-    assert len(os.listdir("cache")) == 2 + killed
+    assert len(os.listdir("cache")) == (4 if killed else 2)  # a kill leaves a partial file and its lock
     assert (read(BASE, build([BASE], format="lossless")).data == read(BASE, None).data).all()
     assert len(os.listdir("cache")) == 3
 
 
+def test_a_build_spares_the_partial_file_of_one_that_is_running():
+    build([odd("three_frames.mp4")])
+    with entry_files.replacing(Path("cache/other.mkv")) as (file, _):
+        file.write(b"whole")
+        build([odd("three_frames.mp4")])
+    assert Path("cache/other.mkv").read_bytes() == b"whole" and len(os.listdir("cache")) == 3
+
+
+def test_a_progress_bar_leaves_no_thread_and_no_start_method_behind():
+    code = """
+        import multiprocessing, threading, vidtensor.data
+        vidtensor.data.FrameCache.build([sys.argv[1]], "cache")
+        assert threading.active_count() == 1 and multiprocessing.get_start_method(allow_none=True) is None
+    """
+    assert "1/1 videos" in run_python(code, odd("three_frames.mp4")).stderr
+
+
 def test_ctrl_c_ends_a_build_and_leaves_no_part():
     code = """
-        import signal, threading, vidtensor.data, vidtensor._progress
+        import signal, threading, vidtensor.data, tqdm
         signal.signal(signal.SIGINT, signal.default_int_handler)
         main, raised, join = threading.get_ident(), threading.Event(), threading.Thread.join
         threading.Thread.join = lambda *arguments: (raised.set(), join(*arguments))
-        def advance(self, label, amount):
+        def update(self, amount):
             if amount > 0 and not raised.is_set():
                 signal.pthread_kill(main, signal.SIGINT)
                 raised.wait()
-        vidtensor._progress.Progress.advance = advance
+        tqdm.tqdm.update = update
         try:
             vidtensor.data.FrameCache.build([sys.argv[1]], "cache", threads=1)
         except KeyboardInterrupt:
@@ -297,7 +315,7 @@ def test_the_commands():
     failed = command("cache", "set", "-o", "set/cache", "--size", "24x32")
     assert failed.returncode == 1 and "empty.mp4" in failed.stderr and "Traceback" not in failed.stderr
     done = command("cache", "set", "-o", "set/cache", "--on-bad-video", "skip")
-    assert "1 of 2 videos" in done.stdout and "#] 2/2" in done.stderr and "skipped" in done.stderr
+    assert "1 of 2 videos" in done.stdout and "| 2/2 videos" in done.stderr and "skipped" in done.stderr
     assert read("set/a/base.mp4", "set/cache").data.shape == (5, 3, 24, 32)
     assert "1 of 2 videos" in command("index", "set", "-o", "indexes.db", "--on-bad-video", "skip").stdout
 

@@ -390,3 +390,24 @@ def test_pinning():
     batches = list(ClipLoader(clips(), 4, pin_memory=True))
     assert all(batch["video"].is_pinned() for batch in batches)
     assert_same(batches, DataLoader(clips(), 4))
+
+
+def test_a_state_may_be_loaded_until_the_first_batch_is_taken():
+    def loader(seed):
+        torch.manual_seed(seed)
+        return ClipLoader(ClipDataset([BASE] * 12, num_frames_per_clip=1), 2, shuffle=True)
+
+    first, second = loader(1), loader(2)
+    batches, resumed = iter(first), iter(second)
+    next(batches)
+    second.load_state_dict(first.state_dict())
+    assert [batch["index"].tolist() for batch in resumed] == [batch["index"].tolist() for batch in batches]
+
+
+def test_a_dataset_and_its_copies_ignore_later_changes_to_the_list_of_transforms():
+    transforms = [vt.Resize((16, 16))]
+    dataset = ClipDataset([BASE], num_frames_per_clip=1, transforms=transforms)
+    stream = PlannedStream(ReadPlan([BASE], [0], [0]), transforms=transforms)
+    transforms.append(vt.CenterCrop(8))
+    for source in (dataset, stream, copy.deepcopy(dataset), copy.deepcopy(stream)):
+        assert next(iter(source))["video"].shape == (1, 3, 16, 16)

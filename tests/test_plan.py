@@ -18,8 +18,8 @@ from videos import BASE, X264, damaged, encode, frames_decoded, listed_clips, od
 
 import vidtensor as vt
 from vidtensor.data import IndexStore, ReadPlan
-from vidtensor.data._jobs import for_each_video
-from vidtensor.data._videos import Videos
+from vidtensor.data._videos.jobs import for_each_video
+from vidtensor.data._videos.video_list import VideoList
 
 VIDEOS = [BASE, odd("opengop_hevc.mp4"), odd("av1_g2.mp4"), odd("plain.ts"), odd("rot90.mp4"), odd("one_gop.mp4")]
 TINY = {"transforms": [vt.Resize((6, 8))]}
@@ -326,7 +326,7 @@ def test_an_error_loses_no_result_that_came_before_it():
             raise vt.OpenError("bad")
 
     for _ in range(50):
-        results = for_each_video(Videos([BASE] * 3), range(3), job, threads=1, bad=None)
+        results = for_each_video(VideoList([BASE] * 3), range(3), job, 1, None)
         assert next(results)[0] == 0
         time.sleep(0.002)  # for the other two to finish together
         assert next(results)[0] == 1
@@ -345,7 +345,7 @@ def test_readers_of_an_index_store_take_no_lock_and_write_nothing(decoders):
 
 def test_an_index_store_never_overwrites_another_file():
     shutil.copy(BASE, "video.mp4")
-    with pytest.raises(ValueError, match="not a sound index store"):
+    with pytest.raises(ValueError, match="not an intact index store"):
         IndexStore.build([BASE], "video.mp4")
     assert vt.VideoDecoder("video.mp4").index == vt.VideoDecoder(BASE).index
     with pytest.raises(FileNotFoundError):

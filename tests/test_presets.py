@@ -80,7 +80,7 @@ def test_bounded_edges_round_as_transformers_does():
 
     [resize] = vt.options_from_processor({"size": {"shortest_edge": 80, "longest_edge": 133}})["transforms"]
     for size in np.random.default_rng(0).integers(20, 300, (2000, 2)).tolist():
-        assert tuple(resize._target(*size)) == get_size_with_aspect_ratio(size, 80, 133)
+        assert tuple(resize.output_size(*size)) == get_size_with_aspect_ratio(size, 80, 133)
 
 
 def test_every_installed_processor_is_matched_or_refused():

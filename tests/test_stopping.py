@@ -20,18 +20,19 @@ WORK = {
 }
 PRELUDE = """
 import signal, threading, time
+from vidtensor._reading.reader import VideoReader
 from vidtensor.data import FrameCache, IndexStore, ReadPlan
 from vidtensor.torch import ClipDataset, ClipLoader, PlannedStream
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job begins by ignoring it
-tiny, opened, busy, original = {"transforms": [vt.Crop(0, 0, 2, 2)]}, [], threading.Event(), vt.VideoDecoder.__init__
+tiny, opened, busy, original = {"transforms": [vt.Crop(0, 0, 2, 2)]}, [], threading.Event(), VideoReader.__init__
 long_clip = {"num_frames_per_clip": 5000, "num_indices_between_frames": 10}
 many_requests = lambda: ReadPlan(["long.mp4"], [0] * 5000, range(0, 50000, 10))
-def noting(self, source, **arguments):
+def noting(self, source, *rest, **arguments):
     if "long" in source.name and threading.current_thread() is not threading.main_thread():
         busy.set()
-    original(self, source, **arguments)
+    original(self, source, *rest, **arguments)
     opened.append(self)
-vt.VideoDecoder.__init__ = noting
+VideoReader.__init__ = noting
 """
 
 
@@ -55,7 +56,7 @@ try:
     {WORK[name]}
 except KeyboardInterrupt:
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("vidtensor")]
-    assert sum(decoder.stats.frames_decoded for decoder in opened) < 20_000
+    assert sum(reader.core.stats()["frames_decoded"] for reader in opened) < 20_000
 else:
     sys.exit("not interrupted")
 assert {name != "store"} or len(IndexStore("indexes.db")) == 1
@@ -71,7 +72,7 @@ def test_dropping_an_iterator_or_exiting_stops_what_is_read_ahead(ending, long_v
 dataset = ClipDataset([sys.argv[1], "long.mp4"], **long_clip, **tiny)
 batches = iter(ClipLoader(dataset, 1))
 next(batches), busy.wait()
-report = lambda: print(sum(decoder.stats.frames_decoded for decoder in opened))
+report = lambda: print(sum(reader.core.stats()["frames_decoded"] for reader in opened))
 {ending}
 """
     assert int(run_python(PRELUDE + code, BASE).stdout) < 20_000

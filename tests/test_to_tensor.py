@@ -12,7 +12,7 @@ from raw_frames import FORMATS, picture_of, random_frame
 from videos import BASE, MORE_CLIPS, odd
 
 import vidtensor as vt
-from vidtensor._arrays import as_array
+from vidtensor._pictures.arrays import as_array
 from vidtensor.data import FrameCache, ReadPlan
 
 FRAMES = np.random.default_rng(0).integers(256, size=(3, 37, 150, 3), dtype=np.uint8)

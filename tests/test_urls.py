@@ -184,7 +184,7 @@ def test_a_server_that_fails_one_request_in_seven_loses_nothing_and_leaks_nothin
 def test_what_remains_is_an_oserror_that_names_the_status_and_no_secret(
     server, fault, error, message, requests, monkeypatch
 ):
-    monkeypatch.setattr("vidtensor._url._FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("vidtensor._sources.url._FIRST_WAIT_SECONDS", 0.001)
     shutil.copy(BASE, "base.mp4")
     url = f"{server.url.replace('://', '://user:TOKEN@')}/base.mp4{SIGNATURE}"
     decoder = vt.VideoDecoder(url)
@@ -232,3 +232,11 @@ def test_a_stalled_server_does_not_hold_up_a_loader_that_is_dropped(server):
     server.is_stalling.wait()
     del batches
     assert not server.has_given_up
+
+
+def test_a_plan_tries_a_request_again_before_it_skips_it(server):
+    shutil.copy(BASE, "a.mp4")
+    plan = ReadPlan([f"{server.url}/a.mp4", BASE, BASE], range(3), [0] * 3, on_bad_video="skip")
+    server.faults = itertools.chain([403, 403], itertools.repeat(None))  # fsspec asks twice for the size
+    assert [sample.request for sample in plan.iterate(order="sequential")] == [0, 1, 2]
+    assert list(plan.bad_videos) == [f"{server.url}/a.mp4"]

@@ -121,4 +121,4 @@ def run_python(code, *arguments, preamble="import os, sys, numpy as np, vidtenso
 
 def frames_decoded(decoders):
     """Since they were opened, by what the fixture `decoders` has listed."""
-    return sum(decoder.stats.frames_decoded - at_open for decoder, at_open in decoders)
+    return sum(reader.core.stats()["frames_decoded"] - at_open for reader, at_open in decoders)

@@ -1,13 +1,16 @@
 """Video in, model-ready tensor out: the right frames, for the least decoding, written once."""
 
 from vidtensor import cuda, samplers
+from vidtensor._base import Source
 from vidtensor._core import ffmpeg_version, simd_level
+from vidtensor._output import OutputOptions
 from vidtensor.conversion import convert, to_tensor
-from vidtensor.decoder import DecoderBackend, DecoderStats, Limits, VideoDecoder
+from vidtensor.decoder import DecoderBackend, DecoderStats, VideoDecoder
 from vidtensor.description import MediaDesc
 from vidtensor.errors import DecodeError, LimitError, OpenError, VidtensorError
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex
+from vidtensor.limits import Limits
 from vidtensor.metadata import VideoMetadata
 from vidtensor.presets import options_from_processor
 from vidtensor.raw import RawFrame
@@ -26,6 +29,7 @@ from vidtensor.transforms import (
     ResizeToArea,
     Rotate,
     SquarePixels,
+    Transform,
     VerticalFlip,
 )
 
@@ -46,6 +50,7 @@ __all__ = [
     "MediaDesc",
     "Normalize",
     "OpenError",
+    "OutputOptions",
     "RandomCrop",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
@@ -54,8 +59,10 @@ __all__ = [
     "Resize",
     "ResizeToArea",
     "Rotate",
+    "Source",
     "SquarePixels",
     "Tensor",
+    "Transform",
     "VerticalFlip",
     "VideoDecoder",
     "VideoIndex",

@@ -1,40 +1,35 @@
 """The decoder's fused conversion, for frames that are already in memory."""
 
 import functools
-from collections.abc import Iterable, Iterator
-from typing import Any, Unpack
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from vidtensor import _checks, _core, _gpu
-from vidtensor._arrays import as_array, dtype_error, is_instance
-from vidtensor._gpu import GpuArray
-from vidtensor._options import DEFAULTS, CallOptions, Options, Views
-from vidtensor._random import Seed, check_seed, draw_from
-from vidtensor._result import choose_device, produce
-from vidtensor._view import INTERPOLATIONS
-from vidtensor.description import MediaDesc, Numbers, described
-from vidtensor.raw import RawFrame, _check_desc, av_display_matrix
-from vidtensor.transforms import _interpolation
+from vidtensor import _core
+from vidtensor._base import Pixels, Seed, Size, check_seed, checks, draw_from
+from vidtensor._memory import GpuArray, gpu
+from vidtensor._output import DEFAULT_SPEC, OutputSpec, Views, WriteOptions, choose_device, produce
+from vidtensor._pictures import DtypeError, Picture, as_array, is_instance, picture, pyav
+from vidtensor.description import MediaDesc, Numbers, described, numbers_of
+from vidtensor.raw import RawFrame, picture_of
+from vidtensor.transforms import Interpolation, interpolation_name
 
 _CONVERTER = _core.Converter()
 _UINT8 = np.dtype(np.uint8)
 
 
-def _check_shape(shape: tuple[int, ...], what: str) -> None:
-    if len(shape) not in (2, 3) or shape[2:] not in ((), (1,), (3,), (4,)) or 0 in shape:
-        advice = "; it looks channels-first, so permute it" if len(shape) == 3 and shape[0] in (1, 3, 4) else ""
-        raise ValueError(f"{what} has shape {shape}, but must be (height, width, channels), with 1, 3 or 4{advice}")
+class _Input(NamedTuple):
+    core_image: object
+    size: Size
+    gpu_planes: tuple[GpuArray, ...] = ()
 
 
 def _listed(frames: Any) -> tuple[Any, ...]:
     if type(frames) in (list, tuple):
         return tuple(frames)
-    if (
-        isinstance(frames, RawFrame)
-        or is_instance(frames, "av", "VideoFrame")
-        or is_instance(frames, "PIL.Image", "Image")
-    ):
+    if isinstance(frames, RawFrame) or pyav.is_frame(frames) or is_instance(frames, "PIL.Image", "Image"):
         return (frames,)
     if hasattr(frames, "__dlpack__") or hasattr(frames, "__array__"):
         array = as_array(frames, "frames")
@@ -44,166 +39,166 @@ def _listed(frames: Any) -> tuple[Any, ...]:
     return tuple(frames)
 
 
-def _display_matrices(frames: tuple[Any, ...]) -> Iterator[tuple[int, ...] | None]:
-    """Each PyAV frame's. A bitstream may give it with keyframes alone, and it then holds for the frames that follow."""
-    previous, matrix = None, None
-    for frame in frames:
-        if not is_instance(frame, "av", "VideoFrame"):
-            frame = matrix = None
-        else:
-            matrix = av_display_matrix(frame) or (matrix if matrix and _follows(frame, previous) else None)
-        previous = frame
-        yield matrix
-
-
-def _follows(frame: Any, previous: Any) -> bool:
-    is_later = None not in (frame.pts, previous.pts) and frame.pts > previous.pts
-    is_alike = all(getattr(frame, name) == getattr(previous, name) for name in ("width", "height", "time_base"))
-    return is_later and is_alike and not frame.key_frame
-
-
-def _image(
-    frame: Any, position: int, matrix: tuple[int, ...] | None = None
-) -> tuple[Any, tuple[int, int], tuple[GpuArray, ...]]:
-    """A frame as the core takes it, its size, and its planes if they are on a GPU."""
-    what = f"frame {position}"
-    if is_instance(frame, "av", "VideoFrame"):
+def _input(frame: Any, position: int, matrix: tuple[int, ...] | None = None) -> _Input:
+    if pyav.is_frame(frame):
         matrix = matrix or (1, 0, 0, 1)
         is_transposed = abs(matrix[1]) > abs(matrix[0])
         size = (frame.width, frame.height) if is_transposed else (frame.height, frame.width)
-        return (*RawFrame.from_av(frame)._image, matrix), size, ()
+        return _Input((*pyav.picture_of(frame).core_image, matrix), size)
     if isinstance(frame, RawFrame):
-        numbers = frame.desc._numbers
-        return frame._image, (numbers.height, numbers.width), () if frame._device is None else frame._fitted
+        own = picture_of(frame)
+        return _Input(own.core_image, (own.numbers.height, own.numbers.width), () if own.device is None else own.planes)
+    what = f"frame {position}"
     array = as_array(frame, what)
     if array.dtype != _UINT8:
         advice = "; for 16 bits, wrap it by RawFrame.from_array" if array.dtype == np.uint16 else ""
-        raise dtype_error(what, array.dtype, advice=advice)
-    _check_shape(array.shape, what)
-    if isinstance(array, GpuArray):
-        return _image(RawFrame.from_array(array), position)
-    return array, (array.shape[0], array.shape[1]), ()
+        raise DtypeError(f"{what} has dtype {array.dtype}, but must have uint8{advice}")
+    shape = array.shape
+    if len(shape) not in (2, 3) or shape[2:] not in ((), (1,), (3,), (4,)) or 0 in shape:
+        advice = "; it looks channels-first, so permute it" if len(shape) == 3 and shape[0] in (1, 3, 4) else ""
+        raise ValueError(f"{what} has shape {shape}, but must be (height, width, channels), with 1, 3 or 4{advice}")
+    return _input(RawFrame.from_array(array), position) if isinstance(array, GpuArray) else _Input(array, shape[:2])
 
 
-def _views(options: Options, sizes: list[tuple[int, int]], seed: Seed) -> Views:
-    """One view for each frame. Random transforms draw the same numbers for every size."""
-    seed = int(draw_from(seed)() * 2**53) if options.is_random else None
-    by_size: dict[tuple[int, int], Views] = {}
-    for position, size in enumerate(sizes):
-        if size not in by_size:
-            try:
-                by_size[size] = options.views(size, 1, len(sizes), seed)
-            except ValueError as error:
-                raise ValueError(f"frame {position}: {error}") from None
-            if by_size[size].size != by_size[sizes[0]].size:
-                become = " become" if options.given["transforms"] else " have"
-                raise ValueError(
-                    f"frame {position} and frame 0{become} different sizes, {by_size[size].size} and "
-                    f"{by_size[sizes[0]].size}: add a Resize to (height, width), or a crop"
-                )
+def _views_by_size(spec: OutputSpec, sizes: tuple[Size, ...], seed: Seed) -> Views:
+    """Returns one view for all frames or, if their sizes differ, one for each from the same random numbers."""
+    if len(set(sizes)) == 1:
+        return spec.views(sizes[0], 1, len(sizes), seed)
+    seed = int(draw_from(seed)() * 2**53) if spec.is_random else None
+    by_size: dict[Size, Views] = {}
+    for size in dict.fromkeys(sizes):
+        try:
+            by_size[size] = spec.views(size, 1, len(sizes), seed)
+        except ValueError as error:
+            raise ValueError(f"frame {sizes.index(size)}: {error}") from None
+        if by_size[size].size != by_size[sizes[0]].size:
+            raise ValueError(
+                f"frame {sizes.index(size)} and frame 0 {'become' if spec.transforms else 'have'} different sizes, "
+                f"{by_size[size].size} and {by_size[sizes[0]].size}: add a Resize to (height, width), or a crop"
+            )
     fill = max(views.fill for views in by_size.values())
     return by_size[sizes[0]]._replace(packed=b"".join(by_size[size].packed for size in sizes), fill=fill)
 
 
-def to_tensor(frames: Any, **output_options: Unpack[CallOptions]) -> Any:
-    """Frames to one 4-D tensor, in one pass and one allocation. To random transforms they are one clip.
+def to_tensor(frames: Pixels | Iterable[Pixels | RawFrame], **output_options: Unpack[WriteOptions]) -> Pixels:
+    """Converts frames to one 4-D tensor, in one pass and one allocation. To random transforms they are one clip.
 
-    `frames` is one NHWC array or tensor, or a sequence of HWC uint8 arrays or tensors (RGB, RGBA or grey), PIL images,
-    `RawFrame`s or PyAV frames. They are read where they lie, whatever their strides, and a PyAV frame's rotation
-    is applied. Unless `device` or `out` says otherwise, the result is where they are.
+    Args:
+        frames: One NHWC uint8 array or tensor; or a sequence of HWC ones (RGB, RGBA or grey), PIL images,
+            `RawFrame`s or PyAV frames. They are read in place, whatever their strides, and a PyAV frame's rotation
+            is applied. They may differ in size if the transforms make them equal.
+        **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `seed`, `output`, `device` and `out`,
+            as described in `OutputOptions`. Unless `device` or `out` says otherwise, the result is where they are.
+
+    Returns:
+        A NumPy array, a torch tensor or a `Tensor`, as `output` says; or `out`.
+
+    Raises:
+        TypeError: A frame is of another kind, or is not uint8.
+        ValueError: There are no frames, they end up with different sizes, or an option is invalid.
     """
-    options, seed = DEFAULTS.overridden(output_options), check_seed(output_options.get("seed"))
+    spec, seed = DEFAULT_SPEC.overridden(output_options), check_seed(output_options.get("seed"))
     if "hwaccel" in output_options:
         raise TypeError("unexpected keyword argument 'hwaccel': nothing is decoded here")
     images = _listed(frames)
-    on_gpu: list[GpuArray] = []
     if not images:
         raise ValueError("frames is empty, so the result would have no size")
-    if options.squares_pixels and any(
-        isinstance(one, RawFrame) or is_instance(one, "av", "VideoFrame") for one in images
-    ):
+    if spec.squares_pixels and any(isinstance(image, RawFrame) or pyav.is_frame(image) for image in images):
         raise ValueError("a raw or PyAV frame does not say what shape its pixels are: give SquarePixels to a decoder")
-    if _core.are_alike(images):  # beside copying a small frame, Python's time for it would count
-        sizes = [_image(images[0], 0)[1]]
+    on_gpu: list[GpuArray] = []
+    if _core.are_alike(images):  # looking at each array in Python would take as long as copying a small one
+        views = spec.views(_input(images[0], 0).size, 1, len(images), seed)
     else:
-        images, all_sizes, planes = zip(
-            *map(_image, images, range(len(images)), _display_matrices(images)), strict=True
-        )
-        sizes = list(all_sizes if len(set(all_sizes)) > 1 else all_sizes[:1])
+        inputs = map(_input, images, range(len(images)), pyav.display_matrices(images))
+        images, sizes, planes = zip(*inputs, strict=True)
         on_gpu = [plane for own in planes for plane in own]
-        if len(devices := sorted({_gpu.name_of(plane.device) for plane in on_gpu})) > 1:
+        if len(devices := sorted({gpu.name_of(plane.device) for plane in on_gpu})) > 1:
             raise ValueError(f"the frames must not be on several GPUs, as they are on {devices[0]} and {devices[1]}")
-    views = options.views(sizes[0], 1, len(images), seed) if len(sizes) == 1 else _views(options, sizes, seed)
-    write = functools.partial(_CONVERTER.write, images, views.packed, options.core_format(views))
-    return produce(options, options.shape((len(images),), views.size), output_options.get("out"), write, on_gpu)
+        views = _views_by_size(spec, sizes, seed)
+    shape, write = spec.shape((len(images),), views.size), functools.partial(_CONVERTER.write, images)
+    return produce(spec, views, shape, output_options.get("out"), write, on_gpu)
+
+
+class _Conversion(NamedTuple):
+    numbers: Numbers  # of the result
+    is_unchanged: bool  # the source's bytes serve for the result
+    interpolation: int
+    degrees: int
 
 
 @functools.lru_cache(maxsize=64)
-def _conversion(source: Numbers, wanted: Numbers, interpolation: str, degrees: float) -> tuple[MediaDesc, bool, int]:
-    """The result's description, whether the source's bytes serve for it, and the core's interpolation."""
+def _conversion(source: Numbers, wanted: MediaDesc, interpolation: Interpolation, degrees: float) -> _Conversion:
     if degrees % 90:
         raise ValueError(f"rotate must be a multiple of 90 degrees, not {degrees}")
-    numbers, is_unchanged = _core.resolve(wanted, source, int(degrees % 360))
-    return described(numbers), is_unchanged, INTERPOLATIONS.index(_interpolation(interpolation))
+    numbers, is_unchanged = _core.resolve(numbers_of(wanted), source, int(degrees % 360))
+    code = _core.INTERPOLATIONS.index(interpolation_name(interpolation))
+    return _Conversion(numbers_of(described(numbers)), is_unchanged, code, int(degrees % 360))
 
 
-def _destination(out: Any, desc: MediaDesc) -> RawFrame:
+def _destination(out: Pixels | RawFrame, numbers: Numbers) -> RawFrame:
+    """Returns `out` as a frame whose planes are the very memory that the caller gave."""
     if not isinstance(out, RawFrame):
         array = as_array(out, "out")
-        out = RawFrame.from_array(array, described(desc._numbers, _gpu.name_of(_gpu.device_of(array))))
-        if out._device is None and not all(np.may_share_memory(plane, array) for plane in out._fitted):
+        out = RawFrame.from_array(array, desc := described(numbers, gpu.name_of(gpu.device_of(array))))
+        if desc.device == "cpu" and not all(np.may_share_memory(plane, array) for plane in picture_of(out).planes):
             raise ValueError(f"out must be contiguous to hold the planes of {desc.pixel_format}")
-    frame: RawFrame = out
-    if frame._desc is not desc and frame._desc._numbers[:3] != desc._numbers[:3]:
-        raise ValueError(f"out is {frame!r}, but the result is {desc.width}x{desc.height} {desc.pixel_format}")
-    if frame._device is not None:
-        if not all(plane.writable for plane in frame._fitted):
+    target = picture_of(out)
+    if target.numbers[:3] != numbers[:3]:
+        desc = described(numbers)
+        raise ValueError(f"out is {out!r}, but the result is {desc.width}x{desc.height} {desc.pixel_format}")
+    if target.device is not None:
+        if not all(plane.writable for plane in target.planes):
             raise ValueError("out must be writable, but is read-only")
-    elif frame._fitted is not frame._planes and not all(map(np.may_share_memory, frame._fitted, frame._planes)):
+    elif target.given_planes and not all(map(np.may_share_memory, target.planes, target.given_planes)):
         raise ValueError("each row of out's planes must be contiguous")
-    return frame
+    return out
 
 
-def _write(frame: RawFrame, result: RawFrame, desc: MediaDesc, mode: int, degrees: int) -> None:
-    """`frame` is on the CPU, or where `result` is."""
-    image = desc._numbers, result._image[1]
-    if (device := result._device) is None:
-        _CONVERTER.convert(frame._image, image, None, mode, degrees)
-        return
-    with _gpu.using(device, result._fitted + (() if frame._device is None else frame._fitted)) as stream:
-        _CONVERTER.convert(frame._image, image, (result._fitted[0].memory, stream), mode, degrees)
+def _write(source: Picture, target: Picture, conversion: _Conversion) -> Picture:
+    """`source` is on the CPU, or on the device of `target`."""
+    images = source.core_image, (conversion.numbers, target.core_planes)
+    if (device := target.device) is None:
+        _CONVERTER.convert(*images, None, conversion.interpolation, conversion.degrees)
+        return target
+    with gpu.using(device, target.planes + (() if source.device is None else source.planes)) as stream:
+        _CONVERTER.convert(*images, (target.planes[0].memory, stream), conversion.interpolation, conversion.degrees)
+    return target
 
 
 def convert(
-    frame: Any, desc: MediaDesc, *, interpolation: str = "bilinear", rotate: int = 0, out: Any = None
+    frame: Any, desc: MediaDesc, *, interpolation: Interpolation = "bilinear", rotate: int = 0, out: Pixels = None
 ) -> RawFrame:
-    """A `RawFrame` or PyAV frame, with whatever `desc` gives changed. If that is nothing, no pixel is copied.
+    """Changes a frame's size, pixel format, colour or device in one call. If nothing changes, no pixel is copied.
 
-    One side alone keeps the aspect. RGB is always full range, and RGB to YUV is BT.601, limited, unless told otherwise.
-    `rotate` is a right angle, counter-clockwise, and comes before the resize. `out` is a `RawFrame`, or an array as
-    `RawFrame.from_array` takes it, of the result's size and pixel format. A frame stays on its device unless `desc`
-    or `out` names another.
+    Args:
+        frame: A `RawFrame` or a PyAV frame.
+        desc: What is to change. One side alone keeps the aspect. RGB is always full range, and RGB becomes BT.601
+            YUV of limited range unless told otherwise. The frame stays on its device unless this or `out` names one.
+        interpolation: "bilinear", "bicubic" or "nearest".
+        rotate: A multiple of 90 degrees, counter-clockwise, which is applied before the resize.
+        out: A `RawFrame`, or an array as `RawFrame.from_array` takes it, of the result's size and pixel format.
+
+    Raises:
+        TypeError: `frame` or `desc` is of another kind.
+        ValueError: The pixel format cannot be written, the transfer or primaries would change, or `out` does not fit.
     """
     if not isinstance(frame, RawFrame):
-        if not is_instance(frame, "av", "VideoFrame"):
+        if not pyav.is_frame(frame):
             raise TypeError(f"frame must be a RawFrame (see RawFrame.from_array), not {type(frame).__name__}")
         frame = RawFrame.from_av(frame)
-    degrees = rotate if type(rotate) is int else _checks.number("rotate", rotate)
-    wanted = _check_desc(desc).device
-    desc, is_unchanged, mode = _conversion(frame._desc._numbers, desc._numbers, interpolation, degrees)
-    result = None if out is None else _destination(out, desc)
-    source, peak_nits = frame._device, frame._peak_nits
-    device = choose_device(wanted, None if result is None else result._fitted[0], source)
-    if source is not None and source != device and not is_unchanged:  # the GPU that has the frame does the work
-        converted = RawFrame._empty(described(desc._numbers, _gpu.name_of(source)))
-        _write(frame, converted, desc, mode, int(degrees % 360))
-        converted._peak_nits = peak_nits
-        frame, degrees, is_unchanged = converted, 0, True
-    desc = desc if device is None else described(desc._numbers, _gpu.name_of(device))
-    if is_unchanged and result is None:
-        same: RawFrame = frame._moved(device)
-        return same if desc == same.desc else same._relabelled(desc)
-    result = result or RawFrame._empty(desc)
-    _write(frame if source == device else frame._moved(None), result, desc, mode, int(degrees % 360))
-    result._desc, result._peak_nits = desc, peak_nits
+    checks.instance("desc", desc, MediaDesc, "a vidtensor.MediaDesc")
+    source, degrees = picture_of(frame), rotate if type(rotate) is int else checks.number("rotate", rotate)
+    conversion = _conversion(source.numbers, desc, interpolation, degrees)
+    numbers, source_device = conversion.numbers, source.device
+    result = None if out is None else _destination(out, numbers)
+    device = choose_device(desc.device, None if result is None else picture_of(result).planes[0], source_device)
+    if source_device not in (None, device) and not conversion.is_unchanged:  # the GPU that has the frame does the work
+        source = _write(source, picture.empty(numbers, source_device, source.peak_nits), conversion)
+        conversion = conversion._replace(is_unchanged=True, degrees=0)
+    desc = described(numbers, gpu.name_of(device))
+    if conversion.is_unchanged and result is None:
+        return frame if desc == frame.desc else RawFrame(replace(source.moved(device), desc=desc, numbers=numbers))
+    result = result or RawFrame(picture.empty(numbers, device, source.peak_nits))
+    target = _write(source if source_device == device else source.moved(None), picture_of(result), conversion)
+    target.desc, target.numbers, target.peak_nits = desc, numbers, source.peak_nits
     return result

@@ -1,26 +1,34 @@
 """What there is to ask about CUDA. Frames reach a GPU by the `device` option."""
 
-from typing import Any
-
-from vidtensor import _checks, _core, _gpu
+from vidtensor import _core
+from vidtensor._base import Device, checks
+from vidtensor._memory import gpu
 
 __all__ = ["device_name", "empty_cache", "is_available", "is_built"]
 
 
 def is_built() -> bool:
-    """Whether this build has the kernel. It loads no driver."""
+    """Returns whether this build has the CUDA kernel. It loads no driver."""
     return _core.gpu_is_built()
 
 
-def device_name(device: Any = "cuda") -> str:
-    """Starts CUDA on the device, or raises the RuntimeError that says why it cannot."""
-    if (name := _checks.device(device)) == "cpu":
+def device_name(device: Device = "cuda") -> str:
+    """Starts CUDA on a device, and returns the name of the card.
+
+    Args:
+        device: "cuda", "cuda:N" or a `torch.device`.
+
+    Raises:
+        RuntimeError: CUDA cannot be used there. The message says why.
+        ValueError: `device` is not a CUDA device.
+    """
+    if (name := checks.device(device)) == "cpu":
         raise ValueError("device must be a CUDA device, not 'cpu'")
-    return _core.gpu_open(_gpu.number_of(name))
+    return _core.gpu_open(gpu.number_of(name))
 
 
 def is_available() -> bool:
-    """Whether `device="cuda"` works. It starts CUDA, which a process that is forked later cannot use."""
+    """Returns whether `device="cuda"` works. It starts CUDA, which a process that is forked later cannot use."""
     try:
         device_name()
     except RuntimeError:

@@ -1,12 +1,12 @@
-"""What a file can cause. Bad arguments raise the built-in TypeError, ValueError and IndexError."""
+"""The errors that a file can cause. Bad arguments raise the built-in TypeError, ValueError and IndexError."""
 
 import os
 
-from vidtensor._text import printable
+from vidtensor._base import printable
 
 
 class VidtensorError(RuntimeError):
-    """The base of what a file can cause. The message names the file and the cause."""
+    """The base of the errors that a file can cause. The message names the file and the cause."""
 
 
 class OpenError(VidtensorError):
@@ -14,44 +14,44 @@ class OpenError(VidtensorError):
 
 
 class DecodeError(VidtensorError):
-    """A frame cannot be delivered. The decoder works on."""
+    """A frame cannot be delivered. The decoder stays usable, unless its file has been overwritten."""
 
 
 class LimitError(VidtensorError):
     """The file or the request exceeds the decoder's `Limits`."""
 
 
-class _RefusedIndexError(OpenError, ValueError):
-    """A corrupt or stale index, which is as much a bad argument as a bad file."""
+class RefusedIndexError(OpenError, ValueError):
+    """A saved index is corrupt or stale, which makes it a bad argument as much as a bad file."""
 
 
-class _UnfitError(ValueError):
-    """A video is too short or too small for what is asked of it, which another video might not be."""
+class NoVideoStreamError(OpenError):
+    """The file can be read, but holds no video."""
 
 
-class _UnfitIndexError(_UnfitError, IndexError):
+class StreamIndexError(ValueError):
+    """`stream_index` names no video stream of the file."""
+
+
+class UnfitError(ValueError):
+    """A video is too short or too small for what is asked of it, though another video might not be."""
+
+
+class UnfitIndexError(UnfitError, IndexError):
     """A plan asks a video for a frame that it does not have."""
 
 
-class _PassingError(OSError):
-    """A server or the network has failed, and the video may well be read later."""
+class TransientError(OSError):
+    """A server or the network has failed, and the video may well be readable later."""
 
 
-def _from_core(kind: str, message: str, errno: int, name: str | None) -> Exception:
-    """The exception for a failure in the C core, which calls this."""
-    if kind == "system":
+_RefusedIndexError = RefusedIndexError  # its name in pickles of format 1
+
+
+def from_core(kind: type[Exception], message: str, errno: int, name: str | None) -> Exception:
+    """Makes the exception for a failure in the C core, which calls this."""
+    if errno:
         return OSError(errno, os.strerror(errno), name)
-    types: dict[str, type[Exception]] = {
-        "argument": ValueError,
-        "memory": MemoryError,
-        "open": OpenError,
-        "decode": DecodeError,
-        "limit": LimitError,
-        "index": _RefusedIndexError,
-        "callback": OSError,
-        "device": RuntimeError,
-    }
-    if name is not None:
-        name = printable(name)
-        message = f"cannot open {name}: {message}" if kind == "open" else f"{name}: {message}"
-    return types[kind](message)
+    if name is None:
+        return kind(message)
+    return kind(f"{'cannot open ' if kind in (OpenError, NoVideoStreamError) else ''}{printable(name)}: {message}")

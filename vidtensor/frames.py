@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vidtensor import _core, _preview
+from vidtensor import _core
+from vidtensor._base import Color, Layout, Pixels
+from vidtensor._output import preview
 from vidtensor.tensor import Tensor
 
 
 class _Pixels:
-    data: Any
-    layout: str
-    color: str
+    data: Pixels
+    layout: Layout
+    color: Color
 
-    def __dlpack__(self, **options: Any) -> object:
-        data = Tensor._over(self.data, self.data.dtype.name) if _core.owns(self.data) else self.data
+    def __dlpack__(self, **options: Any) -> Any:
+        data = Tensor(self.data, self.data.dtype.name) if _core.owns(self.data) else self.data
         return data.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -25,7 +27,7 @@ class _Pixels:
         return device
 
     def _repr_png_(self) -> bytes | None:
-        return _preview.contact_sheet(self.data, self.layout, self.color, most=(8, 16))
+        return preview.contact_sheet(self.data, self.layout, self.color, most=(8, 16))
 
     def _describe(self) -> str:
         dtype = str(self.data.dtype).removeprefix("torch.")
@@ -34,15 +36,26 @@ class _Pixels:
 
 @dataclass(eq=False, repr=False)
 class Frame(_Pixels):
-    """One frame. `geometry` is the 2x3 map from (x, y, 1) in the shown source to (x, y) in `data`."""
+    """One frame, with where it came from. DLPack consumers take it directly, and a notebook shows it.
 
-    data: Any
+    Attributes:
+        data: The pixels: a NumPy array, a torch tensor or a `Tensor`, as the `output` option says.
+        pts_seconds: When it is shown, from the start of the file.
+        duration_seconds: How long it is shown.
+        index: Its frame index.
+        geometry: The 2x3 map from (x, y, 1) in the source as it is shown to (x, y) in `data`. Coordinates are
+            continuous, so the top left pixel spans 0 to 1.
+        layout: The order of the axes of `data`.
+        color: The channels of `data`.
+    """
+
+    data: Pixels
     pts_seconds: float
     duration_seconds: float
     index: int
     geometry: NDArray[np.float64]
-    layout: str = field(default="NCHW", kw_only=True)
-    color: str = field(default="rgb", kw_only=True)
+    layout: Layout = field(default="NCHW", kw_only=True)
+    color: Color = field(default="rgb", kw_only=True)
 
     def __repr__(self) -> str:
         return f"Frame({self._describe()}, index={self.index}, pts_seconds={self.pts_seconds:g})"
@@ -50,18 +63,27 @@ class Frame(_Pixels):
 
 @dataclass(eq=False, repr=False)
 class FrameBatch(_Pixels):
-    """Frames, or clips of frames. Whatever the layout, it is indexed by clip and then by frame.
+    """Frames, or clips of frames. It has a `len`, and is indexed by clip and then by frame, whatever the layout.
 
-    Times and indices have the shape [frames] or [clips, frames], and `geometry` has [2, 3] or [clips, 2, 3].
+    DLPack consumers take it directly, a notebook shows it, and it pickles.
+
+    Attributes:
+        data: The pixels, 4-D or for clips 5-D: a NumPy array, a torch tensor or a `Tensor`, as `output` says.
+        pts_seconds: When each frame is shown, from the start of the file, as [frames] or [clips, frames].
+        duration_seconds: How long each frame is shown, in the same shape.
+        indices: Each frame's index, in the same shape.
+        geometry: The map from (x, y, 1) in the source as it is shown to (x, y) in `data`, as [2, 3] or [clips, 2, 3].
+        layout: The order of the axes of each clip in `data`.
+        color: The channels of `data`.
     """
 
-    data: Any
+    data: Pixels
     pts_seconds: NDArray[np.float64]
     duration_seconds: NDArray[np.float64]
     indices: NDArray[np.int64]
     geometry: NDArray[np.float64]
-    layout: str = field(default="NCHW", kw_only=True)
-    color: str = field(default="rgb", kw_only=True)
+    layout: Layout = field(default="NCHW", kw_only=True)
+    color: Color = field(default="rgb", kw_only=True)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -70,25 +92,23 @@ class FrameBatch(_Pixels):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        """A Frame or a FrameBatch. Integers and slices share this batch's memory."""
+        """Returns a Frame or a FrameBatch. Integers and slices share this batch's memory."""
         keys = key if isinstance(key, tuple) else (key,)
         if len(keys) > self.indices.ndim:
             raise IndexError(f"a batch of shape {self.indices.shape} takes at most {self.indices.ndim} indices")
         data, geometry = self.data, self.geometry
-        columns = self.pts_seconds, self.duration_seconds, self.indices
-        # Frames before clips, and one axis at a time, so that each key finds its axis where it was.
+        columns: list[NDArray[Any]] = [self.pts_seconds, self.duration_seconds, self.indices]
+        # The last axis is indexed first, so that each key finds its axis where it was.
         for axis in reversed(range(len(keys))):
             part = _plain_key(keys[axis], self.indices.shape[axis])
-            is_frame_axis = axis == self.indices.ndim - 1
-            skipped = (slice(None),) * axis
-            data = data[(*skipped, *[slice(None)] * (is_frame_axis and self.layout == "CNHW"), part)]
-            columns = tuple(column[(*skipped, part)] for column in columns)  # type: ignore[assignment]
+            comes_after_channels = self.layout == "CNHW" and axis == self.indices.ndim - 1
+            data = data[_on_axis(axis + 1 if comes_after_channels else axis, part)]
+            columns = [column[_on_axis(axis, part)] for column in columns]
             geometry = geometry[part] if axis == 0 and geometry.ndim == 3 else geometry
         pts, duration, indices = columns
         if indices.ndim == 0:
-            return Frame(
-                data, float(pts), float(duration), int(indices), geometry, layout=self.layout, color=self.color
-            )
+            facts = float(pts), float(duration), int(indices)
+            return Frame(data, *facts, geometry, layout=self.layout, color=self.color)
         one_frame_per_clip = indices.ndim == 1 and geometry.ndim == 3
         layout = "NCHW" if one_frame_per_clip and self.layout == "CNHW" else self.layout
         return FrameBatch(data, pts, duration, indices, geometry, layout=layout, color=self.color)
@@ -98,8 +118,12 @@ class FrameBatch(_Pixels):
         return f"FrameBatch({self._describe()}, indices={indices})"
 
 
+def _on_axis(axis: int, key: Any) -> tuple[Any, ...]:
+    return (slice(None),) * axis + (key,)
+
+
 def _plain_key(key: Any, length: int) -> int | slice | list[int]:
-    """A key that NumPy and torch read alike."""
+    """Returns a key that NumPy and torch read alike."""
     if isinstance(key, slice) and (key.step or 1) > 0:
         return key
     chosen = np.arange(length)[key.tolist() if hasattr(key, "tolist") else key]

@@ -1,14 +1,11 @@
 """Bulk decoding and cache building on a Ray cluster. Every node must see the files at the same paths."""
 
-import os
 import pickle
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from types import EllipsisType
-from typing import Any
-
-import numpy as np
+from typing import Any, Literal
 
 try:
     import ray
@@ -16,10 +13,12 @@ try:
 except ImportError as error:
     raise ImportError("vidtensor.ray needs Ray Data: pip install 'ray[data]'") from error
 
-from vidtensor import _checks
+from vidtensor._base import FilePath, SharedSource, SizeArgument, checks
 from vidtensor.data import FrameCache, ReadPlan
-from vidtensor.data._faults import Tally, is_bad_for_good
-from vidtensor.data._videos import Videos
+from vidtensor.data._cache import CacheFolder, prepare
+from vidtensor.data._plan import Reading, Shard
+from vidtensor.data._videos import VideoList, bad_video_notes, is_bad_for_good, results_of
+from vidtensor.data.plan import state_of
 from vidtensor.errors import VidtensorError
 
 __all__ = ["build_cache", "read_plan"]
@@ -28,11 +27,11 @@ _TASKS_PER_CORE = 4
 
 
 def _tasks(count: int | None, most: int) -> ray.data.Dataset:
-    """One block for each task, whose row has its number and how many there are."""
+    """Returns one block for each task, whose row has its number and how many there are."""
     if not ray.is_initialized():
         ray.init()
     cores = int(ray.cluster_resources().get("CPU", 1))
-    count = max(min(_TASKS_PER_CORE * cores, most), 1) if count is None else _checks.integer("num_tasks", count, 1)
+    count = max(min(_TASKS_PER_CORE * cores, most), 1) if count is None else checks.integer("num_tasks", count, 1)
     return ray.data.from_items([{"task": task, "of": count} for task in range(count)], override_num_blocks=count)
 
 
@@ -41,36 +40,45 @@ class _RunCounter:
         self._runs: Counter[int] = Counter()
 
     def count(self, task: int) -> int:
-        """How often a task has run before."""
+        """Returns how often a task has run before."""
         self._runs[task] += 1
         return self._runs[task] - 1
 
 
 def read_plan(plan: ReadPlan, *, num_tasks: int | None = None, **arguments: Any) -> ray.data.Dataset:
-    """A lazy data set with one row per request, whose columns are the fields of a `Sample`.
+    """Returns a lazy Ray dataset with one row for each request, whose columns are the fields of a `Sample`.
 
-    Each task reads one shard of the plan. `arguments` are those of `ReadPlan.iterate`. Unless they name an epoch,
-    every pass over the data set draws its random transforms anew.
+    A video that fails only while it is read is reported as a warning in its task's log, if the plan tolerates that.
+
+    Args:
+        plan: The plan. Each task reads one shard of it.
+        num_tasks: How many tasks there are; by default four for each core of the cluster.
+        **arguments: Those of `ReadPlan.iterate`, except `shard` and `num_shards`. Unless they name an `epoch`, every
+            pass over the dataset draws its random transforms anew.
+
+    Raises:
+        TypeError: `plan` is not a `ReadPlan`, or an argument is unknown.
+        ValueError: The output is not NumPy on the CPU, or an argument is invalid.
     """
-    if not isinstance(plan, ReadPlan):
-        raise TypeError(f"plan must be a vidtensor.data.ReadPlan, not {type(plan).__name__}")
-    checked = plan._iterate_aside(shard=0, num_shards=1, **arguments)._epoch._options
-    if checked.output != "numpy" or checked.is_for_gpu:
+    state, epoch = state_of(plan), arguments.pop("epoch", None)
+    reading, whole = Reading.checked(arguments), Shard.checked(0 if epoch is None else epoch, 0, 1)
+    if reading.spec.output != "numpy" or reading.spec.is_for_gpu:
         raise ValueError("Ray Data holds NumPy arrays, so output must be 'numpy', and dtype cannot be bfloat16")
-    # The data set is lazy, and runs its tasks again for every pass over it. Each run must draw anew, but the shards
+    # The dataset is lazy, and runs its tasks again for every pass over it. Each run must draw anew, but the shards
     # must stay those of one epoch, as Ray may run some tasks more often than others.
-    draws_anew = checked.is_random and arguments.get("epoch") is None
-    arguments["epoch"] = plan.iterate(**arguments)._epoch._part.epoch
-    if isinstance(arguments.get("cache"), str | os.PathLike):
-        arguments["cache"] = FrameCache(arguments["cache"])  # a task has another working directory
-    tasks, stored = _tasks(num_tasks, len(plan._survey.groups.counts)), ray.put(plan)
+    draws_anew = reading.spec.is_random and epoch is None
+    epoch = state.next_epochs.of(whole) if epoch is None else epoch
+    state.next_epochs.note(whole._replace(epoch=epoch))
+    seed = state.seed if reading.seed is None else reading.seed
+    arguments |= {"epoch": epoch, "cache": reading.cache and reading.cache.root}  # a task has another working directory
+    tasks, stored = _tasks(num_tasks, len(state.survey.groups.counts)), ray.put(plan)
     runs: Any = ray.remote(_RunCounter).options(num_cpus=0).remote() if draws_anew else None
 
     def read_shard(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
         own: ReadPlan = ray.get(stored)
         known, shard, given = own.bad_videos, int(row["task"]), dict(arguments)
         if runs is not None and (run := ray.get(runs.count.remote(shard))):
-            given["seed"] = (own._seed if given.get("seed") is None else given["seed"]) + (run << 64)
+            given["seed"] = seed + (run << 64)
         yield from map(vars, own.iterate(shard=shard, num_shards=int(row["of"]), **given))
         for name in own.bad_videos.keys() - known.keys():
             warnings.warn(f"bad video: {own.bad_videos[name]}", RuntimeWarning, stacklevel=1)
@@ -79,47 +87,51 @@ def read_plan(plan: ReadPlan, *, num_tasks: int | None = None, **arguments: Any)
 
 
 def build_cache(
-    videos: Iterable[Any],
-    root: str | os.PathLike[str],
+    videos: Iterable[SharedSource],
+    root: FilePath,
     *,
-    size: int | tuple[int, int] | EllipsisType | None = ...,
-    format: str | None = None,
+    size: SizeArgument | EllipsisType | None = ...,
+    format: Literal["jpeg", "lossless"] | None = None,
     overwrite: bool = False,
-    on_bad_video: str = "raise",
+    on_bad_video: Literal["raise", "skip"] = "raise",
     verify: bool = False,
     num_tasks: int | None = None,
 ) -> FrameCache:
-    """`FrameCache.build` over the cluster. It gives the same cache, and either can finish what the other began."""
-    listed = Videos(videos)
-    skips = _checks.choice("on_bad_video", on_bad_video, ("raise", "skip")) == "skip"
-    cache = FrameCache._prepare(root, size, format, overwrite)
-    tasks, stored = _tasks(num_tasks, len(listed)), ray.put(listed.sources)
+    """Runs `FrameCache.build` over the cluster. It gives the same cache, and either can finish what the other began.
+
+    Args:
+        videos: Paths, URLs or bytes.
+        root: The cache's folder, which is created if need be.
+        size: The size to store, as `Resize` takes it; by default the cache's, or for a new cache each video's own.
+        format: "jpeg" or "lossless"; by default the cache's, or for a new cache "jpeg".
+        overwrite: Whether the entries of a cache with other settings may be replaced.
+        on_bad_video: With "skip", a video that cannot be read whole is left out and listed in `bad_videos`.
+        verify: Whether the entries that are kept are read too, to find damage among their frames.
+        num_tasks: How many tasks there are; by default four for each core of the cluster.
+
+    Raises:
+        ValueError: The folder holds a cache with other settings, and `overwrite` is not set.
+        VidtensorError: A video is bad under "raise", or most videos are under "skip".
+        OSError: A video cannot be found or fetched, or the cache cannot be written.
+    """
+    listed, bad = VideoList(videos), bad_video_notes(on_bad_video)
+    prepare(root, size, format, overwrite)
+    folder, tasks, stored = CacheFolder(root), _tasks(num_tasks, len(listed)), ray.put(listed.sources)
 
     def build_share(row: dict[str, Any]) -> Iterator[dict[str, bytes]]:
         """Ray would bury an error under its own, so it travels as a result."""
-        own = Videos(ray.get(stored))
+        own = VideoList(ray.get(stored))
         for video_id in range(row["task"], len(own), row["of"]):
             try:
-                outcome: str | Exception = cache._store(own, video_id, verify, 1, lambda share: None)
+                outcome: str | Exception = folder.store(own, video_id, verify, 1, lambda share: None)
             except (VidtensorError, OSError) as error:
                 outcome = error
             yield {"outcome": pickle.dumps((video_id, outcome))}
-            if isinstance(outcome, Exception) and not (skips and is_bad_for_good(outcome)):
+            if isinstance(outcome, Exception) and not (on_bad_video == "skip" and is_bad_for_good(outcome)):
                 return
 
-    names: dict[int, str] = {}
-    bad: dict[int, str] = {}
-    tally = Tally(np.zeros(len(listed), np.uint8))
-    for row in tasks.flat_map(build_share).iter_rows():
-        video_id, outcome = pickle.loads(row["outcome"])
-        if isinstance(outcome, str):
-            names[video_id] = outcome
-            tally.note_read(video_id)
-        elif skips and is_bad_for_good(outcome):
-            bad[video_id] = listed.describe(video_id, outcome)
-            tally.note_bad(video_id, outcome, bad[video_id])
-        else:
-            raise outcome
-    tally.check_any_was_read()
-    cache._finish(listed, names, bad)
+    outcomes = (pickle.loads(row["outcome"]) for row in tasks.flat_map(build_share).iter_rows())
+    folder.remove_replaced(listed, dict(results_of(listed, outcomes, len(listed), bad)))
+    cache = FrameCache(root)
+    cache.bad_videos = listed.by_name(bad or {})
     return cache

@@ -1,31 +1,19 @@
-"""Samplers choose frames and read them in one call, so that no keyframe interval is decoded twice.
+"""Samplers choose frames and read them in one call, so that no GOP is decoded twice.
 
-The four clip samplers take torchcodec's arguments and give one 5-D batch. The sampling range bounds where a clip
-may begin. `policy` says what a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap"
-cycles through its own frames, and "error" raises ValueError.
+The four clip samplers take torchcodec's arguments.
 """
 
 import math
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vidtensor import _checks
-from vidtensor._options import CallOptions
-from vidtensor._positions import (
-    POLICIES,
-    apply_policy,
-    frames_at_intervals,
-    frames_spread_over,
-    index_range,
-    regular_starts,
-    time_range,
-)
-from vidtensor._random import Draw, draw_from, stream_from
-from vidtensor.decoder import VideoDecoder
+from vidtensor._base import Policy, checks, draw_from
+from vidtensor._output import CallOptions
+from vidtensor._reading import ClipSpec, VideoReader, regular_starts
+from vidtensor.decoder import VideoDecoder, reader_of
 from vidtensor.frames import FrameBatch
-from vidtensor.index import VideoIndex
 
 __all__ = [
     "clips_at_random_indices",
@@ -36,34 +24,27 @@ __all__ = [
 ]
 
 
-def _check_decoder(decoder: Any) -> None:
-    if not isinstance(decoder, VideoDecoder):
-        kind = type(decoder)
-        raise TypeError(f"decoder must be a vidtensor.VideoDecoder, not {kind.__module__}.{kind.__name__}")
-
-
-def _check_clip(decoder: VideoDecoder, num_frames_per_clip: int, policy: str) -> int:
-    _check_decoder(decoder)
-    length = _checks.integer("num_frames_per_clip", num_frames_per_clip, 1)
-    _checks.choice("policy", policy, POLICIES)
-    decoder._check_count(length)
-    return length
-
-
-def _check_num_clips(decoder: VideoDecoder, num_clips: int, length: int) -> int:
-    count = _checks.integer("num_clips", num_clips, 1)
-    decoder._check_count(count * length)
+def _clip_count(reader: VideoReader, clip: ClipSpec, num_clips: int) -> int:
+    count = checks.integer("num_clips", num_clips, 1)
+    reader.check_count(count * clip.length)
     return count
 
 
-def _draw(decoder: VideoDecoder, options: CallOptions) -> Draw:
-    """For the clips' positions. Their transforms go on from the same stream."""
-    options["seed"] = stream_from(decoder._seed_for(options))
-    return draw_from(options["seed"])
+def _draw(reader: VideoReader, count: int, options: CallOptions) -> NDArray[np.float64]:
+    """Draws in [0, 1) for the clips' starts. Their transforms then go on from the same stream."""
+    seed = reader.seed_for(options)
+    options["seed"] = None if seed is None else np.random.default_rng(seed)
+    return np.asarray(draw_from(options["seed"])(count))
 
 
-def _index_offsets(decoder: VideoDecoder, length: int, step: int) -> NDArray[np.int64]:
-    return np.arange(length) * min(_checks.integer("num_indices_between_frames", step, 1), len(decoder))
+def _by_time(reader: VideoReader, length: int, policy: Policy, seconds: float | None) -> ClipSpec:
+    return ClipSpec.checked(length, policy, seconds=reader.timeline.average_duration if seconds is None else seconds)
+
+
+def _time_range(reader: VideoReader, clip: ClipSpec, start: float | None, end: float | None) -> tuple[float, float]:
+    """A time within rounding of the video's end means that end."""
+    timeline = reader.timeline
+    return clip.time_range(0, timeline.end - timeline.rounding, timeline.begin if start is None else start, end)
 
 
 def clips_at_random_indices(
@@ -74,17 +55,36 @@ def clips_at_random_indices(
     num_indices_between_frames: int = 1,
     sampling_range_start: int = 0,
     sampling_range_end: int | None = None,
-    policy: str = "repeat_last",
+    policy: Policy = "repeat_last",
     **options: Unpack[CallOptions],
 ) -> FrameBatch:
-    """Clips that begin at random frames, drawn with replacement."""
-    length = _check_clip(decoder, num_frames_per_clip, policy)
-    count = _check_num_clips(decoder, num_clips, length)
-    offsets = _index_offsets(decoder, length, num_indices_between_frames)
-    first, stop = index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
-    draw = _draw(decoder, options)
-    starts = first + (draw(count) * (stop - first)).astype(np.int64)
-    return decoder._batch(apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
+    """Reads clips that begin at random frames, drawn with replacement from `seed`.
+
+    Args:
+        decoder: The video.
+        num_clips: How many clips to take.
+        num_frames_per_clip: The frames in each clip.
+        num_indices_between_frames: The step from one frame of a clip to the next.
+        sampling_range_start: The first frame at which a clip may begin. A negative one counts from the end.
+        sampling_range_end: The frame before which clips must begin. By default, wherever a whole clip fits.
+        policy: What a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap" cycles through
+            its own frames, and "error" raises.
+        **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+
+    Returns:
+        One 5-D batch, indexed by clip and then by frame.
+
+    Raises:
+        ValueError: An argument is invalid, the sampling range is empty, or a clip overruns under "error".
+        DecodeError: A frame is damaged.
+        LimitError: The request exceeds the decoder's `Limits`.
+    """
+    reader, clip = reader_of(decoder), ClipSpec.checked(num_frames_per_clip, policy, num_indices_between_frames)
+    count = _clip_count(reader, clip, num_clips)
+    first, stop = clip.index_range(len(decoder), sampling_range_start, sampling_range_end)
+    starts = first + (_draw(reader, count, options) * (stop - first)).astype(np.int64)
+    return reader.batch(clip.frames(reader.timeline, starts), options)
 
 
 def clips_at_regular_indices(
@@ -95,31 +95,35 @@ def clips_at_regular_indices(
     num_indices_between_frames: int = 1,
     sampling_range_start: int = 0,
     sampling_range_end: int | None = None,
-    policy: str = "repeat_last",
+    policy: Policy = "repeat_last",
     **options: Unpack[CallOptions],
 ) -> FrameBatch:
-    """Clips whose first frames are evenly spaced over the sampling range."""
-    length = _check_clip(decoder, num_frames_per_clip, policy)
-    count = _check_num_clips(decoder, num_clips, length)
-    offsets = _index_offsets(decoder, length, num_indices_between_frames)
-    first, stop = index_range(len(decoder), offsets, sampling_range_start, sampling_range_end)
-    starts = regular_starts(first, stop, count)
-    return decoder._batch(apply_policy(starts[:, None] + offsets, len(decoder), policy), options)
+    """Reads clips whose first frames are evenly spaced over the sampling range.
 
+    Args:
+        decoder: The video.
+        num_clips: How many clips to take.
+        num_frames_per_clip: The frames in each clip.
+        num_indices_between_frames: The step from one frame of a clip to the next.
+        sampling_range_start: The first frame at which a clip may begin. A negative one counts from the end.
+        sampling_range_end: The frame before which clips must begin. By default, wherever a whole clip fits.
+        policy: What a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap" cycles through
+            its own frames, and "error" raises.
+        **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
 
-def _spacing(index: VideoIndex, seconds: float | None) -> float:
-    if seconds is None:
-        return (index._end - index._begin) / len(index)
-    return _checks.positive("seconds_between_frames", seconds)
+    Returns:
+        One 5-D batch, indexed by clip and then by frame.
 
-
-def _time_range(
-    index: VideoIndex, length: int, spacing: float, start: float | None, end: float | None
-) -> tuple[float, float]:
-    """A time within rounding of the video's end means that end."""
-    return time_range(
-        0, index._begin, index._end - index._rounding, np.arange(length, dtype=np.float64) * spacing, start, end
-    )
+    Raises:
+        ValueError: An argument is invalid, the sampling range is empty, or a clip overruns under "error".
+        DecodeError: A frame is damaged.
+        LimitError: The request exceeds the decoder's `Limits`.
+    """
+    reader, clip = reader_of(decoder), ClipSpec.checked(num_frames_per_clip, policy, num_indices_between_frames)
+    count = _clip_count(reader, clip, num_clips)
+    first, stop = clip.index_range(len(decoder), sampling_range_start, sampling_range_end)
+    return reader.batch(clip.frames(reader.timeline, regular_starts(first, stop, count)), options)
 
 
 def clips_at_random_timestamps(
@@ -130,17 +134,37 @@ def clips_at_random_timestamps(
     seconds_between_frames: float | None = None,
     sampling_range_start: float | None = None,
     sampling_range_end: float | None = None,
-    policy: str = "repeat_last",
+    policy: Policy = "repeat_last",
     **options: Unpack[CallOptions],
 ) -> FrameBatch:
-    """Clips that begin at random times. Frames are `1 / average_fps` apart unless told otherwise."""
-    length = _check_clip(decoder, num_frames_per_clip, policy)
-    count = _check_num_clips(decoder, num_clips, length)
-    spacing = _spacing(decoder.index, seconds_between_frames)
-    first, stop = _time_range(decoder.index, length, spacing, sampling_range_start, sampling_range_end)
-    draw = _draw(decoder, options)
-    starts = np.minimum(draw(count) * (stop - first) + first, math.nextafter(stop, first))
-    return decoder._batch(frames_at_intervals(decoder.index, starts, length, spacing, policy), options)
+    """Reads clips that begin at random times, drawn from `seed`.
+
+    Args:
+        decoder: The video.
+        num_clips: How many clips to take.
+        num_frames_per_clip: The frames in each clip. Each is the one on screen at its time.
+        seconds_between_frames: The time from one frame of a clip to the next; by default 1 / `average_fps`.
+        sampling_range_start: The earliest time at which a clip may begin; by default that of the first frame.
+        sampling_range_end: The time before which clips must begin. By default, wherever a whole clip fits.
+        policy: What a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap" cycles through
+            its own frames, and "error" raises.
+        **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+
+    Returns:
+        One 5-D batch, indexed by clip and then by frame.
+
+    Raises:
+        ValueError: An argument is invalid, the sampling range is empty, or a clip overruns under "error".
+        DecodeError: A frame is damaged.
+        LimitError: The request exceeds the decoder's `Limits`.
+    """
+    reader = reader_of(decoder)
+    clip = _by_time(reader, num_frames_per_clip, policy, seconds_between_frames)
+    count = _clip_count(reader, clip, num_clips)
+    first, stop = _time_range(reader, clip, sampling_range_start, sampling_range_end)
+    starts = np.minimum(_draw(reader, count, options) * (stop - first) + first, math.nextafter(stop, first))
+    return reader.batch(clip.frames(reader.timeline, starts), options)
 
 
 def clips_at_regular_timestamps(
@@ -151,19 +175,41 @@ def clips_at_regular_timestamps(
     seconds_between_frames: float | None = None,
     sampling_range_start: float | None = None,
     sampling_range_end: float | None = None,
-    policy: str = "repeat_last",
+    policy: Policy = "repeat_last",
     **options: Unpack[CallOptions],
 ) -> FrameBatch:
-    """As many clips as begin within the sampling range, at a fixed interval."""
-    length = _check_clip(decoder, num_frames_per_clip, policy)
-    interval = _checks.positive("seconds_between_clip_starts", seconds_between_clip_starts)
-    spacing = _spacing(decoder.index, seconds_between_frames)
-    first, stop = _time_range(decoder.index, length, spacing, sampling_range_start, sampling_range_end)
-    decoder._check_count((stop - first) / interval * length)
+    """Reads as many clips as begin within the sampling range at a fixed interval.
+
+    Args:
+        decoder: The video.
+        seconds_between_clip_starts: The interval.
+        num_frames_per_clip: The frames in each clip. Each is the one on screen at its time.
+        seconds_between_frames: The time from one frame of a clip to the next; by default 1 / `average_fps`.
+        sampling_range_start: The earliest time at which a clip may begin; by default that of the first frame.
+        sampling_range_end: The time before which clips must begin. By default, wherever a whole clip fits.
+        policy: What a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap" cycles through
+            its own frames, and "error" raises.
+        **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+
+    Returns:
+        One 5-D batch, indexed by clip and then by frame.
+
+    Raises:
+        ValueError: An argument is invalid, the sampling range is empty, or a clip overruns under "error".
+        DecodeError: A frame is damaged.
+        LimitError: The request exceeds the decoder's `Limits`.
+    """
+    reader = reader_of(decoder)
+    clip = _by_time(reader, num_frames_per_clip, policy, seconds_between_frames)
+    reader.check_count(clip.length)
+    interval = checks.positive("seconds_between_clip_starts", seconds_between_clip_starts)
+    first, stop = _time_range(reader, clip, sampling_range_start, sampling_range_end)
+    reader.check_count((stop - first) / interval * clip.length)
     # A start within rounding of the range's end means that end, which is excluded.
-    room = stop - first - (0 if sampling_range_end is None else decoder.index._rounding)
+    room = stop - first - (0 if sampling_range_end is None else reader.timeline.rounding)
     starts = first + np.arange(max(math.ceil(room / interval), 1)) * interval
-    return decoder._batch(frames_at_intervals(decoder.index, starts, length, spacing, policy), options)
+    return reader.batch(clip.frames(reader.timeline, starts), options)
 
 
 def uniform_frames(
@@ -179,40 +225,53 @@ def uniform_frames(
     tolerance_seconds: float = 0.0,
     **options: Unpack[CallOptions],
 ) -> FrameBatch:
-    """Frames spread evenly in time from the first to the last of a range, as a 4-D batch.
+    """Reads frames that are spread evenly in time from the first to the last of a range, as language models take them.
 
-    Give either `num_frames` (frames repeat if there are fewer) or `fps`. The count from `fps` is clamped to
-    `min_frames`, `max_frames` and the frames there are, then floored to a multiple of `multiple_of`, but not to zero.
+    Args:
+        decoder: The video.
+        num_frames: Exactly how many frames to take. They repeat if the video has fewer. Give either this or `fps`.
+        fps: How many frames to take for each second. The count is then bounded by the next three arguments, and by
+            the frames that there are.
+        min_frames: The least count from `fps`.
+        max_frames: The greatest count from `fps`.
+        multiple_of: The count from `fps` is floored to a multiple of this, but not to zero.
+        start_seconds: Where the range begins; by default at the first frame.
+        end_seconds: Where it ends; by default at the end of the video.
+        tolerance_seconds: Each frame may move this far to one that is cheaper to decode. Distinct frames stay
+            distinct and in order, and the batch reports their true times.
+        **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
 
-    With a tolerance, each frame may move that far to one that is cheaper to decode. Distinct frames stay distinct
-    and in order, and the batch reports the true times.
+    Returns:
+        One clip, as a 4-D batch.
+
+    Raises:
+        ValueError: Both or neither of `num_frames` and `fps` are given, or the range holds no frame.
+        DecodeError: A frame is damaged.
+        LimitError: The request exceeds the decoder's `Limits`.
     """
-    _check_decoder(decoder)
+    reader = reader_of(decoder)
     if (num_frames is None) == (fps is None):
         raise ValueError("give either num_frames or fps")
-    least, multiple = _checks.integer("min_frames", min_frames, 1), _checks.integer("multiple_of", multiple_of, 1)
-    most = math.inf if max_frames is None else _checks.integer("max_frames", max_frames, least)
-    tolerance = _checks.tolerance(tolerance_seconds)
-    index = decoder.index
-    start = index._begin if start_seconds is None else max(_checks.number("start_seconds", start_seconds), 0)
-    end = (
-        index._end if end_seconds is None else min(_checks.number("end_seconds", end_seconds, finite=False), index._end)
-    )
+    least, multiple = checks.integer("min_frames", min_frames, 1), checks.integer("multiple_of", multiple_of, 1)
+    most = math.inf if max_frames is None else checks.integer("max_frames", max_frames, least)
+    tolerance, timeline, end = checks.tolerance(tolerance_seconds), reader.timeline, reader.timeline.end
+    start = timeline.begin if start_seconds is None else max(checks.number("start_seconds", start_seconds), 0)
+    if end_seconds is not None:
+        end = min(checks.number("end_seconds", end_seconds, finite=False), end)
     if start >= end:
-        raise ValueError(
-            f"no frames lie from start_seconds={start_seconds} to end_seconds={end_seconds}; "
-            f"the video's times are in [0, {index._end})"
-        )
-    frames = index._played_in(start, end)
-    start = min(max(start, index._begin), math.nextafter(end, 0))
+        span = f"from start_seconds={start_seconds} to end_seconds={end_seconds}"
+        raise ValueError(f"no frames lie {span}; the video's times are in [0, {timeline.end})")
+    frames = timeline.played_in(start, end)
+    start = min(max(start, timeline.begin), math.nextafter(end, 0))
     if num_frames is None:
         # A product that should be whole may fall just short, as times are rounded.
-        wanted = (end - start + index._rounding) * _checks.positive("fps", fps)
+        wanted = (end - start + timeline.rounding) * checks.positive("fps", fps)
         count = max(int(min(max(wanted, least), most, len(frames))) // multiple, 1) * multiple
     else:
-        count = _checks.integer("num_frames", num_frames, 1)
-    decoder._check_count(count)
-    indices = frames_spread_over(index, start, end, count)
+        count = checks.integer("num_frames", num_frames, 1)
+    reader.check_count(count)
+    indices = timeline.spread_over(start, end, count)
     if tolerance > 0:
-        index._core.cheapen(indices, frames[0], frames[-1], tolerance)
-    return decoder._batch(indices, options)
+        timeline.core.snap_to_cheaper(indices, frames[0], frames[-1], tolerance)
+    return reader.batch(indices, options)

@@ -16,7 +16,10 @@ static VtStatus open_source(VtVideo **result, VtSource *source, int threads, VtE
     VtDecoderOptions options = vt_decoder_defaults();
     options.threads = threads;
     VtDecoder *decoder;
-    VT_TRY(vt_decoder_open(&decoder, source, &options, NULL, error));
+    VtStatus status = vt_decoder_open(&decoder, source, &options, NULL, error);
+    if (status == VT_ERROR_NO_VIDEO)
+        status = error->status = VT_ERROR_OPEN;
+    VT_TRY(status);
     *result = malloc(sizeof **result);
     if (!*result) {
         vt_decoder_free(decoder);

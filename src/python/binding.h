@@ -25,6 +25,11 @@ typedef struct VtModuleState {
  * or is None. */
 PyObject *vt_py_raise(const VtError *error, PyObject *name);
 
+/* ---- enums.c ---- */
+
+/* Returns -1 with an exception set if it fails. */
+int vt_py_add_enums(PyObject *module);
+
 /* ---- call.c ---- */
 
 typedef struct VtPyException {
@@ -112,9 +117,9 @@ PyObject *vt_py_index_wrap(PyTypeObject *type, VtIndex *index);
 
 /* ---- converter.c ---- */
 
-/* Completes a batch whose counts are set, and returns its array. `views` holds packed VtViews, which the
- * batch borrows. `target` is the shape of a new array, or an array to fill. For a GPU it is a list of queue,
- * address and bytes, and that list is returned. */
+/* Completes a batch whose counts and queue are set, and returns its array. `views` holds packed VtViews,
+ * which the batch borrows. `target` is the shape of a new array, or an array to fill. If the batch's queue
+ * names a GPU, it is instead an address and a size in bytes, and is returned as it is. */
 PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format, PyObject *target);
 /* The result is borrowed from `bytes`. It is NULL, with an exception set, unless that holds a whole number of
  * views. */

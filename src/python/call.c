@@ -26,9 +26,9 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-/* Only the main thread gets signals. Others are told to stop through vidtensor._threads. */
+/* Only the main thread gets signals. Others are told to stop through vidtensor._base.threads. */
 static bool is_cancelled(void) {
-    PyObject *threads = PyImport_ImportModule("vidtensor._threads");
+    PyObject *threads = PyImport_ImportModule("vidtensor._base.threads");
     PyObject *result = threads ? PyObject_CallMethod(threads, "check_not_stopped", NULL) : NULL;
     Py_XDECREF(threads);
     Py_XDECREF(result);

@@ -43,12 +43,9 @@ static bool has_size(const VtBatch *batch, size_t bytes) {
 }
 
 static PyObject *prepare_on_gpu(VtBatch *batch, PyObject *target) {
-    PyObject *tuple = PyList_AsTuple(target);
     Py_ssize_t size;
-    bool parsed = tuple && PyArg_ParseTuple(tuple, "O&O&n", vt_py_parse_queue, &batch->queue,
-                                            vt_py_parse_address, &batch->data, &size);
-    Py_XDECREF(tuple);
-    if (parsed && !(batch->queue.gpu && has_size(batch, (size_t)size)))
+    bool parsed = PyArg_ParseTuple(target, "O&n", vt_py_parse_address, &batch->data, &size);
+    if (parsed && !has_size(batch, (size_t)size))
         return PyErr_Format(PyExc_ValueError, "the output does not fit the request");
     return parsed ? Py_NewRef(target) : NULL;
 }
@@ -57,7 +54,7 @@ PyObject *vt_py_batch_prepare(VtBatch *batch, PyObject *views, PyObject *format,
     batch->views = vt_py_views(views, &batch->view_count);
     if (!batch->views || !parse_format(&batch->format, format))
         return NULL;
-    if (PyList_Check(target))
+    if (batch->queue.gpu)
         return prepare_on_gpu(batch, target);
     VtBuffer *buffer = NULL;
     PyObject *out = PyArray_Check(target) ? Py_NewRef(target)
@@ -104,13 +101,15 @@ static bool end_call(Converter *self, VtPyCall *call, VtConverter *converter, Vt
     return succeeded;
 }
 
-/* write(frames, views, format, target) -> array. `frames` is a tuple, and forms one clip. */
+/* write(frames, views, format, target, queue) -> array. `frames` is a tuple, and forms one clip. */
 static PyObject *write_frames(PyObject *object, PyObject *arguments) {
     Converter *self = (Converter *)object;
     PyObject *tuple, *views, *format, *target;
-    if (!PyArg_ParseTuple(arguments, "O!OOO", &PyTuple_Type, &tuple, &views, &format, &target))
+    VtQueue queue;
+    if (!PyArg_ParseTuple(arguments, "O!OOOO&", &PyTuple_Type, &tuple, &views, &format, &target,
+                          vt_py_parse_queue, &queue))
         return NULL;
-    VtBatch batch = {.clip_count = 1, .frames_per_clip = (size_t)PyTuple_Size(tuple)};
+    VtBatch batch = {.clip_count = 1, .frames_per_clip = (size_t)PyTuple_Size(tuple), .queue = queue};
     VtImage *images = vt_array_new(batch.frames_per_clip, sizeof *images);
     if (!images)
         return PyErr_NoMemory();

@@ -127,15 +127,16 @@ static PyObject *get_picture_info(PyObject *object, PyObject *arguments) {
         return NULL;
     return Py_BuildValue("{sz sz sz sz sz sz si s(ii) si}", "pixel_format", info.pixel_format, "color_space",
                          info.color_space, "color_range", info.color_range, "color_primaries",
-                         info.color_primaries, "color_transfer", info.color_transfer, "field_order",
-                         info.field_order, "bit_depth", info.bit_depth, "aspect", info.aspect_num,
-                         info.aspect_den, "has_aspect", info.has_aspect);
+                         info.color_primaries, "color_transfer_characteristic", info.color_transfer,
+                         "field_order", info.field_order, "bit_depth", info.bit_depth, "aspect",
+                         info.aspect_num, info.aspect_den, "has_aspect", info.has_aspect);
 }
 
 static PyObject *get_stats(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     VtStats stats = vt_decoder_stats(((Decoder *)self)->decoder);
-    return Py_BuildValue("LLLL", (long long)stats.seeks, (long long)stats.frames_decoded,
-                         (long long)stats.frames_converted, (long long)stats.bytes_read);
+    return Py_BuildValue("{sL sL sL sL}", "seeks", (long long)stats.seeks, "frames_decoded",
+                         (long long)stats.frames_decoded, "frames_converted",
+                         (long long)stats.frames_converted, "bytes_read", (long long)stats.bytes_read);
 }
 
 static PyObject *get_backend(PyObject *self, PyObject *Py_UNUSED(ignored)) {
@@ -145,22 +146,25 @@ static PyObject *get_backend(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 /* ---- Reading ---- */
 
-/* read(frames, views, format, target, hint, hwaccel) -> array. `frames` has the shape [clips, frames], and
- * the numbers of any substitute frames are written into it. */
+/* read(frames, hint, hwaccel, views, format, target, queue) -> array. `frames` has the shape [clips, frames],
+ * and the numbers of any substitute frames are written into it. */
 static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
     PyArrayObject *frames;
     PyObject *views, *format, *target;
     int hint, hwaccel;
-    if (!PyArg_ParseTuple(arguments, "O!OOOii", &PyArray_Type, &frames, &views, &format, &target, &hint,
-                          &hwaccel))
+    VtQueue queue;
+    if (!PyArg_ParseTuple(arguments, "O!iiOOOO&", &PyArray_Type, &frames, &hint, &hwaccel, &views, &format,
+                          &target, vt_py_parse_queue, &queue))
         return NULL;
     int64_t *numbers = vt_py_frame_numbers(frames);
     if (!numbers)
         return NULL;
     if (PyArray_NDIM(frames) != 2)
         return PyErr_Format(PyExc_ValueError, "malformed request");
-    VtBatch batch = {(size_t)PyArray_DIM(frames, 0), (size_t)PyArray_DIM(frames, 1)};
+    VtBatch batch = {.clip_count = (size_t)PyArray_DIM(frames, 0),
+                     .frames_per_clip = (size_t)PyArray_DIM(frames, 1),
+                     .queue = queue};
     PyObject *out = vt_py_batch_prepare(&batch, views, format, target);
     if (!out)
         return NULL;

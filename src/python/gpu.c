@@ -1,5 +1,5 @@
-/* GPUs and their memory, for vidtensor._gpu. Addresses and streams are ints. Whatever may wait for the GPU
- * does so without the GIL. */
+/* GPUs and their memory, for vidtensor._memory.gpu. Addresses and streams are ints. Whatever may wait for the
+ * GPU does so without the GIL. */
 #include "python/binding.h"
 
 #include "media/codec/nvdec.h"

@@ -149,7 +149,7 @@ static PyMethodDef methods[] = {
     {"stored_size", stored_size, METH_NOARGS, NULL},
     {"keyframe_indices", keyframe_indices, METH_NOARGS, NULL},
     {"method", method, METH_NOARGS, NULL},
-    {"cheapen", snap_to_cheaper, METH_VARARGS, NULL},
+    {"snap_to_cheaper", snap_to_cheaper, METH_VARARGS, NULL},
     {NULL},
 };
 

@@ -4,29 +4,38 @@
 
 #include "base/cpu.h"
 
+/* Returns a new reference to the class of exception that a status becomes. */
+static PyObject *exception_class(PyObject *errors, VtStatus status) {
+    switch (status) {
+    case VT_ERROR_ARGUMENT: return Py_NewRef(PyExc_ValueError);
+    case VT_ERROR_MEMORY: return Py_NewRef(PyExc_MemoryError);
+    case VT_ERROR_SYSTEM:
+    case VT_ERROR_CALLBACK: return Py_NewRef(PyExc_OSError);
+    case VT_ERROR_OPEN: return PyObject_GetAttrString(errors, "OpenError");
+    case VT_ERROR_NO_VIDEO: return PyObject_GetAttrString(errors, "NoVideoStreamError");
+    case VT_ERROR_STREAM: return PyObject_GetAttrString(errors, "StreamIndexError");
+    case VT_ERROR_DECODE: return PyObject_GetAttrString(errors, "DecodeError");
+    case VT_ERROR_LIMIT: return PyObject_GetAttrString(errors, "LimitError");
+    case VT_ERROR_INDEX: return PyObject_GetAttrString(errors, "RefusedIndexError");
+    case VT_ERROR_DEVICE:
+    case VT_OK: break;
+    }
+    return Py_NewRef(PyExc_RuntimeError);
+}
+
 PyObject *vt_py_raise(const VtError *error, PyObject *name) {
-    static const char *const kinds[] = {
-        [VT_OK] = "",
-        [VT_ERROR_ARGUMENT] = "argument",
-        [VT_ERROR_MEMORY] = "memory",
-        [VT_ERROR_SYSTEM] = "system",
-        [VT_ERROR_OPEN] = "open",
-        [VT_ERROR_DECODE] = "decode",
-        [VT_ERROR_LIMIT] = "limit",
-        [VT_ERROR_INDEX] = "index",
-        [VT_ERROR_CALLBACK] = "callback",
-        [VT_ERROR_DEVICE] = "device",
-    };
     PyObject *errors = PyImport_ImportModule("vidtensor.errors");
+    PyObject *kind = errors ? exception_class(errors, error->status) : NULL;
     PyObject *message =
-        errors ? PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "replace") : NULL;
-    PyObject *exception = message ? PyObject_CallMethod(errors, "_from_core", "sOiO", kinds[error->status],
-                                                        message, error->system_errno, name)
-                                  : NULL;
+        kind ? PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "replace") : NULL;
+    PyObject *exception =
+        message ? PyObject_CallMethod(errors, "from_core", "OOiO", kind, message, error->system_errno, name)
+                : NULL;
     if (exception)
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
     Py_XDECREF(exception);
     Py_XDECREF(message);
+    Py_XDECREF(kind);
     Py_XDECREF(errors);
     return NULL;
 }
@@ -58,7 +67,8 @@ static PyMethodDef functions[] = {
 };
 
 static int execute(PyObject *module) {
-    if (_import_array() < 0 || PyModule_AddFunctions(module, vt_py_image_functions) < 0 ||
+    if (_import_array() < 0 || vt_py_add_enums(module) < 0 ||
+        PyModule_AddFunctions(module, vt_py_image_functions) < 0 ||
         PyModule_AddFunctions(module, vt_py_gpu_functions) < 0)
         return -1;
     VtModuleState *state = PyModule_GetState(module);

@@ -5,15 +5,15 @@ import functools
 import pickle
 from pathlib import Path
 
-import gpu
 import numpy as np
 import oracle
 import pytest
 from footage import REFUSED, TAKEN, footage
-from gpu import read
 from videos import BASE, damaged, odd, packets_of
 
+import gpu
 import vidtensor as vt
+from gpu import read
 from vidtensor.data import ReadPlan
 
 pytestmark = pytest.mark.usefixtures("driver")
@@ -91,7 +91,7 @@ def test_nvdec_at_full_size_straight_through():
     for frame, expected in zip(decoder, vt.VideoDecoder(path), strict=True):
         assert np.abs(read(frame).astype(int) - expected).max() <= 1
     assert decoder.stats.frames_decoded == len(decoder) and decoder.backend == ("nvdec", "hwaccel='nvdec' was given")
-    assert pickle.loads(pickle.dumps(decoder))._options.hwaccel == "nvdec"
+    assert pickle.loads(pickle.dumps(decoder))._reader.defaults.hwaccel == "nvdec"
 
 
 @pytest.mark.parametrize("threads", [1, 3])

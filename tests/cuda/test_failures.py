@@ -4,11 +4,11 @@ import shutil
 import subprocess
 import sys
 
-import gpu
 import numpy as np
 import pytest
 from videos import BASE, PLAIN_ENVIRONMENT, ROOT, run_python
 
+import gpu
 import vidtensor as vt
 
 pytestmark = pytest.mark.usefixtures("driver")

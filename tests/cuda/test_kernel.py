@@ -4,17 +4,17 @@ import itertools
 import re
 from dataclasses import replace
 
-import gpu
 import numpy as np
 import oracle
 import pytest
 import torch
-from gpu import Foreign, read
 from oracle import levels_apart, model
 from raw_frames import FORMATS, check_conversion, picture_of, random_frame
 from test_pixels import GEOMETRIES, HEIGHT, MEAN, STD, WIDTH
 
+import gpu
 import vidtensor as vt
+from gpu import Foreign, read
 from vidtensor import MediaDesc, RawFrame, convert
 
 pytestmark = pytest.mark.usefixtures("driver")

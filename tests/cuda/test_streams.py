@@ -4,14 +4,14 @@ import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-import gpu
 import numpy as np
 import pytest
-from gpu import Foreign, Reading, read
 from raw_frames import check_conversion, random_frame
 from videos import BASE
 
+import gpu
 import vidtensor as vt
+from gpu import Foreign, Reading, read
 from vidtensor import MediaDesc, RawFrame, convert
 
 pytestmark = pytest.mark.usefixtures("driver")
@@ -33,7 +33,7 @@ def switch_stream(driver, monkeypatch):
 
     def switch(stream=None):
         stream = stream or driver.stream()
-        monkeypatch.setattr(vt._gpu, "current_stream", lambda device: stream)
+        monkeypatch.setattr(vt._memory.gpu, "current_stream", lambda device: stream)
         return stream
 
     return switch

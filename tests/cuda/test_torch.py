@@ -2,13 +2,13 @@
 
 import sys
 
-import gpu
 import numpy as np
 import pytest
 import torch
 from footage import footage
 from videos import BASE, encode
 
+import gpu
 import vidtensor as vt
 from vidtensor.data import ReadPlan
 from vidtensor.torch import ClipDataset, ClipLoader, PlannedStream

@@ -11,9 +11,8 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vidtensor import _checks
-from vidtensor._source import is_url, localised, name_of
-from vidtensor._text import printable
+from vidtensor._base import checks, printable
+from vidtensor._sources import is_url, localised, name_of
 from vidtensor.bench._job import Job, Workload
 from vidtensor.bench._readers import PEER_READERS, VIDTENSOR
 from vidtensor.bench._results import Measurement, Results
@@ -71,7 +70,7 @@ def compare(
     paths = [Path(source) for source in sources]
     if not paths or not workloads:
         raise ValueError("there is nothing to compare: give at least one file and one workload")
-    names = [_checks.choice("peer", peer, PEERS) for peer in peers]
-    threads, rounds = _checks.integer("threads", threads, 1), _checks.integer("rounds", rounds, 1)
+    names = [checks.choice("peer", peer, PEERS) for peer in peers]
+    threads, rounds = checks.integer("threads", threads, 1), checks.integer("rounds", rounds, 1)
     jobs = [Job.plan(f"{path.name}: {load.name}", path, load, threads) for path in paths for load in workloads]
     return run(jobs, [VIDTENSOR, *(peer for peer in PEER_READERS if peer.name in names)], rounds, progress)

@@ -1,14 +1,14 @@
 """What is timed: a workload, and the job of running it on one file."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Literal, Self, TypedDict, Unpack
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Literal, Self, Unpack
 
 import vidtensor as vt
-from vidtensor import _checks, samplers
+from vidtensor import samplers
+from vidtensor._base import Pixels, checks
+from vidtensor._output import FormatOptions
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _ITEM_BYTES = {"uint8": 1, "float32": 4, "float16": 2, "bfloat16": 2}
@@ -50,24 +50,15 @@ class Workload:
     draws: int = 4
 
     def __post_init__(self) -> None:
-        _checks.choice("sampling", self.sampling, ("random", "indices", "uniform", "first"))
-        _checks.choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
-        _checks.choice("dtype", self.dtype, _ITEM_BYTES)
-        _checks.choice("layout", self.layout, ("NCHW", "NHWC"))
-        _checks.integer("draws", self.draws, 1)
-
-
-class Options(TypedDict, total=False):
-    """The output options with which vidtensor does a job."""
-
-    transforms: list[vt.Resize | vt.Normalize]
-    dtype: Literal["uint8", "float32", "float16", "bfloat16"]
-    layout: Literal["NCHW", "NHWC"]
-    tone_map: bool
+        checks.choice("sampling", self.sampling, ("random", "indices", "uniform", "first"))
+        checks.choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
+        checks.choice("dtype", self.dtype, _ITEM_BYTES)
+        checks.choice("layout", self.layout, ("NCHW", "NHWC"))
+        checks.integer("draws", self.draws, 1)
 
 
 def sample(
-    decoder: vt.VideoDecoder, workload: Workload, draw: int, out: NDArray[np.generic] | None, **options: Unpack[Options]
+    decoder: vt.VideoDecoder, workload: Workload, draw: int, out: Pixels, **options: Unpack[FormatOptions]
 ) -> vt.FrameBatch:
     """Reads one of a workload's requests through vidtensor's own samplers."""
     count, step = workload.num_frames, workload.step
@@ -75,15 +66,8 @@ def sample(
         return samplers.uniform_frames(decoder, num_frames=count, out=out, **options)
     if workload.sampling == "first":
         return decoder.get_frames_in_range(0, count * step, step, out=out, **options)
-    return samplers.clips_at_random_indices(
-        decoder,
-        num_clips=workload.num_clips,
-        num_frames_per_clip=count,
-        num_indices_between_frames=step,
-        seed=draw,
-        out=out,
-        **options,
-    )
+    clips = partial(samplers.clips_at_random_indices, num_frames_per_clip=count, num_indices_between_frames=step)
+    return clips(decoder, num_clips=workload.num_clips, seed=draw, out=out, **options)
 
 
 @dataclass(frozen=True)
@@ -94,7 +78,7 @@ class Job:
     path: str
     workload: Workload
     threads: int
-    options: Options
+    options: FormatOptions
     stream_index: int
     requests: list[list[int]]
     result_bytes: int
@@ -102,12 +86,11 @@ class Job:
     @classmethod
     def plan(cls, name: str, path: Path, workload: Workload, threads: int) -> Self:
         """Opens the file to choose the frames of each request."""
-        # No peer maps HDR to SDR, and all readers must do the same work.
-        options = Options(transforms=[], dtype=workload.dtype, layout=workload.layout, tone_map=False)
-        if workload.size:
-            options["transforms"].append(vt.Resize(workload.size, workload.interpolation))
+        transforms: list[vt.Transform] = [vt.Resize(workload.size, workload.interpolation)] if workload.size else []
         if workload.dtype != "uint8":
-            options["transforms"].append(vt.Normalize(MEAN, STD))
+            transforms.append(vt.Normalize(MEAN, STD))
+        # No peer maps HDR to SDR, and all readers must do the same work.
+        options = FormatOptions(transforms=transforms, dtype=workload.dtype, layout=workload.layout, tone_map=False)
         draws = workload.draws if workload.sampling in ("random", "indices") else 1
         with vt.VideoDecoder(path, transforms=[vt.Crop(0, 0, 1, 1)], threads=0) as decoder:
             requests = [sample(decoder, workload, draw, None).indices.ravel().tolist() for draw in range(draws)]

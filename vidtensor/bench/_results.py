@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
 
-from vidtensor._text import printable
+from vidtensor._base import printable
 
 # Names stay searchable text, a "$" in one starts no formula, and the same results give the same bytes.
 _CHART_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "vidtensor", "font.size": 9}

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 import vidtensor as vt
+from vidtensor._base import printable
 from vidtensor._core import cpu_count
-from vidtensor._text import printable
 from vidtensor.bench._job import Job
 from vidtensor.bench._readers import Reader
 from vidtensor.bench._results import Measurement, Results, require_extra

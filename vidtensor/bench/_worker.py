@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from vidtensor.bench._job import MEAN, STD, Job
 from vidtensor.bench._readers import Reader, Route
-from vidtensor.tensor import _view
+from vidtensor.tensor import memory_of
 
 
 def thumbnails(result: object, job: Job) -> NDArray[np.float32]:
     """Reduces each frame to 16x16 block means in 8-bit levels, which resize filters hardly change."""
-    array, dtype = _view(result)
+    memory, dtype = memory_of(result)
+    array = np.asarray(memory)
     array = array.reshape(-1, *array.shape[-3:])
     array = array.transpose(0, 2, 3, 1) if job.workload.layout == "NCHW" else array
     rows, columns = (np.linspace(0, side, min(side, 16) + 1).astype(int) for side in array.shape[1:3])

@@ -5,26 +5,26 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from vidtensor._options import DEFAULTS
-from vidtensor.decoder import VideoDecoder
-from vidtensor.index import VideoIndex
+from vidtensor._output import DEFAULT_SPEC
+from vidtensor.decoder import VideoDecoder, reader_of
 from vidtensor.transforms import SquarePixels
 
-_MOST_SHOWINGS = 32  # of a frame, on average: a caller may ask for them all
+_MOST_REPEATS = 32  # of a frame, on average, because a caller may ask for them all
 
 
 def square_pixel_size(decoder: VideoDecoder) -> tuple[int, int]:
-    return decoder._views(DEFAULTS.overridden({"transforms": [SquarePixels()]}), 1, 1).size
+    return reader_of(decoder).views(DEFAULT_SPEC.overridden({"transforms": [SquarePixels()]}), 1, 1, {}).size
 
 
-def constant_rate_frames(index: VideoIndex) -> tuple[NDArray[np.int64], float]:
-    """The video as it would be at a constant rate, and that rate: entry `i` is on screen at `i / fps`.
+def constant_rate_frames(decoder: VideoDecoder) -> tuple[NDArray[np.int64], float]:
+    """Returns the video as it would be at a constant rate, and that rate: entry `i` is on screen at `i / fps`.
 
-    That is the rate of most of its frames, so that a pause does not put the others out of reach.
+    The rate is that of most of its frames, so that a pause does not put the others out of reach.
     """
-    fps = len(index) / (index._end - index._begin)
-    if index._is_constant_rate and index._begin + index._unevenness < index._step / 2:
-        return np.arange(len(index)), fps
-    usual_fps = 1 / (index._step if index._is_constant_rate else float(np.median(index._durations)))
-    fps = min(max(fps, usual_fps), _MOST_SHOWINGS * len(index) / index._end)
-    return index._played_at(np.arange(max(math.ceil((index._end - index._rounding) * fps), 1)) / fps), fps
+    timeline = reader_of(decoder).timeline
+    count, fps = len(timeline), len(timeline) / (timeline.end - timeline.begin)
+    if timeline.is_constant_rate and timeline.begin + timeline.unevenness < timeline.mean_step / 2:
+        return np.arange(count), fps
+    usual_fps = 1 / (timeline.mean_step if timeline.is_constant_rate else timeline.usual_duration)
+    fps = min(max(fps, usual_fps), _MOST_REPEATS * count / timeline.end)
+    return timeline.played_at(np.arange(max(math.ceil((timeline.end - timeline.rounding) * fps), 1)) / fps), fps

@@ -20,8 +20,8 @@ def _open(element: dict[str, Any]) -> vt.VideoDecoder:
 
 
 def _choose_frames(element: dict[str, Any], decoder: vt.VideoDecoder) -> tuple[Any, dict[str, Any], float]:
-    """The frames to read, the metadata that lists them as if the rate were constant, and the rate of those frames."""
-    frames, fps = constant_rate_frames(decoder.index)
+    """Returns the frames to read, metadata that lists them as if the rate were constant, and their own rate."""
+    frames, fps = constant_rate_frames(decoder)
     first, last, total = vision_process.calculate_video_frame_range(element, len(frames), fps)
     count = vision_process.smart_nframes(element, total_frames=total, video_fps=fps)
     indices = torch.linspace(first, last, count).round().long().tolist()
@@ -56,7 +56,7 @@ def _fetch_video(
 
 
 def install() -> None:
-    """From now on `process_vision_info` and `fetch_video` read through vidtensor, and resize as they decode.
+    """Makes `process_vision_info` and `fetch_video` read through vidtensor, and resize as they decode.
 
     A video that cannot be read raises vidtensor's error, rather than falling back on torchvision.
     """

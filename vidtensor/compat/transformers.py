@@ -1,21 +1,22 @@
 """Hugging Face transformers, reading its videos through vidtensor."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from transformers import video_utils
 from transformers.video_processing_utils import BaseVideoProcessor
 
 import vidtensor as vt
-from vidtensor import _checks
+from vidtensor._base import Device, checks
 from vidtensor.compat._presenting import constant_rate_frames, square_pixel_size
 
 __all__ = ["install", "video_inputs"]
 
 _their_load_video, _SOURCE = video_utils.load_video, "vidtensor_source"
+Videos: TypeAlias = "vt.Source | Sequence[Videos]"
 _YOUTUBE = tuple(f"{scheme}://{www}youtube.com/" for scheme in ("http", "https") for www in ("", "www."))
 
 
@@ -23,7 +24,7 @@ def _read(source: Any, choose: Callable[..., Any] | None, **options: Any) -> tup
     """Processors take a frame's time to be its index over `fps`, so they are shown the video at a constant rate."""
     transforms = [vt.SquarePixels(), *options.get("transforms", ())]
     with vt.VideoDecoder(source, **{"threads": 0, "output": "torch", **options, "transforms": transforms}) as decoder:
-        frames, fps = constant_rate_frames(decoder.index)
+        frames, fps = constant_rate_frames(decoder)
         height, width = square_pixel_size(decoder)
         metadata = video_utils.VideoMetadata(
             total_num_frames=len(frames),
@@ -35,14 +36,12 @@ def _read(source: Any, choose: Callable[..., Any] | None, **options: Any) -> tup
         )
         indices: Any = np.arange(len(frames)) if choose is None else choose(metadata=metadata)
         metadata.frames_indices = indices
-        return decoder.get_frames_at(frames[_checks.vector("indices", indices, "iu")]).data, metadata
+        return decoder.get_frames_at(frames[checks.vector("indices", indices, "iu")]).data, metadata
 
 
 def _backend(source: Any, sample_indices_fn: Callable[..., Any], **keywords: Any) -> tuple[Any, Any]:
     source = keywords.pop(_SOURCE, source)
-    return _read(
-        source, lambda metadata: sample_indices_fn(metadata=metadata, **keywords), device=keywords.get("device")
-    )
+    return _read(source, partial(sample_indices_fn, **keywords), device=keywords.get("device"))
 
 
 def _is_ours_to_open(video: Any) -> bool:
@@ -69,7 +68,7 @@ def _fetch_videos(self: Any, videos: Any, sample_indices_fn: Callable[..., Any] 
 
 
 def install() -> None:
-    """From now on video processors read through vidtensor, and `load_video` takes `backend="vidtensor"`.
+    """Makes video processors read through vidtensor, and `load_video` take `backend="vidtensor"`.
 
     Frames are uint8 TCHW tensors, as from the torchcodec backend.
     """
@@ -78,17 +77,34 @@ def install() -> None:
     BaseVideoProcessor.fetch_videos = _fetch_videos  # type: ignore[method-assign,assignment]
 
 
-def _sources(videos: Any) -> list[Any]:
+def _sources(videos: Videos) -> list[Any]:
     return [source for part in videos for source in _sources(part)] if isinstance(videos, list | tuple) else [videos]
 
 
 def video_inputs(
-    processor: Any, videos: Any, *, threads: int = 0, device: Any = None, tone_map: bool = True, **settings: Any
+    processor: object,
+    videos: Videos,
+    *,
+    threads: int = 0,
+    device: Device | None = None,
+    tone_map: bool = True,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """Keywords for a call of `processor`, with the videos resized, cropped and normalised as they are decoded.
+    """Returns keywords for a call of a processor, with the videos resized, cropped and normalised as they are decoded.
 
-    `videos` is a source, or lists of them. `settings` override the video processor's own, such as `fps`, `num_frames`
-    or `size`, and must be given here rather than to the call. What cannot be reproduced is a `ValueError`.
+    Args:
+        processor: A video processor, or a processor that holds one.
+        videos: A source, or lists of sources.
+        threads: The most threads that decode, or 0 for every core allowed.
+        device: Where the frames are to be; by default the CPU.
+        tone_map: Whether HDR is mapped to SDR.
+        **settings: They override the video processor's own, such as `fps`, `num_frames` or `size`. Give them here, and
+            not to the call of the processor.
+
+    Raises:
+        TypeError: `processor` holds no video processor, or that has no such setting.
+        ValueError: The processor does something that cannot be reproduced.
+        VidtensorError: A video cannot be read.
     """
     given = getattr(processor, "video_processor", processor)
     if not isinstance(given, BaseVideoProcessor):
@@ -98,7 +114,7 @@ def video_inputs(
     sampling = {name: settings.pop(name) for name in ("num_frames", "fps") if settings.get(name) is not None}
     own: Any = copy.copy(given)
     vars(own).update({"do_sample_frames": True} if sampling else {}, **settings)
-    options = vt.options_from_processor(own) | {"threads": threads, "device": device, "tone_map": tone_map}
+    options = {**vt.options_from_processor(own), "threads": threads, "device": device, "tone_map": tone_map}
     choose = partial(own.sample_frames, **sampling) if own.do_sample_frames else None
     read = [_read(source, choose, **options) for source in _sources(videos)]
     done = ("do_sample_frames", "do_resize", "do_center_crop", "do_rescale", "do_normalize", "do_convert_rgb")

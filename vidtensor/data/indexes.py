@@ -1,4 +1,4 @@
-"""The indexes of a whole data set, in one file.
+"""The indexes of a whole dataset, in one file.
 
 Format 1 is an SQLite database with the application id below and `user_version` 1. Its table `indexes` has each video's
 key, its stamp when it was indexed, and `VideoIndex.to_bytes()`.
@@ -13,17 +13,15 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from vidtensor import _checks
-from vidtensor._text import printable
-from vidtensor.data._jobs import Report, for_each_video, thread_count
-from vidtensor.data._videos import Videos
-from vidtensor.decoder import _InternalDecoder
-from vidtensor.index import VideoIndex
+from vidtensor import _core
+from vidtensor._base import FilePath, SharedSource, printable
+from vidtensor._reading import Timeline, VideoReader
+from vidtensor.data._videos import Report, VideoList, bad_video_notes, for_each_video, thread_count
 
 if TYPE_CHECKING:
-    import sqlite3
+    import sqlite3  # it is imported on first use, as some builds of Python lack it
 
 _APPLICATION_ID, _VERSION = int.from_bytes(b"vtix"), 1
 _VIDEOS_PER_COMMIT = 64
@@ -43,41 +41,64 @@ def _connect(path: Path, mode: str) -> Iterator["sqlite3.Connection"]:
     except sqlite3.OperationalError as error:
         raise OSError(f"{printable(str(path))}: {error}") from error
     except sqlite3.DatabaseError as error:
-        raise ValueError(f"{printable(str(path))} is not a sound index store: {error}") from error
+        raise ValueError(f"{printable(str(path))} is not an intact index store: {error}") from error
 
 
 class IndexStore:
-    """Saved indexes, for `indexes=` of a plan or a data set: files that must be scanned or decoded open at once.
+    """Saved indexes, so that files which must be scanned or decoded open at once. Pass it as `indexes=`.
 
-    Videos are found by file name and content, so the data set may move. One that is absent or has changed is indexed
-    when it is opened, as it would be without the store.
+    `IndexStore.build` makes one, and its `len` is the number of videos in it. Videos are found by file name and
+    content, so the dataset may move. One that is absent or has changed is indexed when it is opened.
+
+    Args:
+        path: The file of a store that has been built.
+
+    Attributes:
+        path: The absolute path of that file.
+        bad_videos: After `build`, the name and the error of each video that was skipped.
+
+    Raises:
+        FileNotFoundError: There is no such file.
+        ValueError: The file is not an index store, or is from a later release.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: FilePath) -> None:
         self.path = Path(path).absolute()
+        name = printable(str(self.path))
         self.bad_videos: dict[str, str] = {}
         with self.path.open("rb") as file:
             magic, version, application = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
         if (magic, application) != (_MAGIC, _APPLICATION_ID):
-            raise ValueError(f"{printable(str(self.path))} is not an index store")
+            raise ValueError(f"{name} is not an index store")
         if version != _VERSION:
-            raise ValueError(
-                f"{printable(str(self.path))} is an index store of format {version}, from a later vidtensor; upgrade"
-            )
+            raise ValueError(f"{name} is an index store of format {version}, from a later vidtensor; upgrade")
 
     @classmethod
     def build(
         cls,
-        videos: Iterable[Any],
-        path: str | os.PathLike[str],
+        videos: Iterable[SharedSource],
+        path: FilePath,
         *,
         threads: int = 0,
-        on_bad_video: str = "raise",
+        on_bad_video: Literal["raise", "skip"] = "raise",
         progress: bool = True,
     ) -> Self:
-        """Adds the videos that the store lacks, creating it if need be. What was done before a failure is kept."""
-        listed, threads, path = Videos(videos), thread_count(threads), Path(path).absolute()
-        skips = _checks.choice("on_bad_video", on_bad_video, ("raise", "skip")) == "skip"
+        """Adds the videos that the store lacks. What was done before a failure is kept.
+
+        Args:
+            videos: Paths, URLs or bytes.
+            path: The store's file, which is created if need be.
+            threads: How many threads work, or 0 for every core allowed.
+            on_bad_video: With "skip", a video that cannot be opened is left out and listed in `bad_videos`.
+            progress: Whether a progress bar is shown on standard error.
+
+        Raises:
+            ValueError: The file exists, and is not an index store.
+            VidtensorError: A video is bad under "raise", or most videos are under "skip".
+            OSError: A video cannot be found or fetched, or the store cannot be written.
+        """
+        listed, threads, path = VideoList(videos), thread_count(threads), Path(path).absolute()
+        bad = bad_video_notes(on_bad_video)
         path.parent.mkdir(parents=True, exist_ok=True)
         with _connect(path, "rwc") as database:
             if database.execute("PRAGMA page_count").fetchone()[0] == 0:
@@ -94,40 +115,20 @@ class IndexStore:
             key, stamp = listed.key(video_id, source), listed.stamp(source) or listed.digest(video_id, source)
             if stamps.get(key) == os.fsencode(stamp):
                 return None
-            with _InternalDecoder(source) as decoder:
-                return key, os.fsencode(stamp), decoder.index.to_bytes()
+            with closing(VideoReader(source)) as video:
+                return key, os.fsencode(stamp), video.timeline.core.save()
 
-        bad: dict[int, str] = {}
         rows: list[tuple[str, bytes, bytes]] = []
-        everything = range(len(listed))
         try:
-            for _, row in for_each_video(
-                listed, everything, index, threads=threads, bad=bad if skips else None, show_progress=progress
-            ):
-                rows += [row] if row else []
+            for _, row in for_each_video(listed, range(len(listed)), index, threads, bad, progress):
+                if row:
+                    rows.append(row)
                 if len(rows) == _VIDEOS_PER_COMMIT:
-                    store._add(rows)
+                    _move_into(path, rows)
         finally:
-            store._add(rows)
-        store.bad_videos = listed.by_name(bad)
+            _move_into(path, rows)
+        store.bad_videos = listed.by_name(bad or {})
         return store
-
-    def _add(self, rows: list[tuple[str, bytes, bytes]]) -> None:
-        """Empties the list."""
-        added, rows[:] = rows[:], []
-        with _connect(self.path, "rw") as database, database:
-            database.executemany("INSERT OR REPLACE INTO indexes VALUES (?, ?, ?)", added)
-
-    def _find(self, key: str) -> VideoIndex | None:
-        try:
-            with _connect(self.path, _READ_WITHOUT_LOCKS) as database:
-                row = database.execute("SELECT data FROM indexes WHERE key = ?", [key]).fetchone()
-            return None if row is None else VideoIndex.from_bytes(row[0])
-        except (OSError, ValueError) as error:
-            warnings.warn(
-                f"indexing anew, as {printable(str(self.path))} cannot be read: {error}", RuntimeWarning, stacklevel=1
-            )
-            return None
 
     def __len__(self) -> int:
         with _connect(self.path, _READ_WITHOUT_LOCKS) as database:
@@ -138,3 +139,20 @@ class IndexStore:
 
     def __repr__(self) -> str:
         return f"IndexStore({str(self.path)!r})"
+
+
+def _move_into(path: Path, rows: list[tuple[str, bytes, bytes]]) -> None:
+    added, rows[:] = rows[:], []
+    with _connect(path, "rw") as database, database:
+        database.executemany("INSERT OR REPLACE INTO indexes VALUES (?, ?, ?)", added)
+
+
+def find_index(store: IndexStore, key: str) -> Timeline | None:
+    try:
+        with _connect(store.path, _READ_WITHOUT_LOCKS) as database:
+            row = database.execute("SELECT data FROM indexes WHERE key = ?", [key]).fetchone()
+        return None if row is None else Timeline(_core.Index.load(row[0]))
+    except (OSError, ValueError) as error:
+        message = f"indexing anew, as {printable(str(store.path))} cannot be read: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return None

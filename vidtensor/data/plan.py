@@ -1,28 +1,37 @@
 """Read plans: many requests over many videos, in the order that decodes least."""
 
-import mmap
-import os
-import weakref
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from vidtensor import _checks
-from vidtensor._options import DefaultOptions
-from vidtensor.data._epoch import Epoch, Shard, pieces_of
-from vidtensor.data._faults import ON_BAD_VIDEO, Tally
-from vidtensor.data._reader import Opener
-from vidtensor.data._requests import Groups, Requests, Survey, take_survey
-from vidtensor.data._videos import Videos
-from vidtensor.data.samples import SampleIterator
+from vidtensor._base import FilePath, OnBadVideo, Order, Policy, SharedSource, checks
+from vidtensor._output import DatasetOptions
+from vidtensor._reading import ClipSpec
+from vidtensor.data._pipeline import Opener
+from vidtensor.data._plan import Epoch, Groups, NextEpochs, PlanState, Reading, Requests, Shard, Survey, take_survey
+from vidtensor.data._videos import VideoList
+from vidtensor.data.cache import FrameCache
+from vidtensor.data.indexes import IndexStore
+from vidtensor.data.iterator import SampleIterator
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlanSummary:
-    """Decoded frames are counted before unwanted non-reference frames are dropped, which saves some on both sides."""
+    """What a plan decodes, as `ReadPlan.summary` gives it. Printing it gives one sentence.
+
+    Decoded frames are counted before unwanted non-reference frames are dropped, so fewer are often decoded.
+
+    Attributes:
+        requests: The requests that are read.
+        groups: The passes through a video that serve them.
+        frames_wanted: The distinct frames that they ask for.
+        frames_decoded: The frames that the plan decodes.
+        frames_decoded_one_at_a_time: The frames that reading each request alone would decode.
+    """
 
     requests: int
     groups: int
@@ -32,6 +41,7 @@ class PlanSummary:
 
     @property
     def saving(self) -> float:
+        """How many times fewer frames the plan decodes than reading each request alone would."""
         return self.frames_decoded_one_at_a_time / max(self.frames_decoded, 1)
 
     def __str__(self) -> str:
@@ -41,87 +51,52 @@ class PlanSummary:
         )
 
 
-class _NextEpochs:
-    """The epoch that each shard takes next. Workers share the memory, and so go on from earlier ones."""
-
-    _SLOTS = 1 << 18  # one for each shard of any number of shards up to 723, and rarely the same beyond
-
-    def __init__(self, stored: Any) -> None:
-        if isinstance(stored, dict):
-            self._map(-1)
-            self._next[list(stored)] = list(stored.values())
-        else:
-            self._map(stored.detach())
-
-    def _map(self, descriptor: int) -> None:
-        """-1 stands for memory that only a fork shares."""
-        self._descriptor, self._next = descriptor, np.frombuffer(mmap.mmap(descriptor, 8 * self._SLOTS), np.int64)
-        if descriptor >= 0:
-            weakref.finalize(self, os.close, descriptor)
-
-    def _slot(self, part: Shard) -> int:
-        return (part.num_shards * (part.num_shards - 1) // 2 + part.shard) % self._SLOTS
-
-    def of(self, part: Shard) -> int:
-        return int(self._next[self._slot(part)])
-
-    def note(self, part: Shard) -> None:
-        self._next[self._slot(part)] = (part.epoch + 1) % 2**63
-
-    def stored(self) -> Any:
-        """A copy, or for a process that is being spawned, memory that can be handed to it."""
-        import tempfile
-        from multiprocessing import context, reduction
-
-        if context.get_spawning_popen() is not None:
-            if self._descriptor < 0:
-                with tempfile.TemporaryFile() as file:
-                    self._next.tofile(file)
-                    self._map(os.dup(file.fileno()))
-            return reduction.DupFd(self._descriptor)
-        return {slot: int(self._next[slot]) for slot in np.flatnonzero(self._next).tolist()}
-
-
 class ReadPlan:
-    """Requests over many videos, grouped so that each keyframe interval is decoded once. It opens each video to plan.
+    """Requests over many videos, grouped so that each GOP is decoded once. Planning opens each video that is asked for.
 
-    Request `i` is for `videos[video_ids[i]]`. `frame_indices` holds the first frame of each request's clip, or is 2-D
-    with each request's own frames. `indexes` is an `IndexStore`. With `on_bad_video="skip"` a request that cannot be
-    read is left out, and with "replace" an earlier one comes in its place. Under either, it is an error if most
-    videos are bad.
+    Its `len` is the number of samples in an epoch: the requests, less those of videos that were skipped in planning.
+
+    Args:
+        videos: Paths, URLs or bytes.
+        video_ids: For each request, its video's position in `videos`.
+        frame_indices: For each request, the first frame of its clip; or, in two dimensions, all of its frames.
+        num_frames_per_clip: The frames in each clip.
+        num_indices_between_frames: The step from one frame of a clip to the next.
+        policy: What a clip that overruns its video gets: "repeat_last", "wrap" or "error".
+        seed: Decides the orders and the random transforms, together with the epoch. All shards must have the same.
+        indexes: An `IndexStore`, or its path.
+        on_bad_video: With "skip" a request that cannot be read is left out, and with "replace" an earlier one comes
+            in its place. With "raise" it is an error.
+
+    Raises:
+        IndexError: A request names a video that is not in the list or, under "raise", a frame that its video lacks.
+        ValueError: The arrays do not match, or an argument is invalid.
+        VidtensorError: A video is bad under "raise", or most videos are under any policy.
+        OSError: A video cannot be found under "raise", or a server is down.
     """
 
     def __init__(
         self,
-        videos: Iterable[Any],
-        video_ids: Any,
-        frame_indices: Any,
+        videos: Iterable[SharedSource],
+        video_ids: ArrayLike,
+        frame_indices: ArrayLike,
         *,
         num_frames_per_clip: int = 1,
         num_indices_between_frames: int = 1,
-        policy: str = "repeat_last",
+        policy: Policy = "repeat_last",
         seed: int = 0,
-        indexes: Any = None,
-        on_bad_video: str = "raise",
+        indexes: IndexStore | FilePath | None = None,
+        on_bad_video: OnBadVideo = "raise",
     ) -> None:
-        self._seed = _checks.integer("seed", seed, 0)
-        self._on_bad_video = _checks.choice("on_bad_video", on_bad_video, ON_BAD_VIDEO)
-        self._opener = Opener(Videos(videos), indexes)
-        clips = num_frames_per_clip, num_indices_between_frames, policy
-        self._requests = Requests(len(self._opener.videos), video_ids, frame_indices, *clips)
-        self._survey = take_survey(self._requests, self._opener, on_bad_video)
-        self._bad, self._epochs = dict(self._survey.bad), _NextEpochs({})
-
-    @cached_property
-    def _tally(self) -> Tally:
-        opened, bad = np.flatnonzero(self._survey.frame_counts), list(self._survey.bad)
-        tally = Tally(np.zeros(len(self._opener.videos), np.uint8), len(opened) + len(bad))
-        tally.note_planned(opened, bad)
-        return tally
+        checks.choice("on_bad_video", on_bad_video, get_args(OnBadVideo))
+        seed, opener = checks.integer("seed", seed, 0), Opener(VideoList(videos), indexes)
+        clip = ClipSpec.checked(num_frames_per_clip, policy, num_indices_between_frames)
+        requests = Requests(len(opener.videos), video_ids, frame_indices, clip)
+        survey = take_survey(requests, opener, on_bad_video)
+        self._state = PlanState(opener, requests, survey, seed, on_bad_video, dict(survey.bad), NextEpochs({}))
 
     def __len__(self) -> int:
-        """The samples of an epoch: the requests, less those of the videos that were skipped in planning."""
-        return len(self._survey.order)
+        return len(self._state)
 
     def __repr__(self) -> str:
         return f"ReadPlan({self.summary()})"
@@ -129,26 +104,31 @@ class ReadPlan:
     @property
     def bad_videos(self) -> dict[str, str]:
         """The name and the error of each video that was skipped or replaced in this process."""
-        return self._opener.videos.by_name(self._bad)
+        return self._state.opener.videos.by_name(self._state.bad)
 
     def summary(self, *, epoch: int = 0, shard: int = 0, num_shards: int = 1) -> PlanSummary:
-        """What an epoch, or one shard of it, decodes in grouped order."""
-        survey, groups = self._survey, self._survey.groups
-        pieces = pieces_of(survey, Shard.checked(epoch, shard, num_shards, "grouped"), self._seed)
+        """Returns what an epoch, or one shard of it, decodes in grouped order. It decodes nothing itself.
+
+        Args:
+            epoch: The epoch, which decides what falls into each shard.
+            shard: The shard to count.
+            num_shards: How many shards there are.
+
+        Raises:
+            ValueError: `shard` is not smaller than `num_shards`.
+        """
+        plan, survey, groups = self._state, self._state.survey, self._state.survey.groups
+        pieces = plan.pieces(Shard.checked(epoch, shard, num_shards), is_shuffled=True)
         is_whole = pieces.counts == groups.counts[pieces.groups]
         totals = np.array([column[pieces.groups[is_whole]].sum() for column in groups], np.int64)
         for group, first, count in zip(*(column[~is_whole] for column in pieces), strict=True):
             chosen = survey.order[survey.group_starts()[group] + first :][:count]
-            if (video_id := int(self._requests.video_ids[chosen[0]])) not in survey.bad:
-                with self._opener.open(video_id) as decoder:
-                    totals += [column.sum() for column in Groups.of(self._requests, chosen, decoder.index)]
-        return PlanSummary(
-            requests=int(pieces.counts.sum()),
-            groups=len(pieces.groups),
-            frames_wanted=int(totals[1]),
-            frames_decoded=int(totals[2]),
-            frames_decoded_one_at_a_time=int(totals[3]),
-        )
+            if (video_id := int(plan.requests.video_ids[chosen[0]])) not in survey.bad:
+                with closing(plan.opener.open(video_id)) as video:
+                    totals += [column.sum() for column in Groups.of(plan.requests, chosen, video.timeline)]
+        _, wanted, decoded, decoded_alone = totals.tolist()
+        frames = {"frames_wanted": wanted, "frames_decoded": decoded, "frames_decoded_one_at_a_time": decoded_alone}
+        return PlanSummary(requests=int(pieces.counts.sum()), groups=len(pieces.groups), **frames)
 
     def iterate(
         self,
@@ -158,51 +138,68 @@ class ReadPlan:
         num_shards: int = 1,
         shuffle_buffer: int | None = None,
         shuffle_buffer_bytes: int | None = None,
-        order: str = "grouped",
+        order: Order = "grouped",
         max_open: int = 4,
-        cache: Any = None,
+        cache: FrameCache | FilePath | None = None,
         threads: int = 1,
-        **output_options: Unpack[DefaultOptions],
+        seed: int | None = None,
+        **output_options: Unpack[DatasetOptions],
     ) -> SampleIterator:
-        """One shard of an epoch, by default of that shard's next. Over all shards, every request comes once.
+        """Returns an iterator over the `Sample`s of one shard of an epoch. Over all shards, every request comes once.
 
-        `order` is "grouped" (the groups are shuffled), "sequential" (they are not) or "random" (the requests are, and
-        each is read alone: use it with a `cache`). Samples then pass through a shuffle buffer that holds at most
-        `shuffle_buffer` of them and `shuffle_buffer_bytes`; in grouped order, by default 1,024 within 1 GiB. Random
-        transforms follow from seed, epoch and request.
+        Args:
+            epoch: It decides the order and the random transforms. By default it is this shard's next one.
+            shard: The shard to read.
+            num_shards: How many shards there are.
+            shuffle_buffer: The most samples that wait to be drawn at random. 0 turns the buffer off or, beside
+                `shuffle_buffer_bytes`, leaves that the only bound. If neither is given, grouped order has 1,024 samples
+                within 1 GiB, and the other orders have no buffer.
+            shuffle_buffer_bytes: The most bytes that those samples take.
+            order: "grouped" shuffles the groups, and "sequential" does not. "random" shuffles the requests and reads
+                each alone, which suits a `cache`.
+            max_open: How many videos are kept open.
+            cache: A `FrameCache`, or its folder.
+            threads: The most threads that decode, or 0 for every core allowed.
+            seed: The seed of the random transforms, in place of the plan's.
+            **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `output`, `device` and `hwaccel`.
+                See `OutputOptions`.
+
+        Raises:
+            ValueError: An argument is invalid. What a bad video causes is raised by the iterator.
         """
-        part = Shard.checked(0 if epoch is None else epoch, shard, num_shards, order)
+        plan, part = self._state, Shard.checked(0 if epoch is None else epoch, shard, num_shards)
         if epoch is None:
-            part = part._replace(epoch=self._epochs.of(part))
-        buffer = shuffle_buffer, shuffle_buffer_bytes
-        samples = SampleIterator(Epoch(self, part, epoch is None, *buffer, max_open, cache, threads, output_options))
-        self._epochs.note(part)
-        return samples
-
-    def _iterate_aside(self, **arguments: Any) -> SampleIterator:
-        """For a caller that counts epochs itself, and must not move those of `iterate`."""
-        twin = ReadPlan.__new__(ReadPlan)
-        vars(twin).update(vars(self), _tally=self._tally, _epochs=_NextEpochs({}))
-        return twin.iterate(**arguments)
+            part = part._replace(epoch=plan.next_epochs.of(part))
+        buffer = {"shuffle_buffer": shuffle_buffer, "shuffle_buffer_bytes": shuffle_buffer_bytes}
+        others = {"order": order, "max_open": max_open, "cache": cache, "threads": threads, "seed": seed}
+        reading = Reading.checked({**buffer, **others, **output_options})
+        plan.next_epochs.note(part)
+        return SampleIterator(Epoch(plan, part, reading, plan.on_bad_video, plan), 0, epoch is None)
 
     def __getstate__(self) -> dict[str, Any]:
-        requests = self._requests
+        plan, requests, clip = self._state, self._state.requests, self._state.requests.clip
         return {
             "version": 2,
-            "videos": self._opener.videos.sources,
-            "indexes": self._opener.store,
-            "requests": (requests.video_ids, requests.frames, requests.length, requests.step, requests.policy),
-            "seed": self._seed,
-            "on_bad_video": self._on_bad_video,
-            "survey": self._survey._asdict() | {"groups": self._survey.groups._asdict()},
-            "bad": self._bad,
-            "next epochs": self._epochs.stored(),
+            "videos": plan.opener.videos.sources,
+            "indexes": plan.opener.store,
+            "requests": (requests.video_ids, requests.frames, clip.length, clip.step, clip.policy),
+            "seed": plan.seed,
+            "on_bad_video": plan.on_bad_video,
+            "survey": plan.survey._asdict() | {"groups": plan.survey.groups._asdict()},
+            "bad": plan.bad,
+            "next epochs": plan.next_epochs.stored(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _checks.version("this plan", state, 2)
-        self._epochs = _NextEpochs(state.get("next epochs", {}))
-        self._seed, self._on_bad_video, self._bad = state["seed"], state["on_bad_video"], state["bad"]
-        self._opener = Opener(Videos(state["videos"]), state["indexes"])
-        self._requests = Requests(len(self._opener.videos), *state["requests"])
-        self._survey = Survey(**state["survey"] | {"groups": Groups(**state["survey"]["groups"])})
+        checks.version("this plan", state, 2)
+        opener = Opener(VideoList(state["videos"]), state["indexes"])
+        video_ids, frames, length, step, policy = state["requests"]
+        requests = Requests(len(opener.videos), video_ids, frames, ClipSpec(length, policy, step))
+        survey = Survey(**state["survey"] | {"groups": Groups(**state["survey"]["groups"])})
+        rest = state["seed"], state["on_bad_video"], state["bad"], NextEpochs(state.get("next epochs", {}))
+        self._state = PlanState(opener, requests, survey, *rest)
+
+
+def state_of(plan: ReadPlan) -> PlanState:
+    checks.instance("plan", plan, ReadPlan, "a vidtensor.data.ReadPlan")
+    return plan._state  # noqa: SLF001

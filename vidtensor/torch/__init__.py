@@ -1,4 +1,4 @@
-"""Data sets and a loader for PyTorch."""
+"""Datasets and a loader for PyTorch."""
 
 try:
     import torch  # noqa: F401

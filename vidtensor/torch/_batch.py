@@ -6,21 +6,20 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from vidtensor import _core, _gpu
-from vidtensor._options import Options
-from vidtensor._result import torch_empty
-from vidtensor.tensor import DTYPES, Tensor
+from vidtensor._base import Labels
+from vidtensor._memory import gpu
+from vidtensor._output import DEFAULT_SPEC, OutputSpec, torch_empty
+from vidtensor.data.samples import Sample
+from vidtensor.tensor import Tensor
 
 Allocator = Callable[[tuple[int, ...], str], torch.Tensor]
 
 
 def allocate_pooled(shape: tuple[int, ...], dtype: str) -> torch.Tensor:
-    return torch.utils.dlpack.from_dlpack(Tensor._over(_core.empty(shape, DTYPES.index(dtype)), dtype))
+    return torch.utils.dlpack.from_dlpack(Tensor(gpu.empty_on_cpu(shape, dtype), dtype))
 
 
 def allocate_pinned(shape: tuple[int, ...], dtype: str) -> torch.Tensor:
@@ -28,18 +27,18 @@ def allocate_pinned(shape: tuple[int, ...], dtype: str) -> torch.Tensor:
 
 
 def allocate_shared(shape: tuple[int, ...], dtype: str) -> torch.Tensor:
-    """As `default_collate` does in a worker. The public `share_memory_` would copy."""
+    """Allocates as `default_collate` does in a worker. The public `share_memory_` would copy."""
     tensor = torch.empty(0, dtype=getattr(torch, dtype), device="cpu")
-    storage = torch.UntypedStorage._new_shared(math.prod(shape) * tensor.element_size())  # type: ignore[no-untyped-call]
+    storage = torch.UntypedStorage._new_shared(math.prod(shape) * tensor.element_size())  # type: ignore[no-untyped-call]  # noqa: SLF001
     return tensor.set_(storage).view(shape)
 
 
-def allocator_for(options: Options, on_cpu: Allocator) -> Allocator:
-    return partial(torch_empty, _gpu.number_of(str(options.device))) if options.is_for_gpu else on_cpu
+def allocator_for(spec: OutputSpec, on_cpu: Allocator) -> Allocator:
+    return partial(torch_empty, gpu.number_of(str(spec.device))) if spec.is_for_gpu else on_cpu
 
 
 class Batch:
-    """One tensor for a batch's clips, of the shape of the first that asks. Threads may share it."""
+    """One tensor for a batch's clips, shaped for the first clip that asks for a slot. Threads may share it."""
 
     def __init__(self, size: int, allocate: Allocator) -> None:
         self._size, self._allocate, self._lock = size, allocate, threading.Lock()
@@ -67,22 +66,18 @@ class Item(dict[str, Any]):
         return dict, (dict(self),)
 
 
-def fields(
-    video: torch.Tensor,
-    labels: Any,
-    index: int,
-    frames: NDArray[np.int64],
-    geometry: NDArray[np.float64],
-    is_substitute: bool | None,
-) -> dict[str, Any]:
-    """`is_substitute` is None where bad videos raise, and so nothing can be one."""
-    flag = {} if is_substitute is None else {"is_substitute": is_substitute}
-    label = {} if labels is None else {"label": getattr(labels, "iloc", labels)[index]}
-    tensors = {"frame_indices": torch.from_numpy(frames), "geometry": torch.from_numpy(geometry.copy())}
-    return {"video": video, **label, "index": index, **tensors, **flag}
+def fields(sample: Sample, labels: Labels | None, index: int, on_bad_video: str) -> dict[str, Any]:
+    item = {"video": sample.data}
+    if labels is not None:
+        item["label"] = getattr(labels, "iloc", labels)[index]
+    item["index"] = index
+    item["frame_indices"], item["geometry"] = torch.from_numpy(sample.indices), torch.from_numpy(sample.geometry)
+    if on_bad_video != "raise":
+        item["is_substitute"] = sample.is_substitute
+    return item
 
 
-def check_labels(labels: Any, count: int, what: str) -> None:
+def check_labels(labels: Labels | None, count: int, what: str) -> None:
     if labels is not None and not (hasattr(labels, "__len__") and hasattr(labels, "__getitem__")):
         raise TypeError(f"labels must be a list, array or tensor, not {type(labels).__name__}")
     if labels is not None and len(labels) != count:
@@ -90,9 +85,10 @@ def check_labels(labels: Any, count: int, what: str) -> None:
 
 
 def torch_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a dataset's output options. Later changes to the caller's list of transforms do not reach them."""
     if given.get("output") not in (None, "torch"):
         raise ValueError(f"items hold torch tensors, so output cannot be {given['output']!r}")
-    return {**given, "output": "torch"}
+    return {**given, **DEFAULT_SPEC.overridden({**given, "output": "torch"}).keywords}
 
 
 def _collate_items(items: list[Any], *, collate_fn_map: Any = None) -> Any:

@@ -1,21 +1,23 @@
 """Which rank this process is, and which of an epoch's samples and batches are its own."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
-from vidtensor import _checks
-from vidtensor.data._order import shard_size
+from vidtensor._base import checks
+from vidtensor.data._plan import shard_size
+
+Ranks = tuple[int, int]  # the rank and the world size
 
 
-def rank_and_world_size(rank: int | None, world_size: int | None, otherwise: Any = (0, 1)) -> tuple[int, int]:
-    """What is not given is torch.distributed's."""
+def rank_and_world_size(rank: int | None, world_size: int | None, otherwise: Ranks = (0, 1)) -> Ranks:
+    """Whatever is not given comes from torch.distributed, or without that from `otherwise`."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         otherwise = torch.distributed.get_rank(), torch.distributed.get_world_size()
     if rank is None and world_size not in (None, otherwise[1], 1):
         raise ValueError(f"world_size={world_size} is not torch.distributed's, so it needs a rank")
-    world_size = otherwise[1] if world_size is None else _checks.integer("world_size", world_size, 1)
-    rank = otherwise[0] % world_size if rank is None else _checks.integer("rank", rank, 0)
+    world_size = otherwise[1] if world_size is None else checks.integer("world_size", world_size, 1)
+    rank = otherwise[0] % world_size if rank is None else checks.integer("rank", rank, 0)
     if rank >= world_size:
         raise ValueError(f"rank must be smaller than world_size={world_size}, not {rank}")
     return rank, world_size
@@ -36,12 +38,12 @@ class Share(NamedTuple):
     def even_without_repeats(
         cls, total: int, rank: int, world_size: int, batch_size: int, drop_last: bool
     ) -> "Share | None":
-        """Ranks get equally many batches, if need be by splitting their last. None if that cannot be done."""
+        """Ranks get equally many batches, if need be by splitting their last. Returns None if they cannot."""
         fewest, most = (shard_size(total, number, world_size) for number in (world_size - 1, 0))
         batches = cls.of(fewest if drop_last else most, batch_size, drop_last).batches
         return cls(shard_size(total, rank, world_size), batches, batch_size) if batches <= fewest else None
 
-    def batch(self, number: int) -> range:
+    def batch(self, number: int) -> slice:
         """Each batch leaves at least one sample for each that follows."""
         start, stop = (min(n * self.batch_size, self.samples - (self.batches - n)) for n in (number, number + 1))
-        return range(start, stop)
+        return slice(start, stop)

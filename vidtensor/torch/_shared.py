@@ -1,30 +1,32 @@
-"""What a data set and its copies in worker processes tell each other.
+"""What a dataset and its copies in worker processes tell each other.
 
 Note: drawing anew.
 
-Every random choice follows from the seed, the item and a *turn*. A turn is made of the epoch, which `set_epoch` gives,
-and of how often the item has been read since. So nothing repeats, whether or not anyone calls `set_epoch`, and the
-same script draws the same again. A DataLoader's reads are counted item by item, as nothing tells a data set of its
-passes. A ClipLoader and a stream count whole passes, so that what they read ahead, and then drop, changes nothing.
+Every random choice follows from the seed, the item and a *draw id*. A draw id is made of the epoch, which `set_epoch`
+gives, and of how often the item has been read since. So nothing repeats, whether or not anyone calls `set_epoch`, and
+the same script draws the same again. A DataLoader's reads are counted item by item, as nothing tells a dataset of its
+passes. A ClipLoader and a stream count whole passes, so that what they read ahead and then drop changes nothing.
 """
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vidtensor import _checks, _core
-from vidtensor.data._faults import Tally
-from vidtensor.torch._ranks import rank_and_world_size
+from vidtensor import _core
+from vidtensor._base import checks
+from vidtensor.data._videos import Tally
+from vidtensor.torch._ranks import Ranks, rank_and_world_size
 from vidtensor.torch._trainers import steps_done_by_trainer
 
 _MESSAGE_SLOTS, _MESSAGE_BYTES = 256, 1024
 _RECENT_PASSES = 4
-_RANKS = 64  # that may inherit one data set, and so are on one machine
+_RANKS = 64  # the most that may inherit one dataset, and so are on one machine
 _NUMBERS = ("epoch", "batches_done", "batch_size", "set_epoch_calls", "passes", "has_met_trainer", "trainer_steps")
 _PASS = np.dtype([(name, np.int64) for name in ("seed", "round", "number", "workers_missing")])
 _PROGRESS = np.dtype([*((name, np.int64) for name in _NUMBERS), ("recent_passes", _PASS, _RECENT_PASSES)])
@@ -32,29 +34,27 @@ _PROGRESS = np.dtype([*((name, np.int64) for name in _NUMBERS), ("recent_passes"
 _ONE_READ = 2
 
 
-def turn(epoch: int, repeat: int = 0, twin: int = 0, trainer_steps: int = 0) -> int:
-    """One number for the entropy of a draw, which is the epoch itself while the others are zero.
+def draw_id(epoch: int, repeat: int = 0, variant: int = 0, trainer_steps: int = 0) -> int:
+    """Packs these into one number for the entropy of a draw. While the others are zero, it is the epoch itself.
 
-    `twin` tells apart reads that agree in all else, as on two ranks.
+    `variant` tells apart reads that agree in all else, as on two ranks.
     """
-    return epoch + (repeat << 64) + (trainer_steps << 96) + (twin << 160)
+    return epoch + (repeat << 64) + (trainer_steps << 96) + (variant << 160)
 
 
-class _Views(NamedTuple):
-    progress: Any  # by rank
-    message_owners: NDArray[np.int64]
-    lock: NDArray[np.int32]
-    rank_reads: NDArray[np.int32]
-    item_reads: NDArray[np.int32]
-    messages: NDArray[np.bytes_]
-    is_bad: NDArray[np.uint8]
-    video_states: NDArray[np.uint8]
+def _layout(video_count: int, item_count: int) -> np.dtype[np.void]:
+    """Pickles hold these bytes, so a change here makes a new version."""
+    slots = min(video_count, _MESSAGE_SLOTS)
+    wide: list[Any] = [("progress", _PROGRESS, (_RANKS,)), ("message_owners", np.int64, (slots,))]
+    counters = [("lock", np.int32, (1,)), ("rank_reads", np.int32, (_RANKS,)), ("item_reads", np.int32, (item_count,))]
+    by_video = [(name, np.uint8, (video_count,)) for name in ("is_bad", "video_states")]
+    return np.dtype([*wide, *counters, ("messages", f"S{_MESSAGE_BYTES}", (slots,)), *by_video])
 
 
-class Shared:
+class SharedState:
     """Shared memory: forked workers inherit it, and torch hands it to spawned ones. Any other pickle copies it.
 
-    Ranks may inherit it too, so each has its own epoch and passes. What a process does that is no rank holds for all.
+    Ranks may inherit it too, so each has its own epoch and passes. A process that is no rank acts for all of them.
     """
 
     def __init__(
@@ -63,22 +63,14 @@ class Shared:
         item_count: int = 0,
         memory: torch.Tensor | None = None,
         given_ranks: tuple[int | None, int | None] = (None, None),
-        pickled_ranks: tuple[int, int] = (0, 1),
+        pickled_ranks: Ranks = (0, 1),
     ) -> None:
-        slots = min(video_count, _MESSAGE_SLOTS)
-        self.given_ranks, self._pickled_ranks = given_ranks, pickled_ranks
-        self._layout: list[tuple[np.dtype[Any], int]] = [
-            (_PROGRESS, _RANKS),
-            (np.dtype(np.int64), slots),
-            (np.dtype(np.int32), 1),
-            (np.dtype(np.int32), _RANKS),
-            (np.dtype(np.int32), item_count),
-            (np.dtype(f"S{_MESSAGE_BYTES}"), slots),
-            (np.dtype(np.uint8), video_count),
-            (np.dtype(np.uint8), video_count),
-        ]
-        size = sum(dtype.itemsize * count for dtype, count in self._layout)
-        self.memory = torch.zeros(size, dtype=torch.uint8, device="cpu") if memory is None else memory
+        self.given_ranks, self._pickled_ranks, self._layout = (
+            given_ranks,
+            pickled_ranks,
+            _layout(video_count, item_count),
+        )
+        self.memory = torch.zeros(self._layout.itemsize, dtype=torch.uint8, device="cpu") if memory is None else memory
         is_copy = memory is not None and not memory.is_shared()  # type: ignore[no-untyped-call]
         self.memory.share_memory_()  # type: ignore[no-untyped-call]
         self._address, self._rounds = 0, 0
@@ -86,8 +78,8 @@ class Shared:
             self._views.progress[:] = self._views.progress[pickled_ranks[0] % _RANKS].copy()
 
     @classmethod
-    def from_format_1(cls, video_count: int, item_count: int, memory: torch.Tensor, **ranks: Any) -> "Shared":
-        """That held the epoch and where in it to resume, the messages' owners, the messages, and the bad videos."""
+    def from_format_1(cls, video_count: int, item_count: int, memory: torch.Tensor, **ranks: Any) -> "SharedState":
+        """Format 1 held the epoch and where in it to resume, the messages' owners, the messages, and the bad videos."""
         self, slots = cls(video_count, item_count, **ranks), min(video_count, _MESSAGE_SLOTS)
         numbers, owners, messages, is_bad = np.split(memory.numpy(), np.cumsum([24, 8 * slots, _MESSAGE_BYTES * slots]))
         if numbers.any():
@@ -98,21 +90,20 @@ class Shared:
         return self
 
     @property
-    def _views(self) -> _Views:
-        """Torch moves the memory if it is sent under another sharing strategy than it was made under."""
+    def _views(self) -> Any:
+        """The fields as arrays. Torch moves the memory if it is sent under another sharing strategy than its own."""
         if self._address != self.memory.data_ptr():
-            edges = np.cumsum([dtype.itemsize * count for dtype, count in self._layout])
-            parts = zip(np.split(self.memory.numpy(), edges[:-1]), self._layout, strict=True)
-            self._made_views = _Views(*(part.view(dtype) for part, (dtype, _) in parts))
-            self._tally, self._address = Tally(self._made_views.video_states), self.memory.data_ptr()
-        return self._made_views
+            record = self.memory.numpy().view(self._layout)
+            self._fields = SimpleNamespace(**{name: record[name][0] for name in self._layout.names or ()})
+            self._tally, self._address = Tally(self._fields.video_states), self.memory.data_ptr()
+        return self._fields
 
-    def ranks(self) -> tuple[int, int]:
-        """Asked for late, as a data set is often made before the process group. A spawned worker has none."""
+    def ranks(self) -> Ranks:
+        """They are looked up late, as a dataset is often made before the process group. A spawned worker has none."""
         return rank_and_world_size(*self.given_ranks, self._pickled_ranks)
 
     def _own(self) -> slice:
-        """The ranks that this process speaks for."""
+        """Returns the ranks that this process speaks for."""
         rank, world_size = self.ranks()
         return slice(None) if world_size == 1 else slice(rank % _RANKS, rank % _RANKS + 1)
 
@@ -124,11 +115,9 @@ class Shared:
         for name, number in numbers.items():
             progress[name] = number
 
-    # ---- Turns ----
-
     def set_epoch(self, epoch: int, batches_done: int = 0, batch_size: int = 1) -> None:
-        """A call with 0 before a trainer starts does not tell where that resumes. Any other does."""
-        views, own, epoch = self._views, self._own(), _checks.integer("epoch", epoch, 0)
+        """A call with epoch 0 before a trainer starts says nothing of where the trainer resumes. Any other does."""
+        views, own, epoch = self._views, self._own(), checks.integer("epoch", epoch, 0)
         self._set(epoch=epoch, batches_done=batches_done, batch_size=batch_size, passes=0, trainer_steps=0)
         self._set(set_epoch_calls=self["set_epoch_calls"] + 1)
         self._set(has_met_trainer=epoch > 0 or steps_done_by_trainer() is not None)
@@ -136,7 +125,7 @@ class Shared:
         np.minimum(views.item_reads, 1, out=views.item_reads)
 
     def trainer_steps(self) -> int:
-        """Where a trainer resumed that gives neither the epoch nor a loader's state, or else 0."""
+        """Returns the step at which a trainer resumed without giving the epoch or a loader's state, or else 0."""
         if not self["has_met_trainer"] and (steps := steps_done_by_trainer()) is not None:
             self._set(trainer_steps=steps, has_met_trainer=True)
         return self["trainer_steps"]
@@ -145,17 +134,17 @@ class Shared:
         self._set(trainer_steps=0, has_met_trainer=True)
 
     def count_read(self, item: int) -> int:
-        """How often the item has been read before, in whole passes too."""
+        """Counts a read, and returns how often the item was read before, whole passes included."""
         return self["passes"] + _core.fetch_add(self._views.item_reads, item, _ONE_READ) // _ONE_READ
 
     def count_read_of_any(self, most: int) -> int:
-        """How many items this rank has read before, counted up to `most`."""
+        """Counts a read, and returns how many items this rank has read before, up to `most`."""
         reads = self._views.rank_reads[self._own()]
         return _core.fetch_add(reads, 0, int(reads[0] < most))
 
     def item_reads(self) -> NDArray[np.int32]:
-        """A copy of how often each item has been read outside whole passes."""
-        return self._views.item_reads // np.int32(_ONE_READ)
+        """Returns a copy of how often each item has been read outside whole passes."""
+        return np.asarray(self._views.item_reads // np.int32(_ONE_READ))
 
     def items_ever_read(self) -> NDArray[np.intp]:
         return np.flatnonzero(self._views.item_reads)
@@ -164,7 +153,7 @@ class Shared:
         self._set(passes=max(self["passes"], number + 1))
 
     def join_pass(self, workers: int, loader_seed: int) -> int:
-        """The number of the pass that a DataLoader begins. Each of its workers asks, and the first starts it.
+        """Returns the number of the pass that a DataLoader begins. Each of its workers asks, and the first starts it.
 
         They know each other by their loader's seed, and if they persist, by how many passes they have made.
         """
@@ -182,7 +171,7 @@ class Shared:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """multiprocessing's locks could not be pickled with a data set."""
+        """multiprocessing's locks could not be pickled with a dataset."""
         lock = self._views.lock
         while _core.fetch_add(lock, 0, 1):
             _core.fetch_add(lock, 0, -1)
@@ -191,8 +180,6 @@ class Shared:
             yield
         finally:
             _core.fetch_add(lock, 0, -1)
-
-    # ---- Bad videos: a flag for each, and the messages of some ----
 
     @property
     def tally(self) -> Tally:
@@ -206,14 +193,13 @@ class Shared:
 
     def bad(self) -> dict[int, str]:
         views = self._views
-        return {
-            video_id: views.messages[video_id % _MESSAGE_SLOTS].decode(errors="replace")
-            if views.message_owners[video_id % _MESSAGE_SLOTS] == video_id
-            else "it could not be read"
-            for video_id in np.flatnonzero(views.is_bad).tolist()
-        }
+        bad = dict.fromkeys(np.flatnonzero(views.is_bad).tolist(), "it could not be read")
+        for video_id in bad:
+            if views.message_owners[slot := video_id % _MESSAGE_SLOTS] == video_id:
+                bad[video_id] = views.messages[slot].decode(errors="replace")
+        return bad
 
 
 def draw_seed() -> int:
-    """From torch's generator, so that `torch.manual_seed` decides it."""
+    """Draws from torch's generator, so that `torch.manual_seed` decides it."""
     return int(torch.randint(2**32, (), device="cpu"))

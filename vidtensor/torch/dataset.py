@@ -1,88 +1,98 @@
-"""A map-style data set of clips."""
+"""A map-style dataset of clips."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any
+from typing import Any, Literal, SupportsIndex, Unpack
 
 import torch
 
-from vidtensor import _checks
-from vidtensor.torch import _batch
-from vidtensor.torch._clips import Clips, Relay
-from vidtensor.torch._shared import Shared
+from vidtensor._base import FilePath, Labels, OnBadVideo, Policy, SharedSource, checks
+from vidtensor._output import DatasetOptions
+from vidtensor.data import FrameCache, IndexStore
+from vidtensor.torch._batch import allocate_pooled, allocate_shared
+from vidtensor.torch._clips import Clips, LoaderContext
+from vidtensor.torch._shared import SharedState, draw_seed
 
 
 class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
-    """`clips_per_video` clips of each video. Every read of an item draws its position and augmentations anew.
-
-    They follow from `seed`, which by default is taken from torch's generator, so the same script gives the same clips.
+    """Clips of many videos. Every read of an item draws its position and its augmentations anew.
 
     An item is a dict of "video", "label" if there are labels, "index" (the video's), "frame_indices" and "geometry".
     A stock DataLoader has each batch decoded straight into one tensor, in shared memory if it has workers.
 
-    `sampling="regular"` spreads a video's clips evenly, or takes the middle one. `on_bad_video="skip"` leaves a bad
-    sample out of its batch, and "replace" gives one of the items that were asked for before; items then also have
-    "is_substitute". `cache` is a `FrameCache` and `indexes` an `IndexStore`.
+    Args:
+        videos: Paths, URLs or bytes.
+        labels: A list, array, tensor or pandas column, with one label for each video.
+        num_frames_per_clip: The frames in each clip.
+        num_indices_between_frames: The step from one frame of a clip to the next.
+        seconds_between_frames: That step as a time instead. Each frame is then the one on screen at its time.
+        clips_per_video: How many items each video gives. Those of video `i` begin at `i * clips_per_video`.
+        sampling: "random", or "regular" to spread a video's clips evenly; a single regular clip is the middle one.
+        policy: What a clip gets from a video that is too short: "repeat_last", "wrap" or "error".
+        on_bad_video: "raise"; "skip" to leave a bad sample out of its batch; or "replace" to give an item that was
+            asked for earlier in its place. With the last two, items also have "is_substitute".
+        seed: It decides all draws. By default it comes from torch's generator, so the same script gives the same clips.
+        cache: A `FrameCache`, or its folder.
+        indexes: An `IndexStore`, or its path.
+        max_open: How many videos each process keeps open between items.
+        **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `device` and `hwaccel`. See
+            `OutputOptions`. The output is always torch.
+
+    Raises:
+        TypeError: An argument is of the wrong kind.
+        ValueError: An argument is invalid, or there are not as many labels as videos. No video is opened here, so what
+            a bad one causes is raised when it is read.
     """
 
     def __init__(
         self,
-        videos: Iterable[Any],
-        labels: Any = None,
+        videos: Iterable[SharedSource],
+        labels: Labels | None = None,
         *,
         num_frames_per_clip: int,
         num_indices_between_frames: int = 1,
         seconds_between_frames: float | None = None,
         clips_per_video: int = 1,
-        sampling: str = "random",
-        policy: str = "repeat_last",
-        on_bad_video: str = "raise",
+        sampling: Literal["random", "regular"] = "random",
+        policy: Policy = "repeat_last",
+        on_bad_video: OnBadVideo = "raise",
         seed: int | None = None,
-        cache: Any = None,
-        indexes: Any = None,
+        cache: FrameCache | FilePath | None = None,
+        indexes: IndexStore | FilePath | None = None,
         max_open: int = 4,
-        **output_options: Any,
+        **output_options: Unpack[DatasetOptions],
     ) -> None:
-        arguments = {
-            "videos": videos,
-            "labels": labels,
-            "num_frames_per_clip": num_frames_per_clip,
-            "num_indices_between_frames": num_indices_between_frames,
-            "seconds_between_frames": seconds_between_frames,
-            "clips_per_video": clips_per_video,
-            "sampling": sampling,
-            "policy": policy,
-            "on_bad_video": on_bad_video,
-            "seed": seed,
-            "cache": cache,
-            "indexes": indexes,
-            "max_open": max_open,
-            "options": output_options,
-        }
-        self._clips = Clips(arguments)
-        self._clips.draw_seed()
+        clip = {"num_frames_per_clip": num_frames_per_clip, "num_indices_between_frames": num_indices_between_frames}
+        placing = {"seconds_between_frames": seconds_between_frames, "clips_per_video": clips_per_video}
+        choices = {"sampling": sampling, "policy": policy, "on_bad_video": on_bad_video, "seed": seed}
+        opening = {"cache": cache, "indexes": indexes, "max_open": max_open, "options": output_options}
+        self._clips = Clips({"videos": videos, "labels": labels, **clip, **placing, **choices, **opening})
+        if seed is None:
+            self._clips.seed = draw_seed()
 
     def __len__(self) -> int:
         return len(self._clips)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        [item] = self._clips.read_batch([index], _batch.allocate_pooled)
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        [item] = self._clips.read_batch([index], allocate_pooled)
         return dict(item)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        if self._has_own_items():
-            read = partial(self._clips.read_through, self.__getitem__)
-            items = [item for index in indices for item in read(index, Relay(may_skip=True))]
+        if has_own_getitem(self):
+            read = self._clips.read_through
+            items = [item for index in indices for item in read(self.__getitem__, index, LoaderContext(may_skip=True))]
             return items or [self[index] for index in indices[:1]]
         in_worker = torch.utils.data.get_worker_info() is not None
-        return self._clips.read_batch(indices, _batch.allocate_shared if in_worker else _batch.allocate_pooled)
-
-    def _has_own_items(self) -> bool:
-        """A subclass's `__getitem__` must not be bypassed."""
-        return type(self).__getitem__ is not ClipDataset.__getitem__
+        return self._clips.read_batch(indices, allocate_shared if in_worker else allocate_pooled)
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes the next read of each item that epoch's, whatever was read before. Training does not need it."""
+        """Makes the next read of each item that of an epoch, whatever was read before. Training does not need it.
+
+        Args:
+            epoch: The same epoch gives the same clips again.
+
+        Raises:
+            ValueError: `epoch` is negative.
+        """
         self._clips.shared.set_epoch(epoch)
         self._clips.next_passes.clear()
 
@@ -99,12 +109,21 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         return {"version": 2, **state, **draws, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version = _checks.version("this data set", state, 2)
+        version = checks.version("this dataset", state, 2)
         clips = self._clips = Clips(state["arguments"])
-        clips.video_ids, counts = state["video_ids"], (len(clips.videos), len(clips))
+        clips.video_ids = state["video_ids"]
         if version == 1:
-            clips.shared = Shared.from_format_1(*counts, state["shared"])
+            clips.shared = SharedState.from_format_1(len(clips.videos), len(clips), state["shared"])
         else:
-            clips.shared = Shared(*counts, state["shared"], pickled_ranks=state["ranks"])
+            clips.shared = SharedState(len(clips.videos), len(clips), state["shared"], pickled_ranks=state["ranks"])
             clips.seed, clips.next_passes = state["seed"], state["next passes"]
         vars(self).update(state["attributes"])
+
+
+def has_own_getitem(dataset: ClipDataset) -> bool:
+    """A subclass's `__getitem__` must not be bypassed."""
+    return type(dataset).__getitem__ is not ClipDataset.__getitem__
+
+
+def clips_of(dataset: ClipDataset) -> Clips:
+    return dataset._clips  # noqa: SLF001

@@ -2,44 +2,50 @@
 
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
+from torch.utils.data._utils.pin_memory import pin_memory as pinned
 
-from vidtensor import _checks, _threads
-from vidtensor._options import Options
-from vidtensor._result import torch_empty
-from vidtensor.data._epoch import Buffer
-from vidtensor.data._jobs import thread_count
-from vidtensor.data._order import permutation, shard_size
-from vidtensor.torch import _batch
-from vidtensor.torch._batch import Item
-from vidtensor.torch._gpu_side import GpuSide
-from vidtensor.torch._passes import ClipPass, Pending, start_gathering
-from vidtensor.torch._position import Position
-from vidtensor.torch._ranks import Share, rank_and_world_size
-from vidtensor.torch._shared import Shared, turn
+from vidtensor._base import Device, checks, pool
+from vidtensor.data._plan import Buffer
+from vidtensor.data._videos import thread_count
+from vidtensor.torch._batch import Item, allocate_pinned, allocate_pooled, allocator_for
+from vidtensor.torch._loading import ClipFeed, Feed, Pending, Position, Settings, SideStream, StreamFeed, Workers
 from vidtensor.torch.dataset import ClipDataset
 from vidtensor.torch.stream import PlannedStream
+
+_OWN_ATTRIBUTES = ("_settings", "_position", "_resumes", "_set_epoch_calls")
 
 
 class ClipLoader:
     """The batches that a DataLoader gives, decoded by threads straight into each batch's tensor.
 
-    Each pass has new clips, and with `shuffle` a new order. `threads=0` means every core allowed, and the batches do
-    not depend on it. `prefetch` batches are read ahead, or as many as keep the threads busy.
+    Each pass has new clips, and with `shuffle` a new order. Its `len` is the number of this rank's batches. The threads
+    stop when the iterator is dropped.
 
-    Ranks get equally many batches. With `shuffle`, fewer than `world_size` clips come twice for that. Without it, as
-    for evaluation, each comes once, and a rank may split its last batch. `pad=True` always repeats, and `pad=False`
-    does neither. A `PlannedStream` brings its own order and ranks.
+    Args:
+        dataset: A `ClipDataset`, or a `PlannedStream`, which brings its own order and ranks.
+        batch_size: The samples in each batch.
+        threads: How many threads decode, or 0 for every core allowed. The batches do not depend on it.
+        shuffle: Whether the items come in a random order.
+        drop_last: Whether a last batch that is not full is left out.
+        pin_memory: Whether batches are decoded into pinned memory.
+        rank: This process's rank; by default torch.distributed's.
+        world_size: The number of ranks; by default torch.distributed's.
+        pad: How ranks get equally many batches. By default, with `shuffle`, fewer than `world_size` items come twice;
+            without it, as in evaluation, each comes once and a rank may split its last batch. True always repeats
+            items, and False neither repeats nor splits.
+        prefetch: How many batches are read ahead. More are if the threads would otherwise idle.
+        device: It overrides the dataset's. On a GPU, each batch's "video" is made there, and is ready for the stream
+            that is current when the batch is taken.
 
-    With `device`, which overrides the data set's, each batch's "video" is made on that GPU, and is ready for the
-    stream that is current when it is taken.
+    Raises:
+        TypeError: `dataset` is of another kind, or is a stream with its own `__iter__`.
+        ValueError: An argument is invalid, or is one that a `PlannedStream` decides itself. While iterating, the clips
+            of one batch differ in shape.
     """
 
     def __init__(
@@ -55,238 +61,156 @@ class ClipLoader:
         world_size: int | None = None,
         pad: bool | None = None,
         prefetch: int = 2,
-        device: Any = None,
+        device: Device | None = None,
     ) -> None:
-        if not isinstance(dataset, ClipDataset | PlannedStream):
-            raise TypeError(f"dataset must be a ClipDataset or a PlannedStream, not {type(dataset).__name__}")
-        if isinstance(dataset, PlannedStream):
-            if shuffle or pad not in (None, True) or (rank, world_size) != (None, None):
-                raise ValueError("a PlannedStream decides its own order and ranks: give those arguments to it")
-            if type(dataset).__iter__ is not PlannedStream.__iter__:
-                raise TypeError("ClipLoader would bypass this stream's own __iter__: use a DataLoader")
-        self.dataset, self.batch_size = dataset, _checks.integer("batch_size", batch_size, 1)
-        self._threads, self._prefetch = _checks.integer("threads", threads, 0), _checks.integer("prefetch", prefetch, 1)
-        self._shuffle, self._drop_last, self._pad = bool(shuffle), bool(drop_last), None if pad is None else bool(pad)
-        self._given_ranks = rank, world_size
-        self._ranks()
-        self._overrides = {} if device is None else {"device": _checks.device(device)}
-        if device is not None and isinstance(dataset, ClipDataset) and dataset._has_own_items():
-            raise ValueError("this data set's own __getitem__ decides the device: give device to the data set")
-        pin_memory = pin_memory and not self._options.is_for_gpu
-        self._pins = bool(pin_memory) and torch.cuda.is_available()
-        if pin_memory and not self._pins:
+        checks.instance("dataset", dataset, ClipDataset | PlannedStream, "a ClipDataset or a PlannedStream")
+        self.dataset, self.batch_size = dataset, checks.integer("batch_size", batch_size, 1)
+        threads, prefetch = checks.integer("threads", threads, 0), checks.integer("prefetch", prefetch, 1)
+        pad, device = None if pad is None else bool(pad), None if device is None else checks.device(device)
+        switches = bool(shuffle), bool(drop_last), bool(pin_memory)
+        self._settings = Settings(threads, *switches, rank, world_size, pad, prefetch, device)
+        if self._device(self._feed()) == "cpu" and pin_memory and not torch.cuda.is_available():
             warnings.warn("pin_memory is set, but there is no GPU: batches are not pinned", stacklevel=2)
-        self._order_seed: int | None = None  # a state's
-        self._position: Position | None = None  # of the last pass, or of a state
+        self._position: Position | None = None  # of the last pass, or of a loaded state
         self._resumes, self._set_epoch_calls = False, 0
 
-    @property
-    def _shared(self) -> Shared:
-        return self.dataset._shared if isinstance(self.dataset, PlannedStream) else self.dataset._clips.shared
+    def _feed(self) -> Feed:
+        """It is made at each use, as the process group may start after the loader is made."""
+        if isinstance(self.dataset, PlannedStream):
+            return StreamFeed(self.dataset, self.batch_size, self._settings)
+        return ClipFeed(self.dataset, self.batch_size, self._settings)
 
-    @property
-    def _options(self) -> Options:
-        dataset = self.dataset
-        if isinstance(dataset, ClipDataset):
-            return dataset._clips.options.overridden(self._overrides)
-        return Options({"device": dataset._reading.get("device")} | self._overrides)
-
-    def _ranks(self) -> tuple[int, int]:
-        dataset = self.dataset
-        return dataset._ranks() if isinstance(dataset, PlannedStream) else rank_and_world_size(*self._given_ranks)
-
-    def _share(self, kept: Mapping[str, Any]) -> Share:
-        dataset, (rank, world_size), batching = self.dataset, self._ranks(), (self.batch_size, self._drop_last)
-        if isinstance(dataset, PlannedStream):
-            return Share.of(dataset._count("is_of_format_1" in kept), *batching)
-        total, pads = kept.get("clips", len(dataset)), self._pad is not False
-        if self._pad is None and not self._shuffle and "is_of_format_1" not in kept:
-            if share := Share.even_without_repeats(total, rank, world_size, *batching):
-                return share
-            pads = dataset._clips.placement.is_random  # regular clips would be mere copies
-        return Share.of(shard_size(total, 0 if pads else rank, world_size), *batching)
+    def _device(self, feed: Feed) -> str:
+        return self._settings.device or feed.spec.device or "cpu"
 
     def __len__(self) -> int:
-        """The batches of this rank."""
-        return self._share({}).batches
+        return self._feed().share({}).batches
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes the next pass that epoch's, whatever was read before. Training does not need it."""
+        """Makes the next pass that of an epoch, whatever was read before. Training does not need it.
+
+        Args:
+            epoch: The same epoch gives the same batches again.
+
+        Raises:
+            ValueError: `epoch` is negative.
+        """
         self.dataset.set_epoch(epoch)
 
     @property
     def bad_videos(self) -> dict[str, str]:
+        """The name and the error of each video that was skipped or replaced so far."""
         return self.dataset.bad_videos
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickles hold the attributes under their names, so one that is renamed makes a new version."""
-        position = self._position and self._position._asdict()
-        return {"version": 2, "attributes": vars(self) | {"_position": position}}
+        return {
+            "version": 2,
+            "settings": self._settings._asdict(),
+            "position": self._position and self._position._asdict(),
+            "resumes": self._resumes,
+            "set_epoch calls": self._set_epoch_calls,
+            "attributes": {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES},
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version, attributes = _checks.version("this loader", state, 2), dict(state["attributes"])
-        vars(self).update({"_overrides": {}, "_order_seed": None} | attributes)
-        if version == 1:
-            done, shared = vars(self).pop("_done"), self._shared
-            self._position = Position.of_state({"version": 1, "epoch": shared["epoch"], "batches_done": done})
-            self._set_epoch_calls = shared["set_epoch_calls"]
-        else:
-            self._position = attributes["_position"] and Position(**attributes["_position"])
-        self._pins = self._pins and torch.cuda.is_available()
+        vars(self).update(state["attributes"])
+        if checks.version("this loader", state, 2) == 2:
+            self._settings = Settings(**state["settings"])
+            self._position = state["position"] and Position(**state["position"])
+            self._resumes, self._set_epoch_calls = state["resumes"], state["set_epoch calls"]
+            return
+        take = vars(self).pop  # format 1 holds the private attributes of its time, among them `_resumes`
+        given = {name: take(f"_{name}") for name in ("threads", "shuffle", "drop_last", "pad", "prefetch")}
+        (rank, world_size), device = take("_given_ranks"), take("_overrides", {}).get("device")
+        self._settings = Settings(pin_memory=take("_pins"), rank=rank, world_size=world_size, device=device, **given)
+        shared = self._feed().shared
+        self._position = Position.of_state({"version": 1, "epoch": shared["epoch"], "batches_done": take("_done")})
+        self._set_epoch_calls = shared["set_epoch_calls"]
 
-    # ---- Passes, and resuming ----
-
-    def _next_position(self) -> Position:
-        """Where an iteration would begin."""
-        shared, position = self._shared, self._position
+    def _next_position(self, feed: Feed) -> Position:
+        """Returns where an iteration would begin."""
+        shared, position = feed.shared, self._position
         epoch, epoch_was_set = shared["epoch"], shared["set_epoch_calls"] > 0
         if self._resumes and position is not None and position.epoch == epoch:
-            # A script that names its epochs moves on by itself, and any other expects a whole pass.
-            if epoch_was_set or position.batches_done < self._share(position.kept).batches:
+            # After a finished pass, a script that sets its epochs moves on by itself. Any other expects a whole pass.
+            if epoch_was_set or position.batches_done < feed.share(position.kept).batches:
                 return position
             return Position(epoch, position.repeat + 1, 0, False, {})
-        dataset = self.dataset
-        passes = (
-            dataset._clips.next_passes.get(self._ranks(), 0) if isinstance(dataset, ClipDataset) else shared["passes"]
-        )
         # Lightning loads no state after a whole epoch. Its steps are at least as many as the passes that it has made.
-        steps = shared.trainer_steps()
+        passes, steps = feed.passes(), shared.trainer_steps()
         return Position(epoch, passes + steps if passes <= steps else passes, 0, epoch_was_set, {})
 
-    def _seed_of_order(self, dataset: ClipDataset) -> int:
-        """Ranks that were seeded apart have drawn different seeds, and must still share one order."""
-        if self._order_seed is not None:
-            return self._order_seed
-        return 0 if dataset._clips.has_drawn_seed and self._ranks()[1] > 1 else dataset._clips.seed
-
-    def _identity(self) -> dict[str, Any]:
+    def _identity(self, feed: Feed) -> dict[str, Any]:
         """The rank is left out, so that the state that one rank saves serves all."""
-        dataset = self.dataset
-        identity = {"batch_size": self.batch_size, "world_size": self._ranks()[1]}
-        if isinstance(dataset, ClipDataset):
-            seeds = {"seed": dataset._clips.seed, "order_seed": self._seed_of_order(dataset)}
-            return identity | seeds | {"clips": len(dataset), "shuffle": self._shuffle}
-        reading, plan = dataset._reading, dataset._plan
-        buffer = Buffer.checked(reading["shuffle_buffer"], reading["shuffle_buffer_bytes"], reading["order"])
-        order = {"seed": plan._seed, "requests": len(plan), "order": reading["order"], **buffer._asdict()}
-        return identity | order | {"transform_seed": reading.get("seed")}
-
-    def _left_to_a_state(self, state: Mapping[str, Any]) -> set[str]:
-        """The parts of the identity that were not given, and that a state may therefore decide."""
-        dataset, is_of_format_1 = self.dataset, state["version"] == 1 or state.get("is_of_format_1")
-        if isinstance(dataset, ClipDataset):
-            may_lack_videos = is_of_format_1 and dataset._clips.on_bad_video == "skip"
-            open_parts = {"order_seed": True, "seed": dataset._clips.has_drawn_seed, "clips": may_lack_videos}
-        else:
-            has_default_buffer = all(dataset._reading[name] is None for name in Buffer._fields)
-            open_parts = {"transform_seed": True} | dict.fromkeys(Buffer._fields, has_default_buffer)
-        return {name for name, is_open in open_parts.items() if is_open}
+        return {"batch_size": self.batch_size, "world_size": feed.ranks[1], **feed.identity()}
 
     def state_dict(self) -> dict[str, Any]:
-        """The pass, how many of its batches have been taken, and the seeds. JSON can hold it."""
-        position = self._position
-        if position is None or self._set_epoch_calls != self._shared["set_epoch_calls"]:
-            position = self._next_position()
-        return self._identity() | position.as_state()
+        """Returns the pass, how many of its batches have been taken, and the seeds. JSON can hold it."""
+        feed, position = self._feed(), self._position
+        if position is None or self._set_epoch_calls != feed.shared["set_epoch_calls"]:
+            position = self._next_position(feed)
+        return self._identity(feed) | position.as_state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next iteration goes on from there, unless `set_epoch` names another epoch first.
+        """Makes the next iteration go on from a saved state, unless `set_epoch` names another epoch first.
 
-        If the data set was given no seed, or no shuffle buffer, the state's hold.
+        Args:
+            state: What `state_dict` gave, on any rank. If the dataset was given no seed or no shuffle buffer, the
+                state's apply.
+
+        Raises:
+            ValueError: The state is of another dataset, order, batch size or world size, or from a later release.
         """
-        position, dataset = Position.of_state(state), self.dataset
-        identity, open_parts = self._identity(), self._left_to_a_state(state)
-        _checks.same_state(state, {name: value for name, value in identity.items() if name not in open_parts})
-        differing = {name: state.get(name) for name in open_parts if state.get(name) != identity[name]}
-        position.kept.update({name: differing[name] for name in differing.keys() & {"clips", *Buffer._fields}})
-        if isinstance(dataset, ClipDataset):
-            dataset._clips.seed = _checks.integer("the state's seed", state.get("seed"), 0)
-            self._order_seed = _checks.integer("the state's order_seed", state.get("order_seed", state["seed"]), 0)
-        elif dataset._has_drawn_seed:
-            dataset._reading["seed"] = state.get("transform_seed")
-        if position.epoch_was_set or position.epoch != self._shared["epoch"]:
-            dataset.set_epoch(position.epoch)
-        self._shared.disregard_trainer()
-        self._position, self._resumes, self._set_epoch_calls = position, True, self._shared["set_epoch_calls"]
-
-    def _begin_pass(self) -> Position:
-        position = self._position = self._next_position()
-        self._resumes, self._set_epoch_calls = False, self._shared["set_epoch_calls"]
-        self._shared.note_pass(position.repeat)
-        if isinstance(self.dataset, ClipDataset):
-            self.dataset._clips.next_passes[self._ranks()] = position.repeat + 1
-        return position
-
-    # ---- Reading ----
+        feed, position = self._feed(), Position.of_state(state)
+        identity, open_parts = self._identity(feed), feed.left_to_a_state("is_of_format_1" in position.kept)
+        checks.same_state(state, {name: value for name, value in identity.items() if name not in open_parts})
+        for name in open_parts & {"clips", *Buffer._fields}:
+            if state.get(name) != identity[name]:
+                position.kept[name] = state.get(name)
+        self._settings = feed.adopt(state)
+        if position.epoch_was_set or position.epoch != feed.shared["epoch"]:
+            self.dataset.set_epoch(position.epoch)
+        feed.shared.disregard_trainer()
+        self._position, self._resumes, self._set_epoch_calls = position, True, feed.shared["set_epoch_calls"]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return self._batches()
-
-    def _batches(self) -> Generator[dict[str, Any], None, None]:
-        """No thread refers to this generator, so dropping it runs its clean-up."""
-        dataset, threads, least = self.dataset, thread_count(self._threads), 1
-        position = self._begin_pass()
-        share = self._share(position.kept)
-        side = GpuSide(str(self._options.device)) if self._options.is_for_gpu else None
-        allocate = _batch.allocate_pinned if self._pins else _batch.allocate_pooled
-        allocate = partial(torch_empty, side.number) if side else allocate
-        with ExitStack() as stack:
-            if isinstance(dataset, PlannedStream):
-                items = stack.enter_context(closing(self._stream_items(dataset, position, threads, side)))
-                pool = stack.enter_context(self._pool(threads := 1, side))
-                starting = start_gathering(
-                    items, share.batches - position.batches_done, self.batch_size, pool, allocate
-                )
-                least = self.batch_size if self._drop_last else 1  # skipped samples make a stream end early
-            else:
-                stack.enter_context(closing(dataset._clips.reader))
-                pool = stack.enter_context(self._pool(threads, side))
-                starting = self._clip_pass(dataset, position, share).start_batches(pool, allocate)
+        feed = self._feed()  # no thread refers to this generator, so dropping it runs its clean-up
+        position = self._position = self._next_position(feed)
+        self._resumes, self._set_epoch_calls = False, feed.shared["set_epoch_calls"]
+        feed.shared.note_pass(position.repeat)
+        threads, device = thread_count(self._settings.threads), self._device(feed)
+        side_stream = None if device == "cpu" else SideStream(device)
+        start_thread: Callable[[], object] | None = None
+        pins = self._settings.pin_memory and not side_stream and torch.cuda.is_available()
+        if side_stream:
+            device, start_thread = f"cuda:{side_stream.number}", side_stream.start_thread
+        elif pins:  # a new thread that pins memory would otherwise start CUDA on the first device
+            start_thread = partial(torch.cuda.set_device, torch.cuda.current_device())
+        spec = feed.spec.overridden({"device": device})
+        allocate = allocator_for(spec, allocate_pinned if pins else allocate_pooled)
+        with feed.start(
+            position, Workers(threads, partial(pool, prepare_thread=start_thread), allocate, spec)
+        ) as starting:
             pending: deque[Pending] = deque()
-            for done in range(position.batches_done + 1, share.batches + 1):
-                while len(pending) <= self._prefetch or sum(one.task_count for one in pending) <= threads:
+            for done in range(position.batches_done + 1, feed.share(position.kept).batches + 1):
+                while len(pending) <= self._settings.prefetch or sum(one.task_count for one in pending) <= threads:
                     if (following := next(starting, None)) is None:
                         break
                     pending.append(following)
-                ready = [pending.popleft().wait()]  # popped again, so that only the caller holds the batch
+                ready = [pending.popleft().wait()]  # it is popped again, so that only the caller holds the batch
                 self._position = position._replace(batches_done=done)
-                if side:
-                    side.hand_over(ready[0])
-                if len(ready[0]) >= least:
-                    yield self._collate(ready.pop())
-        self._shared.tally.check_any_was_read()
+                if side_stream:
+                    side_stream.hand_over(ready[0])
+                if ready[0]:
+                    yield _collate(ready.pop(), pins)
+        feed.shared.tally.check_any_was_read()
 
-    def _pool(self, threads: int, side: GpuSide | None) -> AbstractContextManager[ThreadPoolExecutor]:
-        """A new thread that pins memory would otherwise start CUDA on the first device."""
-        choose_device = partial(torch.cuda.set_device, torch.cuda.current_device()) if self._pins else None
-        return _threads.pool(threads, side.start_thread if side else choose_device)
 
-    def _stream_items(
-        self, stream: PlannedStream, position: Position, threads: int, side: GpuSide | None
-    ) -> Generator[dict[str, Any], None, None]:
-        reading: dict[str, Any] = {"threads": threads, "device": f"cuda:{side.number}" if side else "cpu"}
-        if position.kept.keys() & set(Buffer._fields):
-            identity = self._identity() | position.kept
-            reading |= {name: identity[name] for name in Buffer._fields}
-        epoch, done = turn(position.epoch, position.repeat), position.batches_done * self.batch_size
-        return stream._items(epoch, 0, 1, done, "is_of_format_1" in position.kept, **reading)
-
-    def _clip_pass(self, dataset: ClipDataset, position: Position, share: Share) -> ClipPass:
-        items = np.arange(len(dataset))
-        if "clips" in position.kept:
-            items = dataset._clips.items_of_videos_that_open()
-            _checks.same_state(position.kept, {"clips": len(items)})
-        if self._shuffle:
-            items = items[permutation(len(items), self._seed_of_order(dataset), turn(position.epoch, position.repeat))]
-        stays_in_step = self._ranks()[1] > 1 and self._pad is not False
-        return ClipPass(dataset, self._options, position, items, self._ranks(), share, stays_in_step)
-
-    def _collate(self, items: list[Any]) -> Any:
-        for item in items if isinstance(items[0], Item) else ():
+def _collate(items: list[Any], pins: bool) -> Any:
+    if isinstance(items[0], Item):
+        for item in items:
             if item["video"].shape != items[0]["video"].shape:
-                shapes = " and ".join(
-                    f"{tuple(one['video'].shape)} at index {one['index']}" for one in (items[0], item)
-                )
-                raise ValueError(f"the clips of a batch must have one shape, not {shapes}: add a Resize or a crop")
-        batch = torch.utils.data.default_collate(items)
-        return torch.utils.data._utils.pin_memory.pin_memory(batch) if self._pins else batch  # type: ignore[no-untyped-call]
+                pair = " and ".join(f"{tuple(it['video'].shape)} at index {it['index']}" for it in (items[0], item))
+                raise ValueError(f"the clips of a batch must have one shape, not {pair}: add a Resize or a crop")
+    batch = torch.utils.data.default_collate(items)
+    return pinned(batch) if pins else batch  # type: ignore[no-untyped-call]

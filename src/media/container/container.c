@@ -187,11 +187,11 @@ static bool is_cover_art(const VtContainer *container, const VtStreamEntry *stre
 VtStatus vt_container_choose_video(const VtContainer *container, int asked, int *stream_index,
                                    VtError *error) {
     if (asked >= container->stream_count)
-        return vt_fail(error, VT_ERROR_ARGUMENT, "stream_index=%d is not a valid stream: the file has %d",
+        return vt_fail(error, VT_ERROR_STREAM, "stream_index=%d is not a valid stream: the file has %d",
                        asked, container->stream_count);
     if (asked >= 0) {
         if (!is_video(container->streams[asked].parameters))
-            return vt_fail(error, VT_ERROR_ARGUMENT, "stream_index=%d is not a video stream", asked);
+            return vt_fail(error, VT_ERROR_STREAM, "stream_index=%d is not a video stream", asked);
         *stream_index = asked;
         return VT_OK;
     }
@@ -207,7 +207,8 @@ VtStatus vt_container_choose_video(const VtContainer *container, int asked, int 
             best = i;
     }
     if (best < 0)
-        return vt_fail(error, VT_ERROR_OPEN, "it has no video stream%s", has_art ? ", only cover art" : "");
+        return vt_fail(error, VT_ERROR_NO_VIDEO, "it has no video stream%s",
+                       has_art ? ", only cover art" : "");
     *stream_index = best;
     return VT_OK;
 }

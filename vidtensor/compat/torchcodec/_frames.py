@@ -18,7 +18,16 @@ def _describe_frames(frames: "Frame | FrameBatch") -> str:
 
 @dataclass
 class Frame:
-    """It unpacks as its three fields."""
+    """One frame. It unpacks as its three fields.
+
+    Args:
+        data: The pixels, in three dimensions.
+        pts_seconds: When it is shown, on the container's clock.
+        duration_seconds: How long it is shown.
+
+    Raises:
+        ValueError: `data` does not have three dimensions.
+    """
 
     data: Tensor
     pts_seconds: float
@@ -38,7 +47,16 @@ class Frame:
 
 @dataclass
 class FrameBatch:
-    """Any part of it is a FrameBatch again, even one frame."""
+    """Frames, or clips of frames. Any part of it is a FrameBatch again, even one frame.
+
+    Args:
+        data: The pixels, in three dimensions or more.
+        pts_seconds: When each frame is shown, on the container's clock.
+        duration_seconds: How long each frame is shown.
+
+    Raises:
+        ValueError: The shapes of the times are not the leading dimensions of `data`.
+    """
 
     data: Tensor
     pts_seconds: Tensor

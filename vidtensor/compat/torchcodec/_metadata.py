@@ -8,19 +8,18 @@ from typing import Any
 
 import vidtensor as vt
 from vidtensor.compat.torchcodec._frames import describe
+from vidtensor.decoder import reader_of
+from vidtensor.metadata import PICTURE_FIELDS
 
-_OF_A_PICTURE = (
-    "pixel_aspect_ratio",
-    "color_primaries",
-    "color_space",
-    "color_transfer_characteristic",
-    "pixel_format",
-)
+_OF_A_PICTURE = set(PICTURE_FIELDS) - {"bit_depth", "color_range", "field_order"}  # which torchcodec lacks
 
 
 @dataclass
 class VideoStreamMetadata:
-    """Aspect, colour and pixel format need a decoded frame, so of a path or bytes they are read on first use."""
+    """A stream's properties, with torchcodec's fields and on the container's clock. It comes from `decoder.metadata`.
+
+    Aspect, colour and pixel format need a decoded frame, so for a path or bytes they are read on first use.
+    """
 
     duration_seconds_from_header: float | None
     begin_stream_seconds_from_header: float | None
@@ -72,33 +71,27 @@ class VideoStreamMetadata:
 
 def _picture_facts(decoder: vt.VideoDecoder) -> dict[str, Any]:
     facts = {name: getattr(decoder.metadata, name) for name in _OF_A_PICTURE}
-    return facts if decoder._core.picture_info()["has_aspect"] else facts | {"pixel_aspect_ratio": Fraction(0)}
-
-
-def _on_container_clock(decoder: vt.VideoDecoder) -> dict[str, Any]:
-    times, end = decoder.index._core.container_times()
-    begin, stated_begin = float(times[0]), decoder._core.info()["begin"]
-    return {
-        "begin_stream_seconds": begin,
-        "begin_stream_seconds_from_content": begin,
-        "begin_stream_seconds_from_header": begin if math.isnan(stated_begin) else stated_begin,
-        "end_stream_seconds": end,
-        "end_stream_seconds_from_content": end,
-        "duration_seconds": end - begin,
-        "average_fps": len(times) / (end - begin),
-    }
+    if not reader_of(decoder).core.picture_info()["has_aspect"]:
+        facts["pixel_aspect_ratio"] = Fraction(0)
+    return facts
 
 
 def metadata_of(decoder: vt.VideoDecoder, is_approximate: bool) -> VideoStreamMetadata:
     """It keeps no file open. What the header leaves out, torchcodec finds by probing, and here the index knows."""
     native, facts = decoder.metadata, VideoStreamMetadata.__new__(VideoStreamMetadata)
     names = [field.name for field in fields(facts) if field.name not in (*_OF_A_PICTURE, "media_type")]
-    vars(facts).update({name: getattr(native, name) for name in names} | _on_container_clock(decoder))
+    vars(facts).update({name: getattr(native, name) for name in names})
+    reader = reader_of(decoder)
+    times, end = reader.timeline.core.container_times()
+    begin, stated_begin = float(times[0]), reader.core.info()["begin"]
+    facts.begin_stream_seconds = facts.begin_stream_seconds_from_content = begin
+    facts.begin_stream_seconds_from_header = begin if math.isnan(stated_begin) else stated_begin
+    facts.end_stream_seconds = facts.end_stream_seconds_from_content = end
+    facts.duration_seconds, facts.average_fps = end - begin, len(times) / (end - begin)
     facts.media_type, facts.bit_rate = "video", native.bit_rate or 0
-    if decoder._is_local:
-        vars(facts)["_reopen"] = partial(
-            vt.VideoDecoder, decoder._origin, stream_index=native.stream_index, index=decoder.index
-        )
+    if reader.is_local and reader.origin is not None:
+        reopen = partial(vt.VideoDecoder, reader.origin, stream_index=native.stream_index, index=decoder.index)
+        vars(facts)["_reopen"] = reopen
     else:
         vars(facts).update(_picture_facts(decoder))
     if native.duration_seconds_from_header is None and native.container.startswith("mpeg"):

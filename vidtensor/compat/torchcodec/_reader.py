@@ -10,29 +10,32 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import vidtensor as vt
+from vidtensor._base import checks
 from vidtensor.compat.torchcodec._frames import Frame, FrameBatch
-from vidtensor.compat.torchcodec.transforms import _passes
+from vidtensor.compat.torchcodec.transforms import native_passes
+from vidtensor.decoder import reader_of
+from vidtensor.errors import NoVideoStreamError, StreamIndexError
 
 
-def open_native(source: Any, stream_index: int | None, threads: int) -> vt.VideoDecoder:
-    """With torchcodec's exceptions."""
+def open_native(source: vt.Source | Tensor, stream_index: int | None, threads: int) -> vt.VideoDecoder:
+    """Opens the native decoder, and raises what torchcodec would."""
     if isinstance(source, Tensor):
         if source.dtype != torch.uint8:
             raise RuntimeError(f"a video in a tensor must be uint8, not {source.dtype}")
         source = source.cpu().numpy()
     if isinstance(source, bytes) and not source:
         raise ValueError("the source is empty")
+    if stream_index is not None and stream_index != -1:
+        checks.integer("stream_index", stream_index, 0)
     try:
         return vt.VideoDecoder(source, stream_index=None if stream_index == -1 else stream_index, threads=threads)
-    except TypeError as error:
-        raise TypeError(str(error).replace("unknown source type", "Unknown source type")) from None
-    except ImportError:
+    except TypeError as error:  # callers match torchcodec's "Unknown source type"
+        raise TypeError(str(error)[:1].upper() + str(error)[1:]) from None
+    except NoVideoStreamError as error:
+        raise ValueError(f"The best video stream is unknown: {error}") from error
+    except (ImportError, RuntimeError, StreamIndexError):
         raise
     except Exception as error:
-        if "it has no video stream" in str(error):
-            raise ValueError(f"The best video stream is unknown: {error}") from error
-        if isinstance(error, RuntimeError) or "stream_index" in str(error):
-            raise
         raise RuntimeError(f"Could not open input file: {error}") from error
 
 
@@ -40,20 +43,14 @@ class Reader:
     def __init__(
         self, native: vt.VideoDecoder, transforms: Sequence[Any], is_float: bool, is_channels_first: bool, device: str
     ) -> None:
-        self._info = native._core.info()
+        self._info = reader_of(native).core.info()
         self.native, self.device, self._is_channels_first = native, device, is_channels_first
-        self.times, self.end = native.index._core.container_times()
+        self.times, self.end = reader_of(native).timeline.core.container_times()
         self.count, self.begin = len(native), float(self.times[0])
-        common: dict[str, Any] = {
-            "dtype": "uint16" if is_float else "uint8",
-            "layout": "NHWC",
-            "output": "torch",
-            "device": device,
-        }
-        common["tone_map"] = False
-        self._passes: list[dict[str, Any]] = [
-            {"transforms": own, **common} for own in _passes(transforms, native._size)
-        ]
+        dtype = "uint16" if is_float else "uint8"  # between passes
+        common = {"dtype": dtype, "layout": "NHWC", "output": "torch", "device": device, "tone_map": False}
+        passes = native_passes(transforms, reader_of(native).size)
+        self._passes: list[dict[str, Any]] = [{"transforms": own, **common} for own in passes]
         self._passes[-1]["dtype"] = "float32" if is_float else "uint8"
 
     # ---- Times. torchcodec gives each packet's own duration. Only MP4 stores those; elsewhere they are all alike. ----
@@ -79,7 +76,7 @@ class Reader:
         return self.times.searchsorted(seconds, "right") - 1
 
     def first_ending_after(self, seconds: float) -> int:
-        """Of those from the last keyframe on, where torchcodec begins to look."""
+        """Like torchcodec, it looks only at the frames from the last keyframe on."""
         keyframes = self.native.index.keyframe_indices
         keyframe = keyframes[keyframes.searchsorted(self.on_screen_at(seconds), "right") - 1]
         return max(int(self._ends.searchsorted(seconds, "right")), int(keyframe))

@@ -1,15 +1,12 @@
 """torchcodec's samplers. They make its draws, so the same `torch.manual_seed` gives the same clips."""
 
-from typing import Any
-
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 import vidtensor as vt
-from vidtensor._positions import POLICIES, apply_policy, index_range, time_range
+from vidtensor._base import Policy
+from vidtensor._reading import POLICIES, ClipSpec
 from vidtensor.compat.torchcodec._frames import FrameBatch
-from vidtensor.compat.torchcodec.decoders import VideoDecoder, _check_choice
+from vidtensor.compat.torchcodec.decoders import VideoDecoder, check_choice
 
 __all__ = [
     "clips_at_random_indices",
@@ -18,11 +15,13 @@ __all__ = [
     "clips_at_regular_timestamps",
 ]
 
+_IndexRange = tuple[int, int | None]
 
-def _check(decoder: Any, policy: str, **values: float | None) -> None:
+
+def _check(decoder: object, policy: Policy, **values: float | None) -> None:
     if isinstance(decoder, vt.VideoDecoder):
         raise TypeError("these samplers take the drop-in's decoder; for vidtensor's own, use vidtensor.samplers")
-    _check_choice("policy", policy, POLICIES)
+    check_choice("policy", policy, POLICIES)
     for name, value in values.items():
         if value is not None and value <= 0:
             is_within_clip = name in ("num_frames_per_clip", "num_indices_between_frames")
@@ -35,16 +34,17 @@ def _as_clips(frames: FrameBatch, shape: tuple[int, ...]) -> FrameBatch:
 
 
 def _by_index(
-    decoder: VideoDecoder, is_random: bool, count: int, length: int, step: int, start: int, end: int | None, policy: str
+    decoder: VideoDecoder, is_random: bool, count: int, length: int, step: int, span: _IndexRange, policy: Policy
 ) -> FrameBatch:
     _check(decoder, policy, num_frames_per_clip=length, num_clips=count, num_indices_between_frames=step)
-    offsets = np.arange(length) * int(step)
-    first, stop = index_range(len(decoder), offsets, max(int(start), -len(decoder)), None if end is None else int(end))
-    first += min(int(start) + len(decoder), 0)  # a start from before the video counts from its end once more
-    starts = (
-        torch.randint(first, stop, (count,)) if is_random else torch.linspace(first, stop - 1, count, dtype=torch.int)
-    )
-    indices = apply_policy(starts.cpu().numpy()[:, None] + offsets, len(decoder), policy)
+    clip, frame_count, (start, end) = ClipSpec(length, policy, int(step)), len(decoder), span
+    first, stop = clip.index_range(frame_count, max(int(start), -frame_count), None if end is None else int(end))
+    first += min(int(start) + frame_count, 0)  # a start from before the video counts from its end once more
+    if is_random:
+        starts = torch.randint(first, stop, (count,))
+    else:
+        starts = torch.linspace(first, stop - 1, count, dtype=torch.int)
+    indices = clip.positions(starts.cpu().numpy(), frame_count)
     return _as_clips(decoder.get_frames_at(indices.ravel().tolist()), indices.shape)
 
 
@@ -56,10 +56,28 @@ def clips_at_random_indices(
     num_indices_between_frames: int = 1,
     sampling_range_start: int = 0,
     sampling_range_end: int | None = None,
-    policy: str = "repeat_last",
+    policy: Policy = "repeat_last",
 ) -> FrameBatch:
+    """Reads clips that begin at random frames, drawn from torch's generator.
+
+    Args:
+        decoder: The drop-in's decoder.
+        num_clips: How many clips to take.
+        num_frames_per_clip: The frames in each clip.
+        num_indices_between_frames: The step from one frame of a clip to the next.
+        sampling_range_start: The first frame at which a clip may begin.
+        sampling_range_end: The frame before which clips must begin. By default, wherever a whole clip fits.
+        policy: What a clip that overruns the video gets: "repeat_last", "wrap" or "error".
+
+    Returns:
+        One 5-D batch, indexed by clip and then by frame.
+
+    Raises:
+        ValueError: An argument is invalid, the sampling range is empty, or a clip overruns under "error".
+        RuntimeError: A frame is damaged.
+    """
     clip, span = (num_frames_per_clip, num_indices_between_frames), (sampling_range_start, sampling_range_end)
-    return _by_index(decoder, True, num_clips, *clip, *span, policy)
+    return _by_index(decoder, True, num_clips, *clip, span, policy)
 
 
 def clips_at_regular_indices(
@@ -70,27 +88,45 @@ def clips_at_regular_indices(
     num_indices_between_frames: int = 1,
     sampling_range_start: int = 0,
     sampling_range_end: int | None = None,
-    policy: str = "repeat_last",
+    policy: Policy = "repeat_last",
 ) -> FrameBatch:
+    """Reads clips whose first frames are evenly spaced.
+
+    Args:
+        decoder: The drop-in's decoder.
+        num_clips: How many clips to take.
+        num_frames_per_clip: The frames in each clip.
+        num_indices_between_frames: The step from one frame of a clip to the next.
+        sampling_range_start: The first frame at which a clip may begin.
+        sampling_range_end: The frame before which clips must begin. By default, wherever a whole clip fits.
+        policy: What a clip that overruns the video gets: "repeat_last", "wrap" or "error".
+
+    Returns:
+        One 5-D batch, indexed by clip and then by frame.
+
+    Raises:
+        ValueError: An argument is invalid, the sampling range is empty, or a clip overruns under "error".
+        RuntimeError: A frame is damaged.
+    """
     clip, span = (num_frames_per_clip, num_indices_between_frames), (sampling_range_start, sampling_range_end)
-    return _by_index(decoder, False, num_clips, *clip, *span, policy)
+    return _by_index(decoder, False, num_clips, *clip, span, policy)
 
 
-def _times(
-    decoder: VideoDecoder, length: int, spacing: float | None, start: float | None, end: float | None
-) -> tuple[NDArray[np.float64], float, float]:
-    """The frames' offsets within a clip, and where clips may begin."""
-    facts = decoder.metadata
+def _by_time(
+    decoder: VideoDecoder, length: int, spacing: float | None, start: float | None, end: float | None, policy: Policy
+) -> tuple[ClipSpec, float, float]:
+    """Returns the clip, and the range in which it may begin."""
+    _check(decoder, policy, num_frames_per_clip=length, seconds_between_frames=spacing)
+    facts, begin = decoder.metadata, decoder.metadata.begin_stream_seconds
     for what, value in {"average fps": facts.average_fps, "stream end": facts.end_stream_seconds}.items():
         if value is None:
             raise ValueError(f"Could not infer {what} from the metadata: use an index-based sampler")
-    offsets = np.arange(length, dtype=np.float64) * float(1 / facts.average_fps if spacing is None else spacing)
-    begin = facts.begin_stream_seconds
-    return offsets, *time_range(begin, begin, facts.end_stream_seconds, offsets, start, end)
+    clip = ClipSpec(length, policy, seconds=float(1 / facts.average_fps if spacing is None else spacing))
+    return clip, *clip.time_range(begin, facts.end_stream_seconds, begin if start is None else start, end)
 
 
-def _by_time(decoder: VideoDecoder, starts: torch.Tensor, offsets: NDArray[Any], policy: str) -> FrameBatch:
-    times = apply_policy(starts.cpu().numpy()[:, None] + offsets, decoder.metadata.end_stream_seconds, policy)
+def _played_from(decoder: VideoDecoder, clip: ClipSpec, starts: torch.Tensor) -> FrameBatch:
+    times = clip.positions(starts.cpu().numpy(), decoder.metadata.end_stream_seconds)
     return _as_clips(decoder.get_frames_played_at(times.ravel().tolist()), times.shape)
 
 
@@ -102,12 +138,30 @@ def clips_at_random_timestamps(
     seconds_between_frames: float | None = None,
     sampling_range_start: float | None = None,
     sampling_range_end: float | None = None,
-    policy: str = "repeat_last",
+    policy: Policy = "repeat_last",
 ) -> FrameBatch:
-    length, spacing = num_frames_per_clip, seconds_between_frames
-    _check(decoder, policy, num_frames_per_clip=length, num_clips=num_clips, seconds_between_frames=spacing)
-    offsets, first, stop = _times(decoder, length, spacing, sampling_range_start, sampling_range_end)
-    return _by_time(decoder, torch.rand(num_clips, dtype=torch.float64) * (stop - first) + first, offsets, policy)
+    """Reads clips that begin at random times, drawn from torch's generator.
+
+    Args:
+        decoder: The drop-in's decoder.
+        num_clips: How many clips to take.
+        num_frames_per_clip: The frames in each clip.
+        seconds_between_frames: The time from one frame of a clip to the next; by default 1 / `average_fps`.
+        sampling_range_start: The earliest time at which a clip may begin, on the container's clock.
+        sampling_range_end: The time before which clips must begin. By default, wherever a whole clip fits.
+        policy: What a clip that overruns the video gets: "repeat_last", "wrap" or "error".
+
+    Returns:
+        One 5-D batch, indexed by clip and then by frame.
+
+    Raises:
+        ValueError: An argument is invalid, the sampling range is empty, or a clip overruns under "error".
+        RuntimeError: A frame is damaged.
+    """
+    _check(decoder, policy, num_clips=num_clips)
+    span = sampling_range_start, sampling_range_end
+    clip, first, stop = _by_time(decoder, num_frames_per_clip, seconds_between_frames, *span, policy)
+    return _played_from(decoder, clip, torch.rand(num_clips, dtype=torch.float64) * (stop - first) + first)
 
 
 def clips_at_regular_timestamps(
@@ -118,16 +172,28 @@ def clips_at_regular_timestamps(
     seconds_between_frames: float | None = None,
     sampling_range_start: float | None = None,
     sampling_range_end: float | None = None,
-    policy: str = "repeat_last",
+    policy: Policy = "repeat_last",
 ) -> FrameBatch:
-    length, spacing, interval = num_frames_per_clip, seconds_between_frames, seconds_between_clip_starts
-    _check(
-        decoder,
-        policy,
-        num_frames_per_clip=length,
-        seconds_between_clip_starts=interval,
-        seconds_between_frames=spacing,
-    )
-    offsets, first, stop = _times(decoder, length, spacing, sampling_range_start, sampling_range_end)
-    starts = torch.arange(first, stop, interval, dtype=torch.float64)
-    return _by_time(decoder, starts[starts < stop], offsets, policy)
+    """Reads as many clips as begin within the sampling range at a fixed interval.
+
+    Args:
+        decoder: The drop-in's decoder.
+        seconds_between_clip_starts: The interval.
+        num_frames_per_clip: The frames in each clip.
+        seconds_between_frames: The time from one frame of a clip to the next; by default 1 / `average_fps`.
+        sampling_range_start: The earliest time at which a clip may begin, on the container's clock.
+        sampling_range_end: The time before which clips must begin. By default, wherever a whole clip fits.
+        policy: What a clip that overruns the video gets: "repeat_last", "wrap" or "error".
+
+    Returns:
+        One 5-D batch, indexed by clip and then by frame.
+
+    Raises:
+        ValueError: An argument is invalid, the sampling range is empty, or a clip overruns under "error".
+        RuntimeError: A frame is damaged.
+    """
+    _check(decoder, policy, seconds_between_clip_starts=seconds_between_clip_starts)
+    span = sampling_range_start, sampling_range_end
+    clip, first, stop = _by_time(decoder, num_frames_per_clip, seconds_between_frames, *span, policy)
+    starts = torch.arange(first, stop, seconds_between_clip_starts, dtype=torch.float64)
+    return _played_from(decoder, clip, starts[starts < stop])

@@ -6,52 +6,76 @@ from typing import Any
 import torch
 
 import vidtensor as vt
-from vidtensor import _torchvision
+from vidtensor.transforms import _torchvision
 
 __all__ = ["CenterCrop", "DecoderTransform", "RandomCrop", "Resize"]
 
 
 class DecoderTransform:
-    """`size` is (height, width)."""
+    """The base of the drop-in's transforms.
+
+    Args:
+        size: (height, width).
+
+    Raises:
+        ValueError: `size` is not a pair.
+    """
 
     def __init__(self, size: Sequence[int]) -> None:
         if len(size) != 2:
             raise ValueError(f"{type(self).__name__} must have a (height, width) pair for the size, not {size}")
         self.size = size
 
-    @property
-    def _sides(self) -> tuple[int, int]:
-        return int(self.size[0]), int(self.size[1])
-
-    def _native(self, height: int, width: int) -> Any:
-        """For pictures of that size."""
-        raise ValueError(f"Unsupported transform: {self!r}")
-
 
 class Resize(DecoderTransform):
-    """Bilinear and antialiased."""
+    """A bilinear, antialiased resize.
 
-    def _native(self, height: int, width: int) -> Any:
-        return vt.Resize(self._sides)
+    Args:
+        size: (height, width).
+
+    Raises:
+        ValueError: `size` is not a pair.
+    """
 
 
 class CenterCrop(DecoderTransform):
-    def _native(self, height: int, width: int) -> Any:
-        if self.size[0] > height or self.size[1] > width:
-            raise RuntimeError(f"the crop of {tuple(self.size)} is greater than the input, {(height, width)}")
-        return vt.CenterCrop(self._sides)
+    """The middle of the picture.
+
+    Args:
+        size: (height, width).
+
+    Raises:
+        ValueError: `size` is not a pair.
+    """
 
 
 class RandomCrop(DecoderTransform):
-    """It is drawn from torch's generator once, when a decoder is made."""
+    """A rectangle whose place is drawn from torch's generator once, when a decoder is made.
 
-    def _native(self, height: int, width: int) -> Any:
-        if self.size[0] > height or self.size[1] > width:
-            raise ValueError(f"Input dimensions {(height, width)} are smaller than the crop size {self.size}")
-        top, left = (
-            int(torch.randint(0, spare + 1, ())) for spare in (height - self._sides[0], width - self._sides[1])
-        )
-        return vt.Crop(top, left, *self._sides)
+    Args:
+        size: (height, width).
+
+    Raises:
+        ValueError: `size` is not a pair.
+    """
+
+
+def _native(transform: DecoderTransform, height: int, width: int) -> vt.Transform:
+    """Returns vidtensor's own transform, for pictures of this size."""
+    rows, columns = map(int, transform.size)
+    fits = transform.size[0] <= height and transform.size[1] <= width
+    if isinstance(transform, Resize):
+        return vt.Resize((rows, columns))
+    if isinstance(transform, CenterCrop):
+        if not fits:
+            raise RuntimeError(f"the crop of {tuple(transform.size)} is greater than the input, {(height, width)}")
+        return vt.CenterCrop((rows, columns))
+    if not isinstance(transform, RandomCrop):
+        raise ValueError(f"Unsupported transform: {transform!r}")
+    if not fits:
+        raise ValueError(f"Input dimensions {(height, width)} are smaller than the crop size {transform.size}")
+    top, left = (int(torch.randint(0, spare + 1, ())) for spare in (height - rows, width - columns))
+    return vt.Crop(top, left, rows, columns)
 
 
 def _as_ours(transform: Any) -> DecoderTransform:
@@ -72,14 +96,14 @@ def _as_ours(transform: Any) -> DecoderTransform:
     return kind(transform.size)
 
 
-def _passes(transforms: Iterable[Any], size: Sequence[int]) -> list[list[Any]]:
-    """Our transforms. A pass can resize only once."""
-    passes: list[list[Any]] = [[]]
+def native_passes(transforms: Iterable[Any], size: Sequence[int]) -> list[list[vt.Transform]]:
+    """Returns vidtensor's own transforms for each pass. A pass can resize only once."""
+    passes: list[list[vt.Transform]] = [[]]
     for transform in [*map(_as_ours, transforms)]:
         if min(transform.size) < 1:
             raise RuntimeError(f"the size of a {type(transform).__name__} must be positive, not {transform.size}")
         if isinstance(transform, Resize) and any(isinstance(earlier, vt.Resize) for earlier in passes[-1]):
             passes.append([])
-        passes[-1].append(transform._native(*size))
-        size = transform._sides
+        passes[-1].append(_native(transform, *size))
+        size = [int(side) for side in transform.size]
     return passes

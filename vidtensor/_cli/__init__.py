@@ -1,0 +1,181 @@
+"""The `vidtensor` command."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+import vidtensor as vt
+from vidtensor import _core, bench, samplers
+from vidtensor._base import printable
+from vidtensor._cli.info import installation
+from vidtensor._output import preview
+from vidtensor._sources import name_of
+from vidtensor.data import FrameCache, IndexStore
+from vidtensor.data._cache import is_entry
+
+_VIDEO_SUFFIXES = "3gp avi flv h264 hevc ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
+
+
+def _print_facts(facts: Mapping[str, object], as_json: bool) -> None:
+    width = max(map(len, facts)) + 1
+    lines = (f"{name:{width}} {value}" for name, value in facts.items())
+    print(json.dumps(facts, indent=2, default=str) if as_json else "\n".join(lines))
+
+
+def _named(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names}
+
+
+def _probe(arguments: argparse.Namespace) -> None:
+    with vt.VideoDecoder(arguments.file, stream_index=arguments.stream) as decoder:
+        facts = decoder.metadata.to_dict()
+        facts |= {"num_keyframes": len(decoder.index.keyframe_indices), "index_method": decoder.index.method}
+    _print_facts(facts, arguments.json)
+
+
+def _size(text: str) -> vt.Resize:
+    try:
+        return vt.Resize([int(side) for side in text.split("x")])
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a shortest edge (224) nor HEIGHTxWIDTH") from None
+
+
+def _sample(arguments: argparse.Namespace) -> None:
+    path: Path = arguments.output
+    if path.suffix not in (".npy", ".png"):
+        raise ValueError(f"the output must end in .npy or .png, not {path.name!r}")
+    resize = arguments.size or (vt.Resize(128) if path.suffix == ".png" else None)
+    sampler = samplers.clips_at_random_indices if arguments.random else samplers.clips_at_regular_indices
+    with vt.VideoDecoder(arguments.file, stream_index=arguments.stream, threads=0) as decoder:
+        clip = {"num_frames_per_clip": arguments.frames, "num_indices_between_frames": arguments.step}
+        options = _named(arguments, "dtype", "layout", "seed")
+        clips = sampler(decoder, num_clips=arguments.clips, transforms=resize, **clip, **options)
+    if path.suffix == ".npy":
+        np.save(path, clips.data)
+    else:
+        path.write_bytes(preview.contact_sheet(clips.data, clips.layout, clips.color) or b"")
+    starts = clips.indices[:, 0].tolist()
+    print(printable(f"{path}: {clips.data.dtype} {clips.data.shape}, clips beginning at frames {starts}"))
+
+
+def _bench(arguments: argparse.Namespace) -> None:
+    results = bench.compare(arguments.files, peers=arguments.peers, threads=arguments.threads, rounds=arguments.rounds)
+    print(results)
+    if arguments.json:
+        arguments.json.write_text(results.to_json())
+
+
+def _is_video(path: Path) -> bool:
+    is_named_so = path.suffix.lower()[1:] in _VIDEO_SUFFIXES.split() and not path.name.startswith(".")
+    return is_named_so and path.is_file() and not is_entry(path)
+
+
+def _videos(names: Sequence[str]) -> list[str]:
+    """Returns files as they are given, and the videos within folders."""
+    found = []
+    for name in names:
+        if not os.path.isdir(name):
+            found.append(name)
+            continue
+        inside = [path for path in sorted(Path(name).rglob("*")) if _is_video(path)]
+        if not inside:
+            raise ValueError(f"{name} holds no videos")
+        found += map(str, inside)
+    return found
+
+
+def _report_stored(store: FrameCache | IndexStore, count: int, where: Path) -> None:
+    for message in store.bad_videos.values():
+        print(f"skipped: {message}", file=sys.stderr)
+    print(printable(f"{where}: {count - len(store.bad_videos)} of {count} videos"))
+
+
+def _cache(arguments: argparse.Namespace) -> None:
+    videos, size = _videos(arguments.files), arguments.size.size if arguments.size else ...
+    settings = _named(arguments, "format", "overwrite", "threads", "on_bad_video", "verify")
+    _report_stored(FrameCache.build(videos, arguments.output, size=size, **settings), len(videos), arguments.output)
+
+
+def _index(arguments: argparse.Namespace) -> None:
+    videos = _videos(arguments.files)
+    store = IndexStore.build(videos, arguments.output, threads=arguments.threads, on_bad_video=arguments.on_bad_video)
+    _report_stored(store, len(videos), arguments.output)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It repeats the arguments that it does not expect, which may be file names or signed URLs."""
+        super().error(printable(" ".join(map(name_of, message.split(" ")))))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="vidtensor", description=vt.__doc__)
+    parser.add_argument("--version", action="version", version=f"vidtensor {vt.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    video = _Parser(add_help=False)
+    video.add_argument("file", metavar="FILE", help="a path or a URL")
+    video.add_argument("--stream", type=int, help="the stream's index (default: the best video stream)")
+
+    info = commands.add_parser("info", help="print what a bug report needs: versions, FFmpeg, SIMD level, CUDA")
+    info.add_argument("--json", action="store_true", help="as JSON")
+    info.set_defaults(run=lambda arguments: _print_facts(installation(), arguments.json))
+
+    probe = commands.add_parser("probe", parents=[video], help="print a video's properties")
+    probe.add_argument("--json", action="store_true", help="as JSON")
+    probe.set_defaults(run=_probe)
+
+    sample = commands.add_parser("sample", parents=[video], help="write clips as an array or a contact sheet")
+    sample.add_argument("-o", "--output", type=Path, default="clips.png", help=".npy or .png (default: clips.png)")
+    sample.add_argument("--clips", type=int, default=4, help="number of clips (default: 4)")
+    sample.add_argument("--frames", type=int, default=8, help="frames per clip (default: 8)")
+    sample.add_argument("--step", type=int, default=2, help="indices between frames (default: 2)")
+    sample.add_argument("--random", action="store_true", help="begin clips at random frames, not at regular ones")
+    sample.add_argument("--seed", type=int, help="for --random")
+    sample.add_argument("--size", type=_size, help="shortest edge, or HEIGHTxWIDTH (default: 128 for .png, else full)")
+    sample.add_argument("--dtype", default="uint8", choices=["uint8", "uint16", "float32", "float16"])
+    sample.add_argument("--layout", default="NCHW", choices=_core.LAYOUTS)
+    sample.set_defaults(run=_sample)
+
+    many = _Parser(add_help=False)
+    many.add_argument("files", nargs="+", metavar="PATH", help="videos, or folders to search for them")
+    many.add_argument("--threads", type=int, default=0, help="(default: every core)")
+    many.add_argument("--on-bad-video", choices=["raise", "skip"], default="raise", help="(default: raise)")
+
+    cache = commands.add_parser("cache", parents=[many], help="build a frame cache, or go on building it")
+    cache.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="the cache")
+    cache.add_argument("--size", type=_size, help="shortest edge, or HEIGHTxWIDTH (default: the cache's, or full)")
+    cache.add_argument("--format", choices=["jpeg", "lossless"], help="(default: the cache's, or jpeg)")
+    cache.add_argument("--overwrite", action="store_true", help="replace the entries of a cache with other settings")
+    cache.add_argument("--verify", action="store_true", help="read the entries that exist, and rebuild damaged ones")
+    cache.set_defaults(run=_cache)
+
+    index = commands.add_parser("index", parents=[many], help="save the indexes of a dataset")
+    index.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the index store")
+    index.set_defaults(run=_index)
+
+    compare = commands.add_parser("bench", help="compare with the other readers that are installed")
+    compare.add_argument("files", nargs="+", metavar="FILE")
+    compare.add_argument("--peers", nargs="*", choices=bench.PEERS, default=bench.PEERS, help="(default: all)")
+    compare.add_argument("--threads", type=int, default=1, help="for every reader (default: 1)")
+    compare.add_argument("--rounds", type=int, default=5, help="timed rounds of each reader (default: 5)")
+    compare.add_argument("--json", type=Path, metavar="PATH", help="also write every measurement there")
+    compare.set_defaults(run=_bench)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (vt.VidtensorError, OSError, ValueError, ImportError, MemoryError) as error:
+        print(printable(f"vidtensor: {error}"), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

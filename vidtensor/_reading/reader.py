@@ -1,0 +1,97 @@
+"""The internal reader of one video, behind `VideoDecoder`, the samplers, the datasets and the cache."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidtensor import _core
+from vidtensor._base import Pixels, Seed, SeedStream, Source, Stretch, check_seed, printable
+from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputSpec, Views, produce
+from vidtensor._reading.timeline import Timeline
+from vidtensor._sources import ResolvedSource
+from vidtensor.errors import LimitError
+from vidtensor.frames import FrameBatch
+from vidtensor.limits import DEFAULT_LIMITS, Limits
+from vidtensor.transforms._view import SQUARE
+
+AS_TAGGED = -1  # for a colour tag that is not overridden
+BEST_STREAM = -1
+_MANY_CLIPS = 1000
+
+
+class VideoReader:
+    """It takes arguments that have been checked, and frame indices that exist. Use it in `contextlib.closing`."""
+
+    def __init__(
+        self,
+        source: ResolvedSource,
+        timeline: Timeline | None = None,
+        threads: int = 1,
+        stream_index: int = BEST_STREAM,
+        substitutes_damaged: bool = False,
+        limits: Limits | None = None,
+        color_tags: tuple[int, int] = (AS_TAGGED, AS_TAGGED),
+    ) -> None:
+        index, limits = None if timeline is None else timeline.core, limits or DEFAULT_LIMITS
+        reading = stream_index, threads, substitutes_damaged, limits.max_pixels, limits.max_frames, *color_tags
+        self.core = _core.Decoder(source.content, source.size, source.name, *reading, source.peak_nits, index)
+        self.name, self.limits, self.is_local = printable(source.name), limits, not callable(source.content)
+        self.origin: Source | None = source.origin  # None once it is closed
+        self.timeline, self.size = Timeline(self.core.index()), self.core.size()
+        self.defaults, self.seeds = DEFAULT_SPEC, SeedStream(None)  # for the calls that take keywords
+
+    def close(self) -> None:
+        self.core.close()
+        self.origin = None
+
+    @cached_property
+    def stretch(self) -> Stretch:
+        """The pixel aspect applies along the stored rows, so a rotation moves it to the other axis."""
+        width, height = self.core.picture_info(_core.ACCESS_SEQUENTIAL)["aspect"]  # often that frame is read next
+        return (height / width, 1.0) if self.core.info()["is_transposed"] else (1.0, width / height)
+
+    def check_count(self, frames: float) -> None:
+        if frames > self.limits.max_frames:
+            limit = f"Limits.max_frames={self.limits.max_frames}"
+            raise LimitError(f"{self.name}: a request for {frames} frames exceeds {limit}")
+
+    def check_bytes(self, spec: OutputSpec, shape: tuple[int, ...]) -> None:
+        if (size := spec.byte_count(shape)) > self.limits.max_output_bytes:
+            limit = f"Limits.max_output_bytes={self.limits.max_output_bytes}"
+            raise LimitError(f"{self.name}: a result of shape {shape} takes {size} bytes, which exceeds {limit}")
+
+    def seed_for(self, given: Mapping[str, Any]) -> Seed:
+        return check_seed(given["seed"]) if "seed" in given else self.seeds.generator()
+
+    def views(self, spec: OutputSpec, clip_count: int, frame_count: int, given: Mapping[str, Any]) -> Views:
+        seed = self.seed_for(given) if spec.is_random or "seed" in given else None
+        return spec.views(self.size, clip_count, frame_count, seed, self.stretch if spec.squares_pixels else SQUARE)
+
+    def read(self, indices: NDArray[np.int64], spec: OutputSpec, views: Views, out: Pixels, access: int) -> Pixels:
+        """`indices` has up to two dimensions, and is updated where a substitute frame was used.
+
+        `access` is one of the core's ACCESS hints, which say whether the next read will go on from this one.
+        """
+        shape = spec.shape(indices.shape, views.size)
+        self.check_count(indices.size)
+        if out is None:
+            self.check_bytes(spec, shape)
+        clips = indices if indices.ndim == 2 else indices.reshape(1, indices.size)
+        write = partial(self.core.read, clips, access, _core.HWACCELS.index(spec.hwaccel))
+        return produce(spec, views, shape, out, write)
+
+    def batch(self, indices: NDArray[np.int64], given: CallOptions) -> FrameBatch:
+        """Reads for a getter or a sampler, with the call's own keywords."""
+        spec, out = self.defaults.overridden(given), given.get("out")
+        clip_count, frame_count = indices.shape if indices.ndim == 2 else (1, indices.size)
+        if clip_count > _MANY_CLIPS and out is None:  # drawing all their views first would make the error slow
+            self.check_bytes(spec, spec.shape(indices.shape, self.views(spec, 1, frame_count, {"seed": 0}).size))
+        views = self.views(spec, clip_count, frame_count, given)
+        data = self.read(indices, spec, views, out, _core.ACCESS_UNKNOWN)
+        geometry = views.geometry.repeat(clip_count // len(views.geometry), axis=0)
+        times = self.timeline.pts[indices], self.timeline.durations[indices]
+        geometry = geometry if indices.ndim == 2 else geometry[0]
+        return FrameBatch(data, *times, indices, geometry, layout=spec.layout, color=spec.color)

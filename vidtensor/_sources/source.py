@@ -1,0 +1,101 @@
+"""From what users give as a source to what the C core opens."""
+
+import base64
+import binascii
+import io
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes
+
+from vidtensor._base import Source, check_not_stopped, printable
+from vidtensor._sources.file_object import FileReader
+from vidtensor._sources.url import UrlReader, without_secrets
+from vidtensor.errors import OpenError
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*::)*[A-Za-z][A-Za-z0-9+.-]+://")
+_BLOCK_BYTES = 4 << 20
+_FILE_URL = re.compile(r"file:(?://(?:localhost(?=/))?)?", re.IGNORECASE)
+_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(;[^,]*)?,", re.IGNORECASE)
+
+
+class ResolvedSource(NamedTuple):
+    name: str  # without secrets, but not yet printable
+    content: str | memoryview | Callable[[int, int], bytes]  # a path, the bytes, or read(position, size)
+    size: int  # for a path, how much of the file is the video, with 0 for all of it
+    origin: Source  # what opens it again in another process
+    peak_nits: float = 0  # HDR's peak, for a copy of a video that does not state it
+
+
+def _from_file(file: Any) -> ResolvedSource:
+    name = getattr(file, "name", None)
+    name = name_of(os.fsdecode(name)) if isinstance(name, str | bytes) else f"<{type(file).__name__}>"
+    if isinstance(file, io.TextIOBase):
+        raise TypeError(f"{printable(name)} is open as text; open it for binary reading, with mode 'rb'")
+    if hasattr(file, "seekable") and not file.seekable():
+        raise OpenError(f"cannot open {printable(name)}: the file object cannot seek; read it into bytes first")
+    reader = FileReader(file, name)
+    return ResolvedSource(name, reader, reader.size, file)
+
+
+def is_url(source: object) -> bool:
+    return isinstance(source, str) and bool(_URL.match(source)) and not os.path.exists(source)
+
+
+def name_of(path_or_url: str) -> str:
+    return without_secrets(path_or_url) if is_url(path_or_url) else path_or_url
+
+
+def localised(source: object) -> Any:
+    """Returns a `file:` URL as its path, a `data:` URL as its bytes, and anything else as it is."""
+    if not isinstance(source, str):
+        return source
+    if (header := _DATA_URL.match(source)) and not os.path.exists(source):
+        data = unquote_to_bytes(source[header.end() :])
+        if not header[0].lower().endswith(";base64,"):
+            return data
+        try:
+            return base64.b64decode(b"".join(data.split()).rstrip(b"=") + b"==", altchars=b"-_")
+        except binascii.Error as error:
+            raise OpenError(f"cannot open a data: URL: its base64 is damaged ({error})") from None
+    if (scheme := _FILE_URL.match(source)) and not os.path.exists(source):
+        # Many programs just put "file://" before a path, whose percent signs are then its own.
+        literal = source[scheme.end() :]
+        decoded = os.fsdecode(unquote_to_bytes(os.fsencode(literal)))
+        return literal if os.path.exists(literal) and not os.path.exists(decoded) else decoded
+    return source
+
+
+def resolve(given: Source, storage_options: Mapping[str, Any] | None = None) -> ResolvedSource:
+    source = localised(given)
+    if is_url(source):
+        reader = UrlReader(source, storage_options or {})
+        return ResolvedSource(name_of(source), reader, reader.size, source)
+    if isinstance(source, str | os.PathLike):
+        path = os.fsdecode(source)
+        return ResolvedSource(path, path, 0, path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+    try:
+        memory = memoryview(source)
+    except TypeError:
+        if hasattr(source, "read") and hasattr(source, "seek"):
+            return _from_file(source)
+        kinds = "a path, a URL, bytes or a seekable binary file object"
+        raise TypeError(f"unknown source type {type(source).__name__}: it must be {kinds}") from None
+    memory = memory if memory.c_contiguous else memoryview(memory.tobytes())
+    return ResolvedSource(f"<{memory.nbytes} bytes>", memory, 0, memory)
+
+
+def blocks_of(source: ResolvedSource) -> Iterator[bytes | memoryview]:
+    """Yields all of a source's bytes. A thread that is being stopped raises between blocks."""
+    content, size = source.content, source.size
+    if isinstance(content, str):
+        with open(content, "rb") as file:
+            size = size or os.fstat(file.fileno()).st_size
+            yield from blocks_of(source._replace(content=lambda position, count: file.read(count), size=size))
+    elif callable(content):
+        for position in range(0, size, _BLOCK_BYTES):
+            check_not_stopped()
+            yield content(position, min(_BLOCK_BYTES, size - position))
+    else:
+        yield content

@@ -1,0 +1,145 @@
+"""Reading a URL through fsspec: with retries, and without its secrets in any error."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from vidtensor._base import checks, printable, threads
+from vidtensor.errors import TransientError
+
+# A user and a password, one whose password has a character that should have been escaped, and a query.
+_SECRETS = re.compile(r"(?<=://)[^/?]*@|(?<=://)[^/?:\[]*:(?!\d*(?:[/?#]|$))[^@]*@|\?.*")
+_FIRST_ERROR_STATUS = 400
+_TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+_ERRORS_BY_STATUS = {401: PermissionError, 403: PermissionError, 404: FileNotFoundError, 410: FileNotFoundError}
+_ATTEMPTS, _FIRST_WAIT_SECONDS = 6, 0.1  # each wait is twice the last, which makes three seconds in all
+
+
+def without_secrets(url: str) -> str:
+    return _SECRETS.sub("", url)
+
+
+def _as_sent(url: str) -> str:
+    """Only what cannot be sent as it is gets escaped. Anything more could break a signature."""
+    scheme, userinfo, host, rest = re.findall(r"(?s)(\w+://)([^/?#]*@)?([^/?#]*)(.*)", url)[0]
+    printable_ascii = "".join(map(chr, range(0x21, 0x7F)))
+    rest = quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", rest), safe=printable_ascii)
+    return f"{scheme.lower()}{userinfo}{host if host.isascii() else host.encode('idna').decode()}{rest}"
+
+
+def _with_http_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
+    """URLs, and those that they redirect to, are sent as they are, through the environment's proxy."""
+    client = {"trust_env": True, "requote_redirect_url": False, **options.get("client_kwargs", {})}
+    return {"encoded": True, **options, "client_kwargs": client}
+
+
+def _open_file_system(url: str, options: Mapping[str, Any]) -> Any:
+    """Returns the file system and the path within it."""
+    fsspec = checks.installed("fsspec", "reading a URL", "'fsspec[http]'")
+    # In a chain such as zip://a.mp4::https://host/b.zip, each link takes its options under its protocol's name.
+    chain = re.fullmatch(r"(?is)((?:[^?]*?::)??)(https?)(://.*)", url)
+    if chain is None:
+        return fsspec.core.url_to_fs(url, **options)
+    outer, protocol, inner = chain[1], chain[2].lower(), _as_sent(chain[2] + chain[3])
+    if not outer:
+        return fsspec.filesystem(protocol, **_with_http_defaults(options)), inner
+    return fsspec.core.url_to_fs(outer + inner, **{**options, protocol: _with_http_defaults(options.get(protocol, {}))})
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """fsspec reports any failure to find a file's size as a FileNotFoundError, which the real one caused."""
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _status(error: BaseException) -> int | None:
+    statuses = (getattr(cause, "status", None) for cause in _causes(error))
+    return next((status for status in statuses if isinstance(status, int) and status >= _FIRST_ERROR_STATUS), None)
+
+
+def _is_transient(error: BaseException) -> bool:
+    if (status := _status(error)) is not None:
+        return status in _TRANSIENT_STATUSES
+    # aiohttp's classes are matched by name, because other protocols work without aiohttp installed.
+    kinds = {kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__}
+    transient = {"ConnectionError", "TimeoutError", "ClientConnectionError", "ClientPayloadError"}
+    return bool(kinds & transient) and "ClientSSLError" not in kinds
+
+
+def _reported(error: Exception, url: str) -> Exception:
+    """Returns an error that holds nothing of the original, whose message and attributes may have the URL."""
+    *_, cause = _causes(error)
+    text = " ".join(map(without_secrets, str(cause).replace(url, without_secrets(url)).split()))
+    kind: type[Exception] = OSError
+    if (status := _status(error)) is not None:
+        kind, text = _ERRORS_BY_STATUS.get(status, OSError), f"the server answered with status {status}"
+    elif isinstance(cause, FileNotFoundError):
+        kind, text = FileNotFoundError, "there is no such file" + (" (status 404)" if url.startswith("http") else "")
+    else:
+        known = (PermissionError, IsADirectoryError, ImportError, TypeError, ValueError)
+        kind, text = next((it for it in known if isinstance(cause, it)), OSError), f"{type(cause).__name__}: {text}"
+    if _is_transient(error):
+        kind, text = TransientError, f"{text}, after {_ATTEMPTS} attempts"
+    return kind(printable(f"cannot read {without_secrets(url)}: {text}"))
+
+
+class UrlReader:
+    """Asks for exact byte ranges, as the core does its own reading ahead."""
+
+    def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
+        self._url, self._options = url, storage_options
+        self._process: int | None = None
+        size = self._retry(partial(self._ask, "size"))
+        self._whole: bytes | None = None if size else self._retry(partial(self._ask, "cat_file"))
+        self.size: int = size if self._whole is None else len(self._whole)
+
+    def __call__(self, position: int, size: int) -> bytes:
+        if self._whole is None:
+            data: bytes = self._retry(partial(self._read_range, position, size))
+            if len(data) == size:
+                return data
+            self._whole = data  # the server ignores ranges
+        return self._whole[position : position + size]
+
+    def _read_range(self, position: int, size: int) -> bytes:
+        data: bytes = self._ask("cat_file", start=position, end=position + size)
+        if len(data) not in (size, self.size):
+            raise ConnectionError(f"got {len(data)} bytes for a range of {size}")
+        return data
+
+    def _ask(self, method: str, **arguments: int) -> Any:
+        if self._process != os.getpid():  # fsspec's connections do not survive a fork
+            self._system, self._path = _open_file_system(self._url, self._options)
+            self._process = os.getpid()
+        import asyncio
+
+        from fsspec.asyn import AsyncFileSystem
+
+        if not issubclass(type(self._system), AsyncFileSystem):
+            return getattr(self._system, method)(self._path, **arguments)
+        # fsspec's own way of waiting could not be interrupted while a server stalls.
+        request = getattr(self._system, f"_{method}")(self._path, **arguments)
+        return threads.result_of(asyncio.run_coroutine_threadsafe(request, self._system.loop))
+
+    def _retry(self, attempt: Callable[[], Any]) -> Any:
+        import tenacity
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_transient),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
+            wait=tenacity.wait_exponential(_FIRST_WAIT_SECONDS),
+            sleep=threads.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(attempt)
+        except (CancelledError, MemoryError):
+            raise
+        except Exception as error:
+            reported = _reported(error, self._url)
+        raise reported  # outside the handler, so that the original is not attached as its context

@@ -1,0 +1,218 @@
+"""One video's file in a frame cache.
+
+Format 2 is a Matroska video of keyframes that any player opens, followed by one EBML Void element, which players skip:
+
+    0xEC, the size of the rest as an 8-byte EBML integer
+    the facts: JSON with the fields of `Facts`
+    the saved index of the Matroska video, which holds a hash of each packet
+    the saved index of the source
+    the sizes of the video and of these three, u64; the CRC-32 of the three, u32; the version, u32; b"vtframes"
+
+Numbers are little-endian. The file gets its name only once it is whole and on the disk.
+
+Format 1 has indexes of format 1, and facts that end with `video_crc32`. Its pictures were stored without the crop and
+the bitstream's orientation, and JPEG held HDR's encoded values.
+"""
+
+import json
+import os
+import struct
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import reduce
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple
+
+import numpy as np
+from filelock import FileLock
+
+from vidtensor import _core
+from vidtensor._base import SizeArgument, printable
+from vidtensor._output import DEFAULT_SPEC
+from vidtensor._reading import Timeline, VideoReader
+from vidtensor._sources import ResolvedSource, blocks_of, resolve
+from vidtensor.data._videos import Report, WriteError
+from vidtensor.errors import OpenError, VidtensorError
+from vidtensor.transforms import Resize
+
+_FOOTER, _MAGIC, _VERSION = struct.Struct("<4Q2I8s"), b"vtframes", 2
+_VOID_HEADER_BYTES = 9
+_FRAMES_PER_READ = 8
+
+
+class Settings(NamedTuple):
+    size: SizeArgument | None
+    format: Literal["jpeg", "lossless"]
+
+    @classmethod
+    def of(cls, size: Any, format: Any) -> "Settings":
+        return cls(None if size is None else Resize(size).size, format)
+
+
+class Facts(NamedTuple):
+    size: SizeArgument | None
+    format: str
+    source_name: str
+    source_stamp: str | None
+    source_digest: str
+    source_height: int
+    source_width: int
+    video_crc32: int = 0
+    source_stretch: list[float] | tuple[float, float] | None = None  # what makes its pixels square
+    peak_nits: float = 0
+    is_tone_mapped: bool = False
+    is_shared: bool = False  # it serves copies of its video too, so a change to that does not end it
+
+
+class Entry(NamedTuple):
+    path: Path
+    video_bytes: int
+    facts: Facts
+    own_index: bytes
+    source_index: bytes
+    version: int = _VERSION
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.of(self.facts.size, self.facts.format)
+
+    @property
+    def source_timeline(self) -> Timeline:
+        return Timeline(_core.Index.load(self.source_index))
+
+    @property
+    def video(self) -> ResolvedSource:
+        return ResolvedSource(str(self.path), str(self.path), self.video_bytes, str(self.path), self.facts.peak_nits)
+
+    def open(self, threads: int = 1) -> VideoReader:
+        return VideoReader(self.video, Timeline(_core.Index.load(self.own_index)), threads)
+
+
+def read(path: Path) -> Entry:
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - _FOOTER.size, 0))
+        video_bytes, *sizes, checksum, version, magic = _FOOTER.unpack(file.read().rjust(_FOOTER.size, b"\0"))
+        if magic == _MAGIC and version not in (1, _VERSION):
+            raise OpenError(f"{printable(str(path))} is of format {version}, from a later vidtensor")
+        if magic != _MAGIC or video_bytes + _VOID_HEADER_BYTES + sum(sizes) + _FOOTER.size != size:
+            raise OpenError(f"{printable(str(path))} is incomplete")
+        file.seek(video_bytes + _VOID_HEADER_BYTES)
+        facts, index, source_index = parts = [file.read(part_size) for part_size in sizes]
+    if zlib.crc32(b"".join(parts)) != checksum:
+        raise OpenError(f"{printable(str(path))} is damaged")
+    return Entry(path, video_bytes, Facts(**json.loads(facts)), index, source_index, version)
+
+
+def migrated(entry: Entry, source: ResolvedSource) -> Entry | None:
+    """Completes an entry of format 1 from its video. Returns None if the video now gives other pictures."""
+    try:
+        with closing(VideoReader(source, entry.source_timeline)) as video, closing(entry.open()) as stored:
+            info, facts = video.core.info(), entry.facts
+            is_cropped = video.size != (facts.source_height, facts.source_width)
+            holds_hdr = facts.format == "jpeg" and stored.core.info()["is_tagged_hdr"]
+            if is_cropped or info["is_oriented_by_bitstream"] or holds_hdr:
+                return None
+    except VidtensorError:  # it is of another stream, such as an alpha track; or it or the video is damaged
+        return None
+    indexes = stored.timeline.core.save(), video.timeline.core.save()
+    return Entry(entry.path, entry.video_bytes, facts._replace(peak_nits=info["peak_nits"]), *indexes, entry.version)
+
+
+def _checksum(video: ResolvedSource) -> int:
+    return reduce(lambda checksum, block: zlib.crc32(block, checksum), blocks_of(video), 0)
+
+
+def is_intact(entry: Entry) -> bool:
+    try:
+        return _checksum(entry.video) == entry.facts.video_crc32
+    except OSError:
+        return False
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Whatever fails in the block is the fault of the disk that `path` is on, and not of a video."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(error.errno, error.strerror, str(path)) from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[tuple[BinaryIO, Path]]:
+    """Yields a file and its name, which take the place of `path` if all goes well. Its lock says that it is in use."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    lock = FileLock(f"{partial}.lock", blocking=False)
+    with ExitStack() as cleanup:
+        cleanup.callback(Path(lock.lock_file).unlink, missing_ok=True)
+        with suppress(OSError):  # not every file system has locks
+            cleanup.enter_context(lock)
+        cleanup.callback(partial.unlink, missing_ok=True)
+        with blaming(path):
+            file = partial.open("xb")
+        cleanup.callback(file.raw.close)  # after a failure, flushing would only fail again
+        yield file, partial
+        with blaming(path):
+            file.flush()
+            os.fsync(file.fileno())
+            partial.replace(path)
+
+
+def remove_leftovers(root: Path) -> None:
+    """Removes the partial files of builds that were killed."""
+    for partial in root.glob(".*.partial"):
+        with suppress(OSError), FileLock(f"{partial}.lock", blocking=False) as lock:
+            partial.unlink(missing_ok=True)
+            Path(lock.lock_file).unlink()
+
+
+def _append_facts(file: BinaryIO, entry: Entry) -> None:
+    parts = [json.dumps(entry.facts._asdict()).encode(), entry.own_index, entry.source_index]
+    body = b"".join(parts)
+    footer = _FOOTER.pack(entry.video_bytes, *map(len, parts), zlib.crc32(body), _VERSION, _MAGIC)
+    file.truncate(entry.video_bytes)
+    file.seek(entry.video_bytes)
+    file.write(b"\xec\x01" + (len(body) + len(footer)).to_bytes(7) + body + footer)
+
+
+def _record(file: BinaryIO, path: Path, source: VideoReader, view: bytes, recording: int, report: Report) -> bool:
+    """Returns False if the planes were to be kept, but change their format on the way."""
+    recorder, count, fps = None, len(source.timeline), min(max(round(1 / source.timeline.mean_step), 1), 500)
+    for start in range(0, count, _FRAMES_PER_READ):
+        report(start / count)
+        frames = source.core.read_raw(np.arange(start, min(start + _FRAMES_PER_READ, count)), _core.ACCESS_SEQUENTIAL)
+        with blaming(path):
+            recorder = recorder or _core.Recorder(file.fileno(), recording, frames[0], view, fps)
+            if not all(recorder.add(frame) for frame in frames):
+                return False
+            if start + _FRAMES_PER_READ >= count:
+                recorder.finish()
+    return True
+
+
+def write(path: Path, source: VideoReader, facts: Facts, report: Report) -> None:
+    spec = DEFAULT_SPEC.overridden({"transforms": [] if facts.size is None else [Resize(facts.size)]})
+    view, is_jpeg = spec.views(source.size, 1, 1, None).packed, facts.format == "jpeg"
+    is_hdr = source.core.picture_info()["color_transfer_characteristic"] in ("smpte2084", "arib-std-b67")
+    peak_nits = source.core.info()["peak_nits"]
+    facts = facts._replace(source_stretch=source.stretch, peak_nits=peak_nits, is_tone_mapped=is_hdr and is_jpeg)
+    with replacing(path) as (file, partial):
+        if not _record(file, path, source, view, _core.RECORD_JPEG if is_jpeg else _core.RECORD_PLANES, report):
+            file.truncate(0)
+            _record(file, path, source, view, _core.RECORD_RGB, report)
+        with blaming(path), closing(VideoReader(resolve(partial))) as written:
+            count, expected, size = len(written.timeline), len(source.timeline), partial.stat().st_size
+            if count != expected:
+                raise VidtensorError(f"{printable(str(path))}: {count} of {expected} frames were written")
+            facts = facts._replace(video_crc32=_checksum(resolve(partial)))
+            _append_facts(file, Entry(path, size, facts, written.timeline.core.save(), source.timeline.core.save()))
+
+
+def rewrite(entry: Entry) -> None:
+    """Writes an entry again with its new facts, in the current format."""
+    with replacing(entry.path) as (file, _), blaming(entry.path):
+        file.writelines(blocks_of(entry.video))
+        _append_facts(file, entry)

@@ -1,0 +1,135 @@
+"""Opening videos, from the frame cache or from the videos themselves, and keeping a few of them open."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
+
+from vidtensor._base import FilePath, Size, Stretch, checks, printable
+from vidtensor._output import OutputSpec
+from vidtensor._reading import Timeline, VideoReader
+from vidtensor.data._cache import CacheFolder, Entry
+from vidtensor.data._videos import VideoList, is_bad_for_good
+from vidtensor.data.indexes import IndexStore, find_index
+from vidtensor.errors import OpenError, RefusedIndexError, VidtensorError
+from vidtensor.transforms._view import SQUARE
+
+_MOST_REMEMBERED_FRAMES = 500_000  # about 30 MB
+_REBUILD, _REBUILD_DAMAGED = "FrameCache.build", "FrameCache.build with verify=True"
+
+
+class Opener:
+    """Opens videos with their stored indexes, and remembers the first indexes that were costly to build."""
+
+    def __init__(self, videos: VideoList, indexes: IndexStore | FilePath | None) -> None:
+        checks.instance("indexes", indexes, IndexStore | str | os.PathLike | None, "an IndexStore or its path")
+        self.videos = videos
+        self.store = indexes if indexes is None or isinstance(indexes, IndexStore) else IndexStore(indexes)
+        self._remembered: dict[int, Timeline] = {}
+        self._remembered_frames = 0
+
+    def open(self, video_id: int, threads: int = 1) -> VideoReader:
+        source, known, reader = self.videos.resolve(video_id), self._remembered.get(video_id), None
+        if known is None and self.store is not None:
+            known = find_index(self.store, self.videos.key(video_id, source))
+        if known is not None:
+            with suppress(RefusedIndexError):
+                reader = VideoReader(source, known, threads)
+        reader = reader or VideoReader(source, threads=threads)
+        count = len(reader.timeline)
+        if reader.timeline.core.method() != "table" and self._remembered_frames + count <= _MOST_REMEMBERED_FRAMES:
+            self._remembered_frames += 0 if video_id in self._remembered else count
+            self._remembered[video_id] = reader.timeline
+        return reader
+
+
+class OpenVideo(NamedTuple):
+    video_id: int
+    name: str
+    reader: VideoReader  # of the video, or of its entry in the cache
+    is_cached: bool
+    timeline: Timeline  # these last three are always those of the video itself
+    size: Size
+    stretch: Stretch
+
+
+class OpenVideos:
+    """Threads may share it, and it survives a fork. Each has at most one video beyond the `max_open - 1` idle ones."""
+
+    def __init__(
+        self, opener: Opener, cache: CacheFolder | None, spec: OutputSpec, max_open: int, threads: int = 1
+    ) -> None:
+        self.opener, self.cache, self._spec, self._threads = opener, cache, spec, threads
+        self._max_open = checks.integer("max_open", max_open, 1)
+        self._uncached: set[int] = set()
+        self._start_process()
+
+    def _start_process(self) -> None:
+        self._lock, self._process = threading.Lock(), os.getpid()
+        self._idle: list[OpenVideo] = []  # the least recently used comes first
+
+    def _open_entry(self, video_id: int, name: str, entry: Entry) -> OpenVideo:
+        facts, stretch = entry.facts, SQUARE
+        if self._spec.squares_pixels and facts.source_stretch is not None:
+            stretch = facts.source_stretch[0], facts.source_stretch[1]
+        elif self._spec.squares_pixels:
+            with closing(self.opener.open(video_id)) as source:
+                stretch = source.stretch
+        size = facts.source_height, facts.source_width
+        return OpenVideo(video_id, name, entry.open(self._threads), True, entry.source_timeline, size, stretch)
+
+    def _open(self, video_id: int) -> OpenVideo:
+        name, problem, remedy = printable(self.opener.videos.name(video_id)), "", _REBUILD
+        if self.cache is not None and video_id not in self._uncached:
+            try:
+                entry = self.cache.find(self.opener.videos, video_id)
+                remedy = _REBUILD_DAMAGED  # an entry that is found but does not open is damaged
+                if self._spec.tone_map or not entry.facts.is_tone_mapped:
+                    return self._open_entry(video_id, name, entry)
+                problem, remedy = "its entry holds SDR, and not HDR's encoded values", "A lossless cache"
+            except (OpenError, OSError) as error:
+                if not is_bad_for_good(error):
+                    raise
+                problem = str(error)
+        reader = self.opener.open(video_id, self._threads)
+        if self.cache is not None and problem:
+            self._uncached.add(video_id)
+            self.cache.warn(name, problem, remedy)
+        stretch = reader.stretch if self._spec.squares_pixels else SQUARE
+        return OpenVideo(video_id, name, reader, False, reader.timeline, reader.size, stretch)
+
+    def _take(self, video_id: int) -> OpenVideo:
+        if self._process != os.getpid():
+            self._start_process()
+        with self._lock:
+            for position, video in enumerate(self._idle):
+                if video.video_id == video_id and not (video.is_cached and video_id in self._uncached):
+                    return self._idle.pop(position)
+            leaving = [self._idle.pop(0) for _ in range(len(self._idle) - self._max_open + 1)]
+        for video in leaving:
+            video.reader.close()
+        return self._open(video_id)
+
+    @contextmanager
+    def lease(self, video_id: int) -> Iterator[OpenVideo]:
+        """If a cache entry fails, the block just ends. The caller then loops, and the next lease is of the video."""
+        video = self._take(video_id)
+        try:
+            yield video
+        except BaseException as error:
+            video.reader.close()
+            if self.cache is None or not video.is_cached or not isinstance(error, VidtensorError | OSError):
+                raise
+            self._uncached.add(video_id)
+            self.cache.warn(video.name, error, _REBUILD_DAMAGED)
+        else:
+            with self._lock:
+                self._idle.append(video)
+
+    def close(self) -> None:
+        """Closes the idle videos. The object stays usable."""
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for video in idle:
+            video.reader.close()

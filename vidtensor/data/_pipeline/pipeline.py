@@ -1,0 +1,122 @@
+"""From clips that have been placed to samples, through the cache and under the bad-video policy."""
+
+from array import array
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidtensor import _core
+from vidtensor._base import OnBadVideo, Pixels, Purpose, check_not_stopped
+from vidtensor._output import OutputSpec, Views
+from vidtensor.data._cache import size_to_build
+from vidtensor.data._pipeline.open_videos import OpenVideo, OpenVideos
+from vidtensor.data._pipeline.window import SlidingWindow
+from vidtensor.data._videos import Tally, is_fault_of_video
+from vidtensor.data.samples import Sample
+
+
+class Clip(NamedTuple):
+    number: int  # the caller's own, which comes back as the sample's `request`
+    frames: NDArray[np.int64]
+    draw_id: int  # this, `key` and the seed decide its random transforms
+    key: int
+
+
+class Group(NamedTuple):
+    """Clips that one pass through the video serves, in the order of their earliest frames."""
+
+    clips: Iterable[Clip]
+    rows: NDArray[Any] | None  # the frames of all the clips, or None if there is only one
+
+
+# Places the clips with these numbers, once their video is open.
+Place = Callable[[OpenVideo, Sequence[int]], Iterable[Group]]
+# Gives the memory for the clip with this number, shape and dtype.
+Slots = Callable[[int, tuple[int, ...], str], Pixels]
+
+
+class BadVideoLog(Protocol):
+    """Where a plan or a dataset keeps what it has learnt of its videos."""
+
+    @property
+    def tally(self) -> Tally: ...
+    def note_bad(self, video_id: int, message: str) -> None: ...
+
+
+class Pipeline(NamedTuple):
+    """Threads may share it. Its callers differ only in how they place clips, and in what they substitute."""
+
+    videos: OpenVideos
+    spec: OutputSpec
+    seed: int
+    on_bad_video: OnBadVideo
+    log: BadVideoLog
+
+    def read(
+        self, video_id: int, numbers: Sequence[int], place: Place, slots: Slots | None, retries: bool
+    ) -> Generator[tuple[int, Sample | Exception], None, None]:
+        """Yields each number with its sample, or with the error of a bad video if the policy tolerates that.
+
+        With `retries`, the clips that are left after a failure are each tried alone, as damage may have spared some.
+        """
+        done = array("q")
+        try:
+            with closing(self._read_or_fail(video_id, numbers, place, slots, done)) as samples:
+                for sample in samples:
+                    if len(done) == 1 and self.on_bad_video != "raise":
+                        self.log.tally.note_read(video_id)
+                    yield sample.request, sample
+        except Exception as error:
+            if self.on_bad_video == "raise" or not is_fault_of_video(error):
+                raise
+            message = self.videos.opener.videos.describe(video_id, error)
+            self.log.note_bad(video_id, message)
+            self.log.tally.note_bad(video_id, error, message)
+            for number in _without(numbers, done):
+                yield from self.read(video_id, [number], place, slots, retries=False) if retries else [(number, error)]
+
+    def _read_or_fail(
+        self, video_id: int, numbers: Sequence[int], place: Place, slots: Slots | None, done: "array[int]"
+    ) -> Generator[Sample, None, None]:
+        """If the video's cache entry fails on the way, the rest comes from the video itself."""
+        while len(done) < len(numbers):
+            with self.videos.lease(video_id) as video:
+                for group in place(video, _without(numbers, done)):
+                    window = None if group.rows is None else SlidingWindow(video.reader, group.rows)
+                    for clip in group.clips:
+                        sample = self._decode(video, clip, window, slots)
+                        done.append(clip.number)
+                        yield sample
+
+    def _decode(self, video: OpenVideo, clip: Clip, window: SlidingWindow | None, slots: Slots | None) -> Sample:
+        check_not_stopped()  # a short clip is over before the core would look
+        spec, views = self.spec, self.views(video, clip)
+        shape = spec.shape(clip.frames.shape, views.size)
+        video.reader.check_bytes(spec, shape)
+        out = None if slots is None else slots(clip.number, shape, spec.dtype)
+        if window is None:
+            data = video.reader.read(clip.frames, spec, views, out, _core.ACCESS_RANDOM)
+        else:
+            data = window.read(clip.frames, spec, views, out)
+        return Sample(clip.number, video.video_id, data, clip.frames, views.geometry[0].copy())
+
+    def views(self, video: OpenVideo, clip: Clip) -> Views:
+        spec, count, cache = self.spec, len(clip.frames), self.videos.cache
+        rng = np.random.default_rng([self.seed, clip.draw_id, Purpose.TRANSFORMS, clip.key]) if spec.is_random else None
+        stored_size = None if video.reader.size == video.size else video.reader.size
+        try:
+            if cache and cache.size and (needed := size_to_build(cache.size, spec, video.size, count, video.stretch)):
+                raise ValueError(
+                    f"the frame cache has size={cache.size}, which these transforms would enlarge or pad, though "
+                    f"the video has {video.size[1]}x{video.size[0]} pixels: build it with size={needed} or more"
+                )
+            return spec.views(video.size, 1, count, rng, video.stretch, stored_size)
+        except ValueError as error:
+            raise type(error)(f"{video.name}: {error}") from None
+
+
+def _without(numbers: Sequence[int], done: "array[int]") -> Sequence[int]:
+    return np.asarray(numbers)[~np.isin(numbers, done)].tolist() if done else numbers

@@ -1,0 +1,85 @@
+"""A list of videos: their names, and what identifies each."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from vidtensor import _core
+from vidtensor._base import SharedSource, printable
+from vidtensor._sources import ResolvedSource, blocks_of, is_url, localised, name_of, resolve
+
+
+def _checked(position: int, given: SharedSource) -> str | bytes:
+    video = localised(given)
+    if is_url(video):
+        return str(video)
+    if isinstance(video, str | os.PathLike):
+        return os.path.join(os.getcwd(), os.fsdecode(video))
+    try:
+        return video if isinstance(video, bytes) else memoryview(video).tobytes()
+    except TypeError:
+        kinds = "a path, a URL or bytes, which workers can share"
+        raise TypeError(f"videos[{position}] must be {kinds}, not {type(video).__name__}") from None
+
+
+class VideoList:
+    def __init__(self, videos: Iterable[SharedSource]) -> None:
+        if isinstance(videos, str | bytes | bytearray | os.PathLike) or not isinstance(videos, Iterable):
+            raise TypeError(f"videos must be a list of paths, URLs or bytes, not one {type(videos).__name__}")
+        self.sources = [_checked(position, video) for position, video in enumerate(videos)]
+        self._digests: dict[int, tuple[str | None, str]] = {}
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def name(self, video_id: int) -> str:
+        source = self.sources[video_id]
+        if isinstance(source, bytes):
+            return f"videos[{video_id}]"
+        return source if os.path.isabs(source) else name_of(source)
+
+    def describe(self, video_id: int, error: BaseException) -> str:
+        name, message = self.name(video_id), str(error)
+        is_named = printable(name) in message or repr(name) in message
+        return printable(message if is_named else f"{name}: {message}")
+
+    def by_name(self, messages: dict[int, str]) -> dict[str, str]:
+        """URLs that differ only in their queries have one name, so their places in the list tell them apart."""
+        names = {video_id: self.name(video_id) for video_id in sorted(messages)}
+        counts = Counter({self.sources[video_id]: name for video_id, name in names.items()}.values())
+        return {
+            name if counts[name] <= 1 else f"{name} (videos[{video_id}])": messages[video_id]
+            for video_id, name in names.items()
+        }
+
+    def is_path(self, video_id: int) -> bool:
+        source = self.sources[video_id]
+        return isinstance(source, str) and os.path.isabs(source)
+
+    def resolve(self, video_id: int) -> ResolvedSource:
+        return resolve(self.sources[video_id])._replace(name=self.name(video_id))
+
+    def key(self, video_id: int, source: ResolvedSource) -> str:
+        """Returns the key of stored things. It survives a move to another folder, but two videos may share it."""
+        stem = "" if isinstance(self.sources[video_id], bytes) else os.path.splitext(os.path.basename(source.name))[0]
+        fingerprint = _core.fingerprint(source.content, source.size, source.name)
+        return f"{re.sub(r'[^A-Za-z0-9_-]', '_', stem)[:64] or 'video'}-{fingerprint:016x}"
+
+    def stamp(self, source: ResolvedSource) -> str | None:
+        """Returns a cheap sign of change: while it stays the same, so does the content. Bytes have none."""
+        if isinstance(source.content, str):
+            status = os.stat(source.content)
+            return f"{status.st_size} {status.st_mtime_ns} {source.name}"
+        return f"{source.size} {source.name}" if callable(source.content) else None
+
+    def digest(self, video_id: int, source: ResolvedSource) -> str:
+        """Returns a hash of the whole content, which is read only once."""
+        stamp, known = self.stamp(source), self._digests.get(video_id)
+        if known is None or known[0] != stamp:
+            digest = hashlib.sha256()
+            for block in blocks_of(source):
+                digest.update(block)
+            known = self._digests[video_id] = stamp, digest.hexdigest()
+        return known[1]

@@ -1,0 +1,95 @@
+"""What a ClipLoader needs of a dataset, and where in it the loader stands."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from vidtensor._base import checks
+from vidtensor._output import OutputSpec
+from vidtensor.torch._batch import Allocator
+from vidtensor.torch._ranks import Ranks, Share
+from vidtensor.torch._shared import SharedState
+
+
+class Settings(NamedTuple):
+    """A ClipLoader's checked arguments. Its pickles hold them under these names."""
+
+    threads: int
+    shuffle: bool
+    drop_last: bool
+    pin_memory: bool
+    rank: int | None
+    world_size: int | None
+    pad: bool | None
+    prefetch: int
+    device: str | None
+    order_seed: int | None = None  # a loaded state's
+
+
+class Position(NamedTuple):
+    epoch: int
+    repeat: int  # the passes before this one, since the epoch was set
+    batches_done: int
+    epoch_was_set: bool
+    kept: dict[str, Any]  # what a resumed pass keeps as it was, though later ones follow the loader's arguments
+
+    @classmethod
+    def of_state(cls, state: Mapping[str, Any]) -> "Position":
+        """A state of format 1 is always of a first pass.
+
+        Its ranks were padded with copies of the same clips, and its order left out the videos that could not be opened.
+        """
+        numbers = (checks.integer(f"the state's {name}", state.get(name), 0) for name in ("epoch", "batches_done"))
+        epoch, batches_done = numbers
+        if checks.version("this state", state, 2) == 1:
+            return cls(epoch, 0, batches_done, True, {"is_of_format_1": True})
+        repeat = checks.integer("the state's repeat", state.get("repeat"), 0)
+        kept = {"is_of_format_1": True} if state.get("is_of_format_1") else {}
+        return cls(epoch, repeat, batches_done, bool(state.get("epoch_was_set")), kept)
+
+    def as_state(self) -> dict[str, Any]:
+        own = {name: value for name, value in self._asdict().items() if name != "kept"}
+        return {"version": 2, **own, **self.kept}
+
+
+class Pending(NamedTuple):
+    """A batch that is being read. Waiting for it gives its items, or none if it is to be left out."""
+
+    task_count: int
+    wait: Callable[[], list[Any]]
+
+
+class Workers(NamedTuple):
+    """What the loader lends a feed for one pass."""
+
+    threads: int
+    pool: Callable[[int], AbstractContextManager[ThreadPoolExecutor]]
+    allocate: Allocator
+    spec: OutputSpec  # with the device settled
+
+
+class Feed(Protocol):
+    """One kind of dataset, as a loader with certain settings reads it. A feed keeps no state of its own."""
+
+    shared: SharedState
+    spec: OutputSpec
+    ranks: Ranks
+
+    def share(self, kept: Mapping[str, Any]) -> Share:
+        """Returns this rank's samples and batches."""
+
+    def passes(self) -> int:
+        """Returns how many passes have begun since the epoch was set."""
+
+    def identity(self) -> dict[str, Any]:
+        """Returns what decides the order, for a state."""
+
+    def left_to_a_state(self, is_of_format_1: bool) -> set[str]:
+        """Returns the parts of the identity that were not given, and that a state may therefore decide."""
+
+    def adopt(self, state: Mapping[str, Any]) -> Settings:
+        """Takes over a state's seeds, and returns the loader's settings from now on."""
+
+    def start(self, position: Position, workers: Workers) -> AbstractContextManager[Iterator[Pending]]:
+        """Begins a pass. Each step of the iterator starts one more batch, and leaving the block stops them all."""
