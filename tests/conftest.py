@@ -45,14 +45,16 @@ def pytest_timeout_cancel_timer():
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.line(f"tested with FFmpeg {vt.ffmpeg_version()} and {vt.simd_level()}")
-    terminalreporter.line(f"CUDA: {torch.cuda.get_device_name() if gpu.HAS_HARDWARE else 'no GPU, only the stand-in'}")
+    terminalreporter.line(
+        f"CUDA: {torch.cuda.get_device_name() if gpu.HAS_HARDWARE else 'no GPU, only the fake driver'}"
+    )
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("hardware") and not gpu.HAS_HARDWARE:
         pytest.skip("needs a GPU")
-    if item.get_closest_marker("stand_in") and gpu.HAS_HARDWARE:
-        pytest.skip("needs the stand-in for the driver, which serves only where there is no GPU")
+    if item.get_closest_marker("fake_driver") and gpu.HAS_HARDWARE:
+        pytest.skip("needs the fake driver, which serves only where there is no GPU")
 
 
 @pytest.fixture(autouse=True)
@@ -76,7 +78,7 @@ def decoders(monkeypatch):
 
 @pytest.fixture
 def driver():
-    """Afterwards the stand-in must have seen no fault, and must hold nothing."""
+    """Afterwards the fake driver must have seen no fault, and must hold nothing."""
     if not vt.cuda.is_built():
         pytest.skip("this build has no CUDA")
     yield gpu.driver()

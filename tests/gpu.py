@@ -1,4 +1,4 @@
-"""The CUDA driver under the tests, through ctypes: the real one if it has a GPU, or else the stand-in."""
+"""The CUDA driver under the tests, through ctypes: the real one if it has a GPU, or else the fake driver."""
 
 import contextlib
 import ctypes
@@ -22,7 +22,7 @@ from videos import PLAIN_ENVIRONMENT, ROOT
 import vidtensor as vt
 
 HAS_HARDWARE = torch.cuda.is_available()
-STAND_IN = Path(__file__).parent / "cuda" / "stand_in"
+FAKE_DRIVER = Path(__file__).parent / "cuda" / "fake_driver"
 
 
 def nvcc():
@@ -44,10 +44,10 @@ def _names_that_ffmpeg_loads():
 
 
 @functools.cache
-def stand_in_folder():
+def fake_driver_folder():
     """Built once for each content, and with the sanitizers if the package was."""
-    declared = 'extern "C" int stand_in_unimplemented(const char *);\n'
-    weak = 'extern "C" __attribute__((weak)) int {0}() {{ return stand_in_unimplemented("{0}"); }}\n'
+    declared = 'extern "C" int fake_driver_unimplemented(const char *);\n'
+    weak = 'extern "C" __attribute__((weak)) int {0}() {{ return fake_driver_unimplemented("{0}"); }}\n'
     rest = declared + "".join(map(weak.format, _names_that_ffmpeg_loads()))
     flags = [
         "-std=c++17",
@@ -63,16 +63,16 @@ def stand_in_folder():
     ]
     if "libasan" in os.environ.get("LD_PRELOAD", ""):
         flags += ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    inputs = sorted([*STAND_IN.iterdir(), *ROOT.glob("cuda/*"), *ROOT.glob("src/**/*.h")])
+    inputs = sorted([*FAKE_DRIVER.iterdir(), *ROOT.glob("cuda/*"), *ROOT.glob("src/**/*.h")])
     key = hashlib.sha256(b"".join(map(Path.read_bytes, inputs)) + f"{flags}{rest}".encode()).hexdigest()[:12]
-    folder = ROOT / "build" / f"stand-in-{key}"
+    folder = ROOT / "build" / f"fake-driver-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "libnvcuvid.so.1").exists():
             (folder / "rest.cpp").write_text(rest)
             includes = shlex.split(re.search(r"INCLUDES=(.*)", run(nvcc(), "--dryrun", "-E", "cuda/kernel.cu"))[1])
-            sources, driver = [*STAND_IN.glob("*.cpp"), folder / "rest.cpp"], folder / "libcuda.so.1"
+            sources, driver = [*FAKE_DRIVER.glob("*.cpp"), folder / "rest.cpp"], folder / "libcuda.so.1"
             run("g++", *flags, *includes, *sources, "-Wl,-Bsymbolic,-soname,libcuda.so.1", "-o", driver)
             video = folder / "libnvcuvid.so.1"  # its symbols are found in what it depends on
             run("g++", "-shared", "-Wl,--no-as-needed,-soname,libnvcuvid.so.1", driver, "-o", video)
@@ -81,15 +81,15 @@ def stand_in_folder():
 
 class Driver:
     def __init__(self):
-        folder = "" if HAS_HARDWARE else f"{stand_in_folder()}/"
+        folder = "" if HAS_HARDWARE else f"{fake_driver_folder()}/"
         self.library = ctypes.CDLL(folder + "libcuda.so.1")
         self.call("cuInit", 0)
         self.call("cuDeviceGetCount", byref(count := ctypes.c_int()))
         self.device_count = count.value
         if not HAS_HARDWARE:
             ctypes.CDLL(folder + "libnvcuvid.so.1")
-            self.library.stand_in_number.restype = ctypes.POINTER(ctypes.c_int64)
-            self.library.stand_in_take_faults.restype = ctypes.c_char_p
+            self.library.fake_driver_number.restype = ctypes.POINTER(ctypes.c_int64)
+            self.library.fake_driver_take_faults.restype = ctypes.c_char_p
 
     def call(self, name, *arguments):
         assert getattr(self.library, name)(*arguments) == 0, name
@@ -118,13 +118,13 @@ class Driver:
         for device in range(min(self.device_count, 2)):
             self.on(device, "cuCtxSynchronize")
 
-    # ---- Of the stand-in alone ----
+    # ---- Of the fake driver alone ----
 
     def __getitem__(self, name):
-        return self.library.stand_in_number(name.encode())[0]
+        return self.library.fake_driver_number(name.encode())[0]
 
     def __setitem__(self, name, value):
-        self.library.stand_in_number(name.encode())[0] = value
+        self.library.fake_driver_number(name.encode())[0] = value
 
     @contextlib.contextmanager
     def counting(self, *names):
@@ -141,7 +141,7 @@ class Driver:
         if any(self[name] for name in live):
             gc.collect()
             vt.cuda.empty_cache()
-        return self.library.stand_in_take_faults().decode(), {name: self[name] for name in live if self[name]}
+        return self.library.fake_driver_take_faults().decode(), {name: self[name] for name in live if self[name]}
 
 
 driver = functools.cache(Driver)

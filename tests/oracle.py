@@ -1,4 +1,4 @@
-"""What vidtensor must give, found without it: PyAV's straight decode, and a pixel's definition in float64."""
+"""What vidtensor must give, found without it: PyAV's sequential decode, and a pixel's definition in float64."""
 
 import functools
 import itertools
@@ -44,7 +44,7 @@ def _picture(frame):
     return Picture(planes, depth, False, full_range, frame.colorspace, display, frame.time)
 
 
-def straight_decode(path, stream=None):
+def sequential_decode(path, stream=None):
     import av  # which the GPU bundle does without
 
     with av.open(str(path), metadata_errors="ignore") as container:
@@ -157,7 +157,7 @@ def levels_apart(got, expected):
 
 @functools.lru_cache(maxsize=16)
 def _pictures(path, modified):
-    return list(straight_decode(path))
+    return list(sequential_decode(path))
 
 
 def clip_model(path, indices, geometry=lambda image: image):
@@ -180,7 +180,7 @@ def checksum(frame):
 
 
 def check_frames(path, pictures, **options):
-    """Reads straight through, holding each frame's encoded values against its picture. Returns their checksums."""
+    """Reads sequentially, holding each frame's encoded values against its picture. Returns their checksums."""
     decoder = vt.VideoDecoder(path, layout="NHWC", tone_map=False, **options)
     size = decoder.metadata.height, decoder.metadata.width
     # Every pixel of large frames would take minutes: all but the first get a grid that moves from frame to frame.
@@ -241,8 +241,8 @@ def check_times(decoder):
 
 
 def check_video(path, stream=None, pictures=None):
-    """All that is promised of a small, sound file."""
-    checksums = check_frames(path, straight_decode(path, stream) if pictures is None else pictures)
+    """All that is promised of a small, intact file."""
+    checksums = check_frames(path, sequential_decode(path, stream) if pictures is None else pictures)
     check_histories(path, checksums, 40)
     decoder = vt.VideoDecoder(path, layout="NHWC", tone_map=False)
     check_times(decoder)

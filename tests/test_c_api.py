@@ -88,7 +88,7 @@ def test_defaults_are_pythons():
         result = run(program, case(name))
         assert result.returncode == 0, result.stderr
         times, frames = np.split(np.frombuffer(result.stdout, np.uint8), [16])
-        assert times.view(float) == pytest.approx([start, next(oracle.straight_decode(case(name))).seconds - start])
+        assert times.view(float) == pytest.approx([start, next(oracle.sequential_decode(case(name))).seconds - start])
         read, without_mapping, converted, upside_down = frames.reshape(4, *shown.shape)
         for got, expected in [
             (read, shown),

@@ -68,7 +68,7 @@ def test_a_jpeg_cache_gives_the_right_frames_in_the_right_colours(size, options)
 def test_an_entry_is_one_ordinary_video_of_keyframes(format):
     cache = build([BASE, odd("three_frames.mp4")], format=format)
     assert len(list(Path("cache").iterdir())) == 3 and BASE in cache and odd("vfr.mp4") not in cache
-    pictures = list(oracle.straight_decode(entries()[0]))
+    pictures = list(oracle.sequential_decode(entries()[0]))
     assert len(pictures) == len(vt.VideoDecoder(entries()[0]).index.keyframe_indices) == 60
     assert oracle.levels_apart(read(BASE, cache, [33]).data[0], oracle.model(pictures[33])) <= 1.6
 
@@ -117,7 +117,7 @@ UNFIT = {
 
 
 @pytest.mark.parametrize("harm", UNFIT)
-def test_an_unfit_entry_falls_back_with_one_warning_and_is_mended(harm):
+def test_an_unfit_entry_falls_back_with_one_warning_and_is_repaired(harm):
     video = Path(shutil.copy(encode("made.mov", "-c:v rawvideo -pix_fmt uyvy422"), "video.mp4"))
     build([video], format="lossless")
     UNFIT[harm](entries()[0], video)
@@ -127,8 +127,8 @@ def test_an_unfit_entry_falls_back_with_one_warning_and_is_mended(harm):
         samples = [sample for epoch in range(2) for sample in plan.iterate(epoch=epoch, cache=cache)]
     assert len(caught) == 1 and "video.mp4" in str(caught[0].message)
     assert len(samples) == 120 and all((sample.data == decoder[sample.request]).all() for sample in samples)
-    mended = build([video], format="lossless", verify="verify=True" in str(caught[0].message))
-    assert (read(video, mended, range(60)).data == decoder[:]).all() and len(entries()) == 1
+    repaired = build([video], format="lossless", verify="verify=True" in str(caught[0].message))
+    assert (read(video, repaired, range(60)).data == decoder[:]).all() and len(entries()) == 1
 
 
 def test_building_again_keeps_what_is_current():

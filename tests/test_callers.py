@@ -214,7 +214,7 @@ def adapted(path, qwen, install_in_transformers):
 @pytest.mark.parametrize("name", ["burst_then_still.mp4", "sound_first.ts", "pause_before_last_b.mp4"])
 def test_an_index_over_fps_is_when_that_frame_is_on_screen(name, qwen, install_in_transformers):
     start = 1.4 if name == "sound_first.ts" else 0
-    stated = np.array([picture.seconds for picture in oracle.straight_decode(case(name))]) - start
+    stated = np.array([picture.seconds for picture in oracle.sequential_decode(case(name))]) - start
     for frames, times in adapted(case(name), qwen, install_in_transformers):
         on_screen = np.maximum(np.searchsorted(stated, times + 1e-3) - 1, 0)
         assert oracle.levels_apart(frames, oracle.clip_model(case(name), on_screen)) <= 1

@@ -229,7 +229,7 @@ def test_other_formats_are_read(name):
 
 @pytest.mark.parametrize("name", ["base.mp4", "hlg10.mp4", "odd.webm", "rot90.mp4", "bt709_pc.mp4"])
 def test_a_raw_frame_is_the_decoders_planes(name):
-    pictures, decoder = list(oracle.straight_decode(odd(name))), vt.VideoDecoder(odd(name))
+    pictures, decoder = list(oracle.sequential_decode(odd(name))), vt.VideoDecoder(odd(name))
     frames = {index: decoder.get_raw_frame_at(index) for index in (40, 41, 3, -1)}
     shown, metadata = decoder.get_frame_at(3, tone_map=False).data, decoder.metadata.to_dict()
     assert decoder.stats.frames_converted == 1

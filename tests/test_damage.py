@@ -26,15 +26,15 @@ def survey(source, order=range, **options):
 
 
 def check_consistent(source):
-    """Which frames are sound, and their pixels, depend on neither history nor threads; stand-ins are the nearest."""
+    """Which frames are intact, and their pixels, depend on neither history nor threads; substitutes are the nearest."""
     results = survey(source)
     assert survey(source, np.random.default_rng(0).permutation) == results
     assert survey(source, threads=2) == results
     assert survey(source, lambda count: range(count)[::-1], threads=3) == results
-    sound = np.flatnonzero([result is not None for result in results])
-    for threads in (1, 3) * bool(len(sound)):
+    intact = np.flatnonzero([result is not None for result in results])
+    for threads in (1, 3) * bool(len(intact)):
         batch = vt.VideoDecoder(source, on_error="nearest", threads=threads).get_all_frames()
-        assert batch.indices.tolist() == [sound[np.abs(sound - index).argmin()] for index in range(len(results))]
+        assert batch.indices.tolist() == [intact[np.abs(intact - index).argmin()] for index in range(len(results))]
         assert [oracle.checksum(frame) for frame in batch.data] == [results[index] for index in batch.indices]
     return results
 
@@ -94,17 +94,17 @@ def test_a_file_cut_anywhere(name, capfd):
     good = dict(zip(whole.index.pts_seconds, survey(path), strict=True))
     for size in np.linspace(0.35, 0.99, 9) * len(data):
         results = check_consistent(data[: int(size)])
-        sound = [result for result in results if result is not None]
-        assert len(sound) >= 60 * size / len(data) - 16
+        intact = [result for result in results if result is not None]
+        assert len(intact) >= 60 * size / len(data) - 16
         # Without a table, nothing tells of B-frames that were to follow, so the last frame may come early.
         assert all(result in (None, right) for result, right in zip(results[:-2], good.values(), strict=False))
-        assert set(sound) <= set(good.values())
+        assert set(intact) <= set(good.values())
     assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("harm", ["zeroed", "halved"])
 @pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "hevc.mp4", "hevc.mkv", "vp9.webm", "av1.mp4", "mpeg4.avi"])
-def test_one_damaged_packet_costs_no_other_interval_and_renumbers_nothing(name, harm, capfd):
+def test_one_damaged_packet_costs_no_other_gop_and_renumbers_nothing(name, harm, capfd):
     codecs = {
         "h264": X264,
         "hevc": f"{X265}:open-gop=0",

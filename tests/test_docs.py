@@ -114,7 +114,7 @@ def test_the_recipe_for_vllm(recipes):
     frames, facts = load_bytes(variable.read_bytes(), 8)
     times, stated = (
         np.array(facts["frames_indices"]) / facts["fps"],
-        [it.seconds for it in oracle.straight_decode(variable)],
+        [it.seconds for it in oracle.sequential_decode(variable)],
     )
     on_screen = np.searchsorted(stated, times + 1e-3) - 1
     assert np.diff(times).min() > 8

@@ -1,4 +1,4 @@
-"""Every listed file: its count and size, each frame against a straight decode, and the same after any history."""
+"""Every listed file: its count and size, each frame against a sequential decode, and the same after any history."""
 
 import numpy as np
 import oracle
@@ -16,7 +16,7 @@ def test_file(path, stream, frames, width, height, capfd):
     if frames * width * height < 3e6:
         oracle.check_video(path, stream)
     else:
-        checksums = oracle.check_frames(path, oracle.straight_decode(path, stream))
+        checksums = oracle.check_frames(path, oracle.sequential_decode(path, stream))
         oracle.check_histories(path, checksums, 4, (1, 3))
         oracle.check_times(decoder)
     assert capfd.readouterr() == ("", "")
@@ -45,7 +45,7 @@ def test_long_histories(path, stream, frames, width, height):
     ],
 )
 def test_times_are_the_containers_less_its_start(name):
-    expected, decoder = [picture.seconds for picture in oracle.straight_decode(odd(name))], vt.VideoDecoder(odd(name))
+    expected, decoder = [picture.seconds for picture in oracle.sequential_decode(odd(name))], vt.VideoDecoder(odd(name))
     times = decoder.index.pts_seconds + decoder.metadata.container_start_seconds
     np.testing.assert_allclose(times, expected, rtol=0, atol=1e-9)
 
@@ -56,7 +56,7 @@ def test_missing_times_follow_the_frame_rate(name):
 
 
 def test_only_repeated_times_are_moved():
-    stated = np.array([picture.seconds for picture in oracle.straight_decode(odd("dup_pts.mkv"))])
+    stated = np.array([picture.seconds for picture in oracle.sequential_decode(odd("dup_pts.mkv"))])
     repeated = np.r_[False, np.diff(stated) == 0]
     times = vt.VideoDecoder(odd("dup_pts.mkv")).index.pts_seconds
     assert repeated.sum() == 6

@@ -77,7 +77,7 @@ def test_stream_that_starts_late(codec, container, at_keyframe):
     whole = encode(f"whole.{container}", CODECS[codec])
     first = [n for n, packet in enumerate(packets_of(whole)) if packet.is_keyframe][1] if at_keyframe else 5
     cut = remux(whole, f"cut.{container}", lambda n, packet: [packet] * (n >= first))
-    decoder = oracle.check_video(cut, pictures=list(oracle.straight_decode(whole))[12:])
+    decoder = oracle.check_video(cut, pictures=list(oracle.sequential_decode(whole))[12:])
     assert len(decoder) == 48
 
 
@@ -154,8 +154,8 @@ def test_hevc_sub_layers(layers):
             container.mux(packet)
     assert len({bytes(packet)[5] & 7 for packet in packets_of("layers.mp4")}) == layers
     # With two layers x265 understates its reordering, and FFmpeg's versions differ in how they then shuffle frames.
-    Path("straight.y4m").write_bytes(ffmpeg("-r 30 -i layers.mp4 -f yuv4mpegpipe -", library=True))
-    oracle.check_video("layers.mp4", pictures=oracle.straight_decode("straight.y4m"))
+    Path("sequential.y4m").write_bytes(ffmpeg("-r 30 -i layers.mp4 -f yuv4mpegpipe -", library=True))
+    oracle.check_video("layers.mp4", pictures=oracle.sequential_decode("sequential.y4m"))
 
 
 @pytest.mark.parametrize("flagged", ["all", "first", "some false"])
@@ -173,7 +173,7 @@ def test_false_and_missing_key_flags(name, flagged):
         }[flagged]
         return [packet]
 
-    oracle.check_video(remux(true, f"false-{name}", flag), pictures=oracle.straight_decode(true))
+    oracle.check_video(remux(true, f"false-{name}", flag), pictures=oracle.sequential_decode(true))
 
 
 def test_parameter_sets_only_at_the_start():
@@ -203,13 +203,13 @@ def test_a_splice_that_brings_its_parameter_sets_once(brought, container):
         return [packet]
 
     path = remux(encode("thrice.mp4", "-c copy", f"-stream_loop 2 -i {parts[0]}"), f"spliced.{container}", splice)
-    oracle.check_video(path, pictures=[picture for part in parts for picture in oracle.straight_decode(part)])
+    oracle.check_video(path, pictures=[picture for part in parts for picture in oracle.sequential_decode(part)])
 
 
 def test_chained_ogg():
     link = encode("link.ogv", CODECS["theora"])
     Path("chain.ogv").write_bytes(link.read_bytes() * 2)
-    oracle.check_video("chain.ogv", pictures=list(oracle.straight_decode(link)) * 2)
+    oracle.check_video("chain.ogv", pictures=list(oracle.sequential_decode(link)) * 2)
 
 
 def test_old_x264_is_known_by_its_first_packet():
@@ -254,7 +254,7 @@ def test_decoding_times_passed_off_as_showing_times(container):
         packet.pts = packet.dts = number * packet.duration
         return [packet]
 
-    decoder = oracle.check_video(remux(BASE, f"confused.{container}", confuse), pictures=oracle.straight_decode(BASE))
+    decoder = oracle.check_video(remux(BASE, f"confused.{container}", confuse), pictures=oracle.sequential_decode(BASE))
     np.testing.assert_allclose(np.diff(decoder.index.pts_seconds), 1 / 30, atol=1e-3)
 
 
@@ -266,7 +266,7 @@ def test_reordering_that_begins_late_under_decoding_times():
         packet.time_base, packet.duration, packet.pts, packet.dts = Fraction(1, 25), 1, number, number
         return [packet]
 
-    oracle.check_video(remux(raw, "late.mp4", stamp), pictures=oracle.straight_decode(raw))
+    oracle.check_video(remux(raw, "late.mp4", stamp), pictures=oracle.sequential_decode(raw))
 
 
 def test_negative_times():
@@ -306,7 +306,7 @@ def test_colour_tags_are_each_frames_own():
     Path("joined.ts").write_bytes(
         b"".join(encode(f"{n}.ts", f"-frames:v 14 {X264} {tag}").read_bytes() for n, tag in enumerate(tags))
     )
-    assert len({(picture.matrix, picture.full_range) for picture in oracle.straight_decode("joined.ts")}) == 3
+    assert len({(picture.matrix, picture.full_range) for picture in oracle.sequential_decode("joined.ts")}) == 3
     oracle.check_video("joined.ts")
 
 
@@ -317,7 +317,7 @@ def test_several_video_streams():
     options = f"-map 0 -map 1 -map 2 {X264} -disposition:v:0 0 -disposition:v:1 default"
     path = encode("several.mkv", options, f"{PATTERN} -f lavfi -i sine=d=2 -f lavfi -i testsrc2=s=64x48:d=1")
     assert oracle.check_video(path, stream=2).stream_index == 2
-    oracle.check_frames(path, oracle.straight_decode(path, 0), stream_index=0)
+    oracle.check_frames(path, oracle.sequential_decode(path, 0), stream_index=0)
     with pytest.raises(ValueError, match="not a video stream"):
         vt.VideoDecoder(path, stream_index=1)
     with pytest.raises(ValueError, match="not a valid stream"):

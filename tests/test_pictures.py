@@ -25,7 +25,7 @@ from vidtensor.torch import ClipDataset
 
 
 def encoded_model(path):
-    return oracle.model(next(oracle.straight_decode(path)))
+    return oracle.model(next(oracle.sequential_decode(path)))
 
 
 @pytest.mark.parametrize(("name", "peak"), [("hdr_pq_ramp.mp4", 1000), ("hdr_pq_4000.mp4", 4000)])
@@ -178,7 +178,7 @@ def test_a_crop_comes_before_the_rotation_and_reaches_the_cache():
 
 
 def test_an_orientation_that_only_keyframes_carry_holds_for_all_frames():
-    pictures = list(oracle.straight_decode(case("orientation_sei.mp4")))
+    pictures = list(oracle.sequential_decode(case("orientation_sei.mp4")))
     assert pictures[0].display != (1, 0, 0, 1)
     decoder = oracle.check_video(
         case("orientation_sei.mp4"), pictures=[it._replace(display=pictures[0].display) for it in pictures]
@@ -192,7 +192,7 @@ def test_an_orientation_that_only_keyframes_carry_holds_for_all_frames():
 @pytest.mark.parametrize("container", ["mp4", "ts"])
 def test_every_orientation_in_an_sei_message(how, container):
     path = encode(f"a.{container}", f"{X264} -frames:v 3 -bsf:v h264_metadata=display_orientation=insert:{how}")
-    picture = next(oracle.straight_decode(path))
+    picture = next(oracle.sequential_decode(path))
     assert picture.display != (1, 0, 0, 1)
     assert oracle.levels_apart(vt.VideoDecoder(path)[0], oracle.model(picture)) <= 0.6
 
@@ -278,14 +278,14 @@ def test_padding_is_normalised_only_by_what_follows_it(position, either_kernel):
 
 
 def test_tags_can_be_overridden():
-    picture = next(oracle.straight_decode(BASE))
+    picture = next(oracle.sequential_decode(BASE))
     for space, matrix, full in [("bt709", 1, False), ("bt2020", 9, True)]:
         decoder = vt.VideoDecoder(BASE, color_space=space, color_range="full" if full else None)
         expected = oracle.model(picture._replace(matrix=matrix, full_range=full))
         for got in (decoder[0], pickle.loads(pickle.dumps(decoder))[0], vt.to_tensor(decoder.get_raw_frame_at(0))[0]):
             assert oracle.levels_apart(got, expected) <= 0.6
     assert (decoder.metadata.color_space, decoder.metadata.color_range) == ("bt2020nc", "pc")
-    tagged = next(oracle.straight_decode(odd("bt709_pc.mp4")))._replace(matrix=5, full_range=False)
+    tagged = next(oracle.sequential_decode(odd("bt709_pc.mp4")))._replace(matrix=5, full_range=False)
     got = vt.VideoDecoder(odd("bt709_pc.mp4"), color_space="bt601", color_range="tv")[0]
     assert oracle.levels_apart(got, oracle.model(tagged)) <= 0.6
     for bad in ({"color_space": "rgb"}, {"color_space": "709"}, {"color_range": "wide"}):

@@ -160,7 +160,7 @@ def test_formats_that_go_through_swscale():
 @pytest.mark.usefixtures("either_kernel")
 def test_normalised_floats(name, dtype, precision, layout):
     transforms, geometry = GEOMETRIES[name]
-    pictures = list(oracle.straight_decode(BASE))
+    pictures = list(oracle.sequential_decode(BASE))
     expected = np.stack([(model(pictures[i], geometry) - MEAN[:, None, None]) / STD[:, None, None] for i in (7, 3, 7)])
     expected = expected.transpose({"NCHW": (0, 1, 2, 3), "NHWC": (0, 2, 3, 1), "CNHW": (1, 0, 2, 3)}[layout])
     options = {
@@ -225,7 +225,7 @@ def test_random_transform_lists(source):
     path = {"odd": odd("odd.webm"), "size change": odd("res_change.ts")}.get(source) or with_matrix(
         BASE, "m.mp4", 0, -1, -1, 0
     )
-    decoder, picture = vt.VideoDecoder(path), list(oracle.straight_decode(path))[-1]
+    decoder, picture = vt.VideoDecoder(path), list(oracle.sequential_decode(path))[-1]
     size = decoder.metadata.height, decoder.metadata.width
     for seed in range(200):
         transforms, functions = zip(*random_steps(np.random.default_rng(seed), *size), strict=True)

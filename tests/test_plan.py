@@ -76,7 +76,7 @@ def test_random_transforms_follow_from_seed_epoch_and_request():
 
 
 @pytest.mark.parametrize("length", [1, 5])
-def test_each_interval_is_decoded_once_as_the_summary_says(decoders, length):
+def test_each_gop_is_decoded_once_as_the_summary_says(decoders, length):
     """Without B-frames nothing can be dropped, so the counts are exact. The frames are large enough for many reads."""
     path = encode("plain.mp4", f"{X264} -bf 0", "-f lavfi -i testsrc2=s=1024x1024:r=30:d=2")
     starts = np.random.default_rng(0).integers(60 - 2 * length, size=200)
@@ -84,7 +84,7 @@ def test_each_interval_is_decoded_once_as_the_summary_says(decoders, length):
     rows = starts[:, None] + 2 * np.arange(length)
 
     def cost(frames):
-        return sum(max(frames[frames // 12 == interval]) % 12 + 1 for interval in set(frames // 12))
+        return sum(max(frames[frames // 12 == gop]) % 12 + 1 for gop in set(frames // 12))
 
     summary = plan.summary()
     assert (summary.requests, summary.frames_wanted) == (200, len(np.unique(rows)))
@@ -135,7 +135,7 @@ def test_shards_share_out_the_requests(count, num_shards, order):
 
 @pytest.mark.parametrize("num_shards", [2, 3, 8])
 def test_shards_are_balanced_by_cost(num_shards):
-    """Most requests are in a few cheap groups, and most of the cost is in lone ones at the end of a long interval."""
+    """Most requests are in a few cheap groups, and most of the cost is in lone ones at the end of a long GOP."""
     videos = [odd("one_gop.mp4")] * 200 + [BASE] * 2
     plan = ReadPlan(videos, [*range(200), *[200, 201] * 1500], [59] * 200 + [0] * 3000)
     for epoch in range(5):
@@ -249,8 +249,8 @@ def test_bad_videos_are_skipped_or_replaced_and_listed(on_bad_video):
     videos = [BASE, damaged("no_moov.mp4"), "missing.mp4", damaged("cut_tail.mp4")]
     video_ids, frames = np.repeat(range(4), 10), np.tile([0, 5, 10, 20, 25, 30, 35, 40, 50, 59], 4)
     plan = ReadPlan(videos, video_ids, frames, on_bad_video=on_bad_video)
-    samples, sound = list(plan.iterate(shuffle_buffer=4)), [*range(10), *range(30, 36)]
-    assert sorted(set(requests_of(samples))) == sound and len(samples) == (16 if on_bad_video == "skip" else 40)
+    samples, intact = list(plan.iterate(shuffle_buffer=4)), [*range(10), *range(30, 36)]
+    assert sorted(set(requests_of(samples))) == intact and len(samples) == (16 if on_bad_video == "skip" else 40)
     for sample in samples:
         assert oracle.levels_apart(sample.data, oracle.clip_model(BASE, [frames[sample.request]])) <= 0.6
     assert [name.rsplit("/", 1)[1] for name in plan.bad_videos] == ["no_moov.mp4", "missing.mp4", "cut_tail.mp4"]

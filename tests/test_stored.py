@@ -33,7 +33,7 @@ def test_an_index_of_format_1_still_opens(name, method):
     for field in ("pts_seconds", "duration_seconds", "keyframe_indices"):
         np.testing.assert_allclose(getattr(vt.VideoDecoder(odd(name), index=index).index, field), getattr(fresh, field))
     np.testing.assert_allclose(index.pts_seconds, fresh.pts_seconds - fresh.pts_seconds[0], atol=1e-9)
-    checksums = oracle.check_frames(odd(name), oracle.straight_decode(odd(name)), index=index)
+    checksums = oracle.check_frames(odd(name), oracle.sequential_decode(odd(name)), index=index)
     oracle.check_histories(odd(name), checksums, 10, index=index)
 
 
@@ -155,7 +155,7 @@ def test_loader_states_of_format_1_still_resume_to_the_same_order():
             assert got == pytest.approx(expected)
 
 
-def test_pickled_plans_and_data_sets_of_format_1_still_open():
+def test_pickled_plans_and_datasets_of_format_1_still_open():
     stored, frames = (
         pickle.loads((FIXTURES / "training.pickle-1").read_bytes()),
         vt.VideoDecoder(odd("three_frames.mp4"))[:],

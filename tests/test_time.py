@@ -100,7 +100,7 @@ def test_sampling_at_a_videos_own_rate_neither_repeats_nor_skips():
 
 def test_uniform_frames_are_spread_over_time():
     decoder = vt.VideoDecoder(case("burst_then_still.mp4"), **TINY)
-    stated = np.array([picture.seconds for picture in oracle.straight_decode(case("burst_then_still.mp4"))])
+    stated = np.array([picture.seconds for picture in oracle.sequential_decode(case("burst_then_still.mp4"))])
     for arguments, times in [
         ({"num_frames": 8}, np.linspace(0, 60, 8)),
         ({"fps": 0.5, "start_seconds": 2, "end_seconds": 20.5}, np.linspace(2, 20.5 - 1 / 30, 9)),
@@ -110,7 +110,7 @@ def test_uniform_frames_are_spread_over_time():
 
 
 @pytest.mark.parametrize("sampling", ["random", "regular"])
-def test_a_data_sets_timed_clips_are_spread_over_time(sampling):
+def test_a_datasets_timed_clips_are_spread_over_time(sampling):
     video = case("burst_then_still.mp4")
     clips = {"num_frames_per_clip": 2, "seconds_between_frames": 1, "clips_per_video": 200, "sampling": sampling}
     starts = [int(item["frame_indices"][0]) for item in ClipDataset([video], seed=0, **clips, **TINY)]

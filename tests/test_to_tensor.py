@@ -180,7 +180,7 @@ HDR = [
 def test_a_decoder_maps_tones_after_the_resize(path):
     decoder = vt.VideoDecoder(path, transforms=[vt.Resize((45, 80)), vt.Rotate(90)])
     plain = oracle.model(
-        next(oracle.straight_decode(path)), lambda image: np.rot90(oracle.resize(image, (45, 80)), 1, (1, 2))
+        next(oracle.sequential_decode(path)), lambda image: np.rot90(oracle.resize(image, (45, 80)), 1, (1, 2))
     )
     assert oracle.levels_apart(decoder.get_frame_at(0, tone_map=False).data, plain) <= 0.6
     peak = 1000 if "mdcv" in path.name else 2000

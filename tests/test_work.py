@@ -41,7 +41,7 @@ def test_only_the_needed_packets_are_decoded(codec, threads):
 
 
 @pytest.mark.parametrize("name", ["opengop_h264.mp4", "opengop_hevc.mp4"])
-def test_a_seek_into_an_open_interval_succeeds_at_once(name):
+def test_a_seek_into_an_open_gop_succeeds_at_once(name):
     for index in range(60):
         decoder = vt.VideoDecoder(odd(name))
         decoder[index]

@@ -1,4 +1,4 @@
-"""The two ways from a file to the GPU. Without one, FFmpeg's real hwaccel drives the stand-in for NVDEC."""
+"""The two ways from a file to the GPU. Without one, FFmpeg's real hwaccel drives the fake NVDEC."""
 
 import ctypes
 import functools
@@ -21,17 +21,17 @@ SMALL = [vt.Resize((15, 16))]
 
 
 def list_pictures(*paths):
-    """Tells the stand-in what PyAV makes of each packet."""
+    """Tells the fake driver what PyAV makes of each packet."""
     library = gpu.driver().library
-    library.stand_in_forget_pictures()
+    library.fake_driver_forget_pictures()
     for path in paths:
         packets = sorted(packets_of(path), key=lambda packet: packet.pts)
-        for packet, picture in zip(packets, oracle.straight_decode(path), strict=True):
+        for packet, picture in zip(packets, oracle.sequential_decode(path), strict=True):
             luma, *chroma = (plane << (16 - picture.depth) % 8 for plane in picture.planes)
             chroma = chroma if chroma[0].shape == luma.shape else [np.dstack(chroma)]
             planes, data = b"".join(plane.tobytes() for plane in (luma, *chroma)), bytes(packet)
             sizes = map(ctypes.c_size_t, (len(data), len(planes), luma[0].nbytes, len(luma)))
-            library.stand_in_add_picture(data, next(sizes), planes, *sizes)
+            library.fake_driver_add_picture(data, next(sizes), planes, *sizes)
 
 
 @functools.cache
@@ -111,7 +111,7 @@ def test_the_fallback_says_why_and_can_be_forbidden(name):
     assert not isinstance(raised.value, vt.VidtensorError)
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_surfaces_stay_on_the_gpu(driver):
     decoder = vt.VideoDecoder(*for_nvdec("hevc.mp4"), device="cuda", transforms=SMALL)
     with driver.counting("launches", "bytes downloaded", "bytes uploaded") as growth:
@@ -119,7 +119,7 @@ def test_surfaces_stay_on_the_gpu(driver):
     assert growth[:2] == [1, 0] and growth[2] < 192 * 150  # only jobs and taps went up
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_one_hardware_decoder_serves_every_seek_and_the_next_file(driver):
     paths = for_nvdec("h264.mp4", "h264_twin.mp4")
     expected = [models(path) for path in paths]
@@ -134,7 +134,7 @@ def test_one_hardware_decoder_serves_every_seek_and_the_next_file(driver):
     assert growth == [1]
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_a_picture_that_nvdec_fails_on(driver):
     [path] = for_nvdec("h264.mp4")
     expected, decoder = models(path), vt.VideoDecoder(path, device="cuda", transforms=SMALL, dtype="float32")

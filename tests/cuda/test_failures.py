@@ -36,8 +36,8 @@ def check_failures(code, advice, **environment):
     assert len(lines) == 5 and all(advice in line for line in lines), lines
 
 
-def with_stand_in():
-    return {} if gpu.HAS_HARDWARE else {"LD_LIBRARY_PATH": str(gpu.stand_in_folder())}
+def with_fake_driver():
+    return {} if gpu.HAS_HARDWARE else {"LD_LIBRARY_PATH": str(gpu.fake_driver_folder())}
 
 
 def test_the_driver_is_loaded_on_first_use():
@@ -47,16 +47,16 @@ def test_the_driver_is_loaded_on_first_use():
         kept = decoder[0], decoder[1].__dlpack__()
         assert "libcuda" in open("/proc/self/maps").read() and "torch" not in sys.modules
     """
-    run_python(code, BASE, **with_stand_in())
+    run_python(code, BASE, **with_fake_driver())
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 @pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="there is a driver")
 def test_no_driver():
     check_failures("    failures()", "CUDA needs NVIDIA's driver: install it")
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 @pytest.mark.parametrize(
     ("function", "result", "advice"),
     [
@@ -68,17 +68,17 @@ def test_no_driver():
 def test_a_driver_that_does_not_serve(function, result, advice):
     code = f"""
     import ctypes
-    number = ctypes.CDLL("libcuda.so.1").stand_in_number
+    number = ctypes.CDLL("libcuda.so.1").fake_driver_number
     number.restype = ctypes.POINTER(ctypes.c_int64)
     number(b"result of {function}")[0] = {result}
     failures()
     """
-    check_failures(code, advice, **with_stand_in())
+    check_failures(code, advice, **with_fake_driver())
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_no_video_library(tmp_path):
-    shutil.copy(gpu.stand_in_folder() / "libcuda.so.1", tmp_path)
+    shutil.copy(gpu.fake_driver_folder() / "libcuda.so.1", tmp_path)
     code = "decoder = vt.VideoDecoder(sys.argv[1], device='cuda'); decoder[0]; print(*decoder.backend)"
     assert "cpu the driver's libnvcuvid.so.1 is missing" in run_python(code, BASE, LD_LIBRARY_PATH=str(tmp_path)).stdout
 
@@ -106,7 +106,7 @@ def test_after_a_fork(starter):
         os._exit(0)
     assert os.wait()[1] == 0 and decoder[1].device == "cuda:0"
     """
-    check_failures(code, "multiprocessing_context='spawn'", **with_stand_in())
+    check_failures(code, "multiprocessing_context='spawn'", **with_fake_driver())
 
 
 def test_a_fork_before_first_use_is_fine():
@@ -116,7 +116,7 @@ def test_a_fork_before_first_use_is_fine():
             os._exit(int(np.abs(np.asarray(decoder[5].cpu(), int) - vt.VideoDecoder(sys.argv[1])[5]).max() > 1))
         assert os.wait()[1] == 0
     """
-    run_python(code, BASE, **with_stand_in())
+    run_python(code, BASE, **with_fake_driver())
 
 
 @pytest.mark.parametrize("number", [17, 999999999])
@@ -130,7 +130,7 @@ def test_a_result_too_large():
         vt.to_tensor([np.zeros((2, 2, 3), "u1")] * 999, transforms=[vt.Resize(20000)], device="cuda")
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 @pytest.mark.parametrize("threads", [1, 2])
 def test_memory_may_run_out_at_any_point(threads, driver):
     decoder = vt.VideoDecoder(BASE, device="cuda", hwaccel="off", threads=threads, transforms=[vt.Resize(12)])

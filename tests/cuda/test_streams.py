@@ -1,4 +1,4 @@
-"""Results on the GPU: DLPack, `out=`, streams and memory. On the stand-in a missing wait gives wrong pixels."""
+"""Results on the GPU: DLPack, `out=`, streams and memory. On the fake driver a missing wait gives wrong pixels."""
 
 import itertools
 import pickle
@@ -108,7 +108,7 @@ def test_another_librarys_tensors_are_waited_for_both_ways(pictures):
         assert (out.read() == frames).all() and (read(result)[0] == frames[1]).all()
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_a_call_is_one_launch_and_waits_for_nothing(driver):
     decoder = vt.VideoDecoder(BASE, device="cuda", hwaccel="off", threads=2, dtype="float32")
     transforms = [vt.RandomResizedCrop((32, 32)), vt.RandomHorizontalFlip()]
@@ -121,7 +121,7 @@ def test_a_call_is_one_launch_and_waits_for_nothing(driver):
     assert np.abs(read(clips) - expected).max() < 0.1 / 255
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_only_planes_are_uploaded_each_once_and_memory_is_pooled(driver):
     decoder = vt.VideoDecoder(BASE, device="cuda", hwaccel="off", dtype="float32")
     for turn in range(2):
@@ -131,7 +131,7 @@ def test_only_planes_are_uploaded_each_once_and_memory_is_pooled(driver):
         assert 1 <= growth[0] / (20 * 160 * 120 * 1.5) < 1.1 and (growth[1] == 0) == (turn == 1)
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_the_pool_is_bounded_when_the_gpu_falls_behind(driver, monkeypatch):
     monkeypatch.setenv("VIDTENSOR_CUDA_POOL_MB", "1")
     for _ in vt.VideoDecoder(BASE, device="cuda", hwaccel="off"):
@@ -145,7 +145,7 @@ def test_more_frames_than_a_grid_holds():
 
 
 @pytest.mark.slow
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_waiting_planes_are_bounded(driver):
     frame = np.random.default_rng(0).integers(256, size=(4000, 4000, 3), dtype="u1")
     with driver.counting("launches") as growth:

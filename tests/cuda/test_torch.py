@@ -1,4 +1,4 @@
-"""With torch's own CUDA tensors and streams, which no stand-in can give."""
+"""With torch's own CUDA tensors and streams, which no fake driver can give."""
 
 import sys
 
@@ -90,7 +90,7 @@ def test_the_loader(kind):
         assert all(is_near(copy, batch["video"], 0.2 / 255) for copy, batch in zip(copies, expected, strict=True))
 
 
-@pytest.mark.stand_in
+@pytest.mark.fake_driver
 def test_a_torch_without_cuda_is_named_and_nothing_comes_on_the_cpu():
     dataset = ClipDataset([BASE], **CLIP)
     for call in (

@@ -1,7 +1,7 @@
 /* The fake driver's NVDEC, which FFmpeg's real hwaccel drives. It decodes nothing. A test registers each
  * packet's picture beforehand, and a slice is recognised by its bytes. The limits are those reported for an
  * H100. */
-#include "stand_in.h"
+#include "fake_driver.h"
 
 #undef CUDAAPI
 #define CUDAAPI
@@ -11,7 +11,7 @@
 #include <memory>
 #include <vector>
 
-using namespace stand_in;
+using namespace fake_driver;
 
 namespace {
 
@@ -32,14 +32,14 @@ auto &pictures = *new std::vector<std::shared_ptr<Picture>>;
 
 extern "C" {
 
-void stand_in_forget_pictures() {
+void fake_driver_forget_pictures() {
     LOCKED;
     pictures.clear();
 }
 
 /* `planes` lie one below another, as on a surface but with no padding. */
-void stand_in_add_picture(const char *packet, size_t packet_size, const char *planes, size_t planes_size,
-                          size_t row_bytes, size_t height) {
+void fake_driver_add_picture(const char *packet, size_t packet_size, const char *planes, size_t planes_size,
+                             size_t row_bytes, size_t height) {
     LOCKED;
     pictures.push_back(
         std::make_shared<Picture>(Picture{{packet, packet_size}, {planes, planes_size}, row_bytes, height}));

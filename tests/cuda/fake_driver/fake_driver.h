@@ -13,13 +13,13 @@
 #include <mutex>
 #include <string>
 
-#define LOCKED std::lock_guard<std::recursive_mutex> locked(stand_in::mutex())
+#define LOCKED std::lock_guard<std::recursive_mutex> locked(fake_driver::mutex())
 #define NEEDS_CONTEXT                                                                                        \
     LOCKED;                                                                                                  \
-    if (stand_in::current_device() < 0)                                                                      \
-    return stand_in::fault(std::string(__func__) + " without a context")
+    if (fake_driver::current_device() < 0)                                                                   \
+    return fake_driver::fault(std::string(__func__) + " without a context")
 
-namespace stand_in {
+namespace fake_driver {
 
 std::recursive_mutex &mutex();
 /* Counts and settings, which the tests read and write by name. */
@@ -35,4 +35,4 @@ uint8_t *translate(CUdeviceptr address, size_t size, int device);
 
 CUresult enqueue(CUstream stream, std::function<void()> work);
 
-} // namespace stand_in
+} // namespace fake_driver

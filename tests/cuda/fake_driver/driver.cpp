@@ -1,5 +1,5 @@
 /* The fake driver's contexts, memory, streams and events. */
-#include "stand_in.h"
+#include "fake_driver.h"
 
 #include <unistd.h>
 
@@ -10,7 +10,7 @@
 #include <set>
 #include <vector>
 
-using namespace stand_in;
+using namespace fake_driver;
 
 struct CUctx_st {
     int device;
@@ -111,19 +111,19 @@ CUresult copy(const char *kind, CUdeviceptr to, CUdeviceptr from, size_t size, C
 
 } // namespace
 
-std::recursive_mutex &stand_in::mutex() { return state.mutex; }
+std::recursive_mutex &fake_driver::mutex() { return state.mutex; }
 
-int64_t &stand_in::number(const std::string &name) { return state.numbers[name]; }
+int64_t &fake_driver::number(const std::string &name) { return state.numbers[name]; }
 
-CUresult stand_in::fault(const std::string &what) {
+CUresult fake_driver::fault(const std::string &what) {
     if (state.faults.size() < 1000)
         state.faults += what + "\n";
     return CUDA_ERROR_INVALID_VALUE;
 }
 
-int stand_in::current_device() { return context_depth ? context_stack[context_depth - 1]->device : -1; }
+int fake_driver::current_device() { return context_depth ? context_stack[context_depth - 1]->device : -1; }
 
-CUdeviceptr stand_in::allocate(size_t size) {
+CUdeviceptr fake_driver::allocate(size_t size) {
     int64_t room = number("memory limit") ? number("memory limit") : 1LL << 33;
     void *data;
     if (size > (size_t)std::max<int64_t>(room - number("live bytes"), 0) || posix_memalign(&data, 256, size))
@@ -134,7 +134,7 @@ CUdeviceptr stand_in::allocate(size_t size) {
     return address;
 }
 
-bool stand_in::release(CUdeviceptr address) {
+bool fake_driver::release(CUdeviceptr address) {
     auto block = state.blocks.extract(address);
     if (block) {
         number("live bytes") -= (int64_t)block.mapped().size;
@@ -143,7 +143,7 @@ bool stand_in::release(CUdeviceptr address) {
     return !block.empty();
 }
 
-uint8_t *stand_in::translate(CUdeviceptr address, size_t size, int device) {
+uint8_t *fake_driver::translate(CUdeviceptr address, size_t size, int device) {
     auto block = state.blocks.upper_bound(address);
     if (block != state.blocks.begin() && (--block)->second.device == device &&
         address + size <= block->first + block->second.size)
@@ -152,7 +152,7 @@ uint8_t *stand_in::translate(CUdeviceptr address, size_t size, int device) {
     return nullptr;
 }
 
-CUresult stand_in::enqueue(CUstream handle, std::function<void()> work) {
+CUresult fake_driver::enqueue(CUstream handle, std::function<void()> work) {
     CUstream stream = stream_to_add_to(handle);
     if (stream)
         stream->pending.push_back(std::move(work));
@@ -163,19 +163,19 @@ extern "C" {
 
 /* ---- For the tests ---- */
 
-int64_t *stand_in_number(const char *name) {
+int64_t *fake_driver_number(const char *name) {
     LOCKED;
     return &number(name);
 }
 
-const char *stand_in_take_faults() {
+const char *fake_driver_take_faults() {
     LOCKED;
     state.reported = std::move(state.faults);
     state.faults.clear();
     return state.reported.c_str();
 }
 
-int stand_in_unimplemented(const char *name) {
+int fake_driver_unimplemented(const char *name) {
     LOCKED;
     return fault(std::string(name) + " is not stood in for");
 }
@@ -191,7 +191,7 @@ CUresult cuInit(unsigned) {
 }
 
 CUresult cuGetErrorName(CUresult, const char **name) {
-    *name = "CUDA_ERROR_OF_THE_STAND_IN";
+    *name = "CUDA_ERROR_OF_THE_FAKE_DRIVER";
     return CUDA_SUCCESS;
 }
 

@@ -1,5 +1,5 @@
 /* The fake driver's launches. It compiles the kernel's own source for the host, and runs it over the grid. */
-#include "stand_in.h"
+#include "fake_driver.h"
 
 #include <algorithm>
 #include <cmath>
@@ -28,9 +28,9 @@ static int device;
 
 template <typename Type> static Type *at(uint64_t address) {
     static std::remove_const_t<Type> nowhere;
-    uint8_t *bytes = stand_in::translate(address, sizeof(Type), device);
+    uint8_t *bytes = fake_driver::translate(address, sizeof(Type), device);
     if (address % alignof(Type))
-        stand_in::fault("a misaligned access");
+        fake_driver::fault("a misaligned access");
     return bytes && address % alignof(Type) == 0 ? (Type *)bytes : &nowhere;
 }
 
@@ -80,10 +80,10 @@ extern "C" {
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     NEEDS_CONTEXT;
     static CUmod_st modules[2] = {{0}, {1}};
-    *module = &modules[stand_in::current_device()];
+    *module = &modules[fake_driver::current_device()];
     if (memcmp(image, "\x50\xED\x55\xBA", 4) != 0)
-        return stand_in::fault("the image is no fatbin");
-    return (CUresult)stand_in::number("result of cuModuleLoadData");
+        return fake_driver::fault("the image is no fatbin");
+    return (CUresult)fake_driver::number("result of cuModuleLoadData");
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
@@ -96,13 +96,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned columns, unsigned rows, un
                         CUstream stream, void **arguments, void **) {
     NEEDS_CONTEXT;
     int own_device = ((CUmodule)function)->device;
-    if (own_device != stand_in::current_device() || !columns || columns > INT32_MAX || !rows ||
+    if (own_device != fake_driver::current_device() || !columns || columns > INT32_MAX || !rows ||
         rows > 65535 || depth != 1 || threads != VT_BLOCK_THREADS || threads_y * threads_z != 1 ||
         shared_bytes > 48 << 10)
-        return stand_in::fault("an impossible launch");
-    stand_in::number("launches")++;
-    stand_in::number("launches with shared memory") += shared_bytes > 0;
-    return stand_in::enqueue(stream, [=, manifest = *(uint64_t *)arguments[0]] {
+        return fake_driver::fault("an impossible launch");
+    fake_driver::number("launches")++;
+    fake_driver::number("launches with shared memory") += shared_bytes > 0;
+    return fake_driver::enqueue(stream, [=, manifest = *(uint64_t *)arguments[0]] {
         std::unique_ptr<float4[]> shared(new float4[shared_bytes / sizeof(float4)]);
         sums = (float *)shared.get();
         device = own_device;
