@@ -113,6 +113,9 @@ int main(void) {
     CHECK(vt_video_open(&video, "missing.mp4", 1, &error) == VT_ERROR_SYSTEM &&
           error.system_errno == ENOENT && !video);
     CHECK(vt_video_open_memory(&video, file, 20, 1, NULL) == VT_ERROR_OPEN);
+    static const char audio[256] = ".snd\0\0\0\x20\0\0\0\xe0\0\0\0\1\0\0\x1f\x40\0\0\0\1"; /* Sun's AU */
+    CHECK(vt_video_open_memory(&video, audio, sizeof audio, 1, &error) == VT_ERROR_OPEN &&
+          error.status == VT_ERROR_OPEN && strstr(error.message, "no video stream"));
     CHECK(vt_video_open_memory(&video, file, size, 2, &error) == VT_OK);
     const VtVideoInfo *info = vt_video_info(video);
     CHECK(info->frame_count == 60 && info->width == 160 && info->pts_seconds[30] == 1 &&

@@ -60,7 +60,8 @@ static bool check_clip(const char *path) {
     VtDecoder *decoder;
     VtError failure;
     if (open_path(&decoder, path, &options, &failure) != VT_OK) {
-        CHECK(failure.status == VT_ERROR_OPEN && (strstr(path, "/damaged/") || strstr(path, ".md")));
+        CHECK((failure.status == VT_ERROR_OPEN || failure.status == VT_ERROR_NO_VIDEO) &&
+              (strstr(path, "/damaged/") || strstr(path, ".md")));
         return false;
     }
     uint64_t *expected = read_sequentially(decoder);

@@ -15,7 +15,7 @@ VtStatus vt_inspector_init(VtInspector *inspector, const VtVideoStream *stream, 
     *inspector = (VtInspector){0};
     enum AVCodecID codec = stream->parameters->codec_id;
     vt_parser_init(&inspector->headers, stream->parameters);
-    if (codec != AV_CODEC_ID_H264 && codec != AV_CODEC_ID_HEVC)
+    if (!vt_codec_has_picture_order_count(codec))
         return VT_OK;
     inspector->parser = av_parser_init((int)codec);
     inspector->context = vt_quiet_context(NULL, stream->parameters);

@@ -173,8 +173,7 @@ VtStatus vt_list_table(VtIndexBuilder *build, VtDemuxer *demuxer, bool *trusted)
     enum AVCodecID codec = build->stream->parameters->codec_id;
     *trusted = false;
     /* Other codecs can have packets that yield no frame, and a table does not mark those. */
-    if (codec != AV_CODEC_ID_H264 && codec != AV_CODEC_ID_HEVC && codec != AV_CODEC_ID_AV1 &&
-        !vt_is_intra_only(codec))
+    if (!vt_codec_has_a_frame_in_every_sample(codec) && !vt_is_intra_only(codec))
         return VT_OK;
     AVPacket *packet = av_packet_alloc();
     bool reordered = false;

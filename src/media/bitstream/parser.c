@@ -9,16 +9,18 @@ typedef struct Codec {
     enum AVCodecID id;
     VtParseFunction *parse;
     VtExtradataFunction *parse_extradata; /* It may be NULL. */
-    bool finds_random_access, finds_display_metadata;
+    /* parser.h explains each of these at the function that reports it. */
+    bool finds_random_access, finds_display_metadata, has_picture_order_count, has_a_frame_in_every_sample;
 } Codec;
 
 /* To add a codec, write its parser in a file of its own, declare it in codecs.h, and give it a row here. */
 static const Codec codecs[] = {
     {AV_CODEC_ID_H264, vt_parse_h264, vt_parse_h264_extradata, .finds_random_access = true,
-     .finds_display_metadata = true},
+     .finds_display_metadata = true, .has_picture_order_count = true, .has_a_frame_in_every_sample = true},
     {AV_CODEC_ID_HEVC, vt_parse_hevc, vt_parse_hevc_extradata, .finds_random_access = true,
-     .finds_display_metadata = true},
-    {AV_CODEC_ID_AV1, vt_parse_av1, .finds_random_access = true, .finds_display_metadata = true},
+     .finds_display_metadata = true, .has_picture_order_count = true, .has_a_frame_in_every_sample = true},
+    {AV_CODEC_ID_AV1, vt_parse_av1, .finds_random_access = true, .finds_display_metadata = true,
+     .has_a_frame_in_every_sample = true},
     {AV_CODEC_ID_VP8, vt_parse_vp8, .finds_random_access = true},
     {AV_CODEC_ID_VP9, vt_parse_vp9, .finds_random_access = true},
     {AV_CODEC_ID_MPEG1VIDEO, vt_parse_mpeg2, .finds_random_access = true},
@@ -48,6 +50,14 @@ bool vt_parser_knows(enum AVCodecID codec) { return find_codec(codec)->finds_ran
 
 bool vt_parser_finds_display_metadata(enum AVCodecID codec) {
     return find_codec(codec)->finds_display_metadata;
+}
+
+bool vt_codec_has_picture_order_count(enum AVCodecID codec) {
+    return find_codec(codec)->has_picture_order_count;
+}
+
+bool vt_codec_has_a_frame_in_every_sample(enum AVCodecID codec) {
+    return find_codec(codec)->has_a_frame_in_every_sample;
 }
 
 VtPacketInfo vt_parse_packet(VtHeaderParser *parser, const uint8_t *data, int size, int whole_size) {

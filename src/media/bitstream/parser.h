@@ -11,6 +11,11 @@ void vt_parser_init(VtHeaderParser *parser, const AVCodecParameters *parameters)
 bool vt_parser_knows(enum AVCodecID codec);
 /* Returns true if parsing this codec's packets can add to the parser's `display`. */
 bool vt_parser_finds_display_metadata(enum AVCodecID codec);
+/* Whether display order is that of a POC in the slice headers, which FFmpeg's parser for the codec works out.
+ * Otherwise it must follow from `is_b_picture`, as it does in MPEG-2. */
+bool vt_codec_has_picture_order_count(enum AVCodecID codec);
+/* Whether every sample of an MP4 yields a frame, so that the sample table can list the frames. */
+bool vt_codec_has_a_frame_in_every_sample(enum AVCodecID codec);
 /* `data` holds the first `size` bytes of a packet of `whole_size` bytes. */
 VtPacketInfo vt_parse_packet(VtHeaderParser *parser, const uint8_t *data, int size, int whole_size);
 
