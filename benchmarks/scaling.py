@@ -8,10 +8,10 @@ from clips import Clips
 from timing import Finding, time_pair
 
 import vidtensor as vt
-from vidtensor.bench._job import MEAN, STD, Options
+from vidtensor.bench._job import MEAN, STD
 from vidtensor.samplers import uniform_frames
 
-TRAIN = Options(transforms=[vt.Resize((224, 224)), vt.Normalize(MEAN, STD)], dtype="float32")
+TRAIN = vt.OutputOptions(transforms=[vt.Resize((224, 224)), vt.Normalize(MEAN, STD)], dtype="float32")
 
 
 def _threads(clips: Clips, rounds: int) -> Iterator[Finding]:
@@ -77,7 +77,7 @@ def _long_files(clips: Clips, rounds: int) -> Iterator[Finding]:
 
 
 def _hdr(clips: Clips, rounds: int) -> Iterator[Finding]:
-    def read(frames: range, options: Options, tone_map: bool) -> object:
+    def read(frames: range, options: vt.OutputOptions, tone_map: bool) -> object:
         return vt.VideoDecoder(clips["pq.mp4"], tone_map=tone_map, **options).get_frames_at(frames)
 
     requests = {

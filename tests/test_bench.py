@@ -100,3 +100,10 @@ def test_names_stay_text_in_the_table_the_html_and_the_chart(name, shown):
     assert shown in ElementTree.fromstring(results.to_svg()).itertext()
     texts = [text.strip() for text in ElementTree.fromstring(results._repr_html_()).itertext()]
     assert texts.count(shown) == 4  # It is in both tables, in the chart and in the notes.
+
+
+@pytest.mark.plain_build
+def test_every_script_of_the_benchmarks_imports():
+    names = [path.stem for path in (ROOT / "benchmarks").glob("*.py")]
+    assert "run" in names
+    run_python(f"sys.path.insert(0, sys.argv[1]); import {', '.join(names)}", ROOT / "benchmarks")

@@ -120,7 +120,8 @@ def to_tensor(frames: Pixels | Iterable[Pixels | RawFrame], **output_options: Un
 
 
 class _Conversion(NamedTuple):
-    numbers: Numbers  # of the result
+    desc: MediaDesc  # of the result, were it on the CPU
+    numbers: Numbers
     is_unchanged: bool  # the source's bytes serve for the result
     interpolation: int
     degrees: int
@@ -132,18 +133,18 @@ def _conversion(source: Numbers, wanted: MediaDesc, interpolation: Interpolation
         raise ValueError(f"rotate must be a multiple of 90 degrees, not {degrees}")
     numbers, is_unchanged = _core.resolve(numbers_of(wanted), source, int(degrees % 360))
     code = _core.INTERPOLATIONS.index(interpolation_name(interpolation))
-    return _Conversion(numbers_of(described(numbers)), is_unchanged, code, int(degrees % 360))
+    return _Conversion(described(numbers), numbers_of(described(numbers)), is_unchanged, code, int(degrees % 360))
 
 
-def _destination(out: Pixels | RawFrame, numbers: Numbers) -> RawFrame:
-    """Returns `out` as a frame whose planes are the very memory that the caller gave."""
+def _destination(out: Pixels | RawFrame, numbers: Numbers) -> tuple[RawFrame, Picture]:
+    """Returns `out` as a frame and its picture, whose planes are the very memory that the caller gave."""
     if not isinstance(out, RawFrame):
         array = as_array(out, "out")
         out = RawFrame.from_array(array, desc := described(numbers, gpu.name_of(gpu.device_of(array))))
         if desc.device == "cpu" and not all(np.may_share_memory(plane, array) for plane in picture_of(out).planes):
             raise ValueError(f"out must be contiguous to hold the planes of {desc.pixel_format}")
     target = picture_of(out)
-    if target.numbers[:3] != numbers[:3]:
+    if target.numbers is not numbers and target.numbers[:3] != numbers[:3]:
         desc = described(numbers)
         raise ValueError(f"out is {out!r}, but the result is {desc.width}x{desc.height} {desc.pixel_format}")
     if target.device is not None:
@@ -151,7 +152,7 @@ def _destination(out: Pixels | RawFrame, numbers: Numbers) -> RawFrame:
             raise ValueError("out must be writable, but is read-only")
     elif target.given_planes and not all(map(np.may_share_memory, target.planes, target.given_planes)):
         raise ValueError("each row of out's planes must be contiguous")
-    return out
+    return out, target
 
 
 def _write(source: Picture, target: Picture, conversion: _Conversion) -> Picture:
@@ -190,15 +191,15 @@ def convert(
     source, degrees = picture_of(frame), rotate if type(rotate) is int else checks.number("rotate", rotate)
     conversion = _conversion(source.numbers, desc, interpolation, degrees)
     numbers, source_device = conversion.numbers, source.device
-    result = None if out is None else _destination(out, numbers)
-    device = choose_device(desc.device, None if result is None else picture_of(result).planes[0], source_device)
+    result, target = (None, None) if out is None else _destination(out, numbers)
+    device = choose_device(desc.device, None if target is None else target.planes[0], source_device)
     if source_device not in (None, device) and not conversion.is_unchanged:  # the GPU that has the frame does the work
         source = _write(source, picture.empty(numbers, source_device, source.peak_nits), conversion)
         conversion = conversion._replace(is_unchanged=True, degrees=0)
-    desc = described(numbers, gpu.name_of(device))
+    desc = conversion.desc if device is None else described(numbers, gpu.name_of(device))
     if conversion.is_unchanged and result is None:
         return frame if desc == frame.desc else RawFrame(replace(source.moved(device), desc=desc, numbers=numbers))
-    result = result or RawFrame(picture.empty(numbers, device, source.peak_nits))
-    target = _write(source if source_device == device else source.moved(None), picture_of(result), conversion)
+    target = target or picture.empty(numbers, device, source.peak_nits)
+    _write(source if source_device == device else source.moved(None), target, conversion)
     target.desc, target.numbers, target.peak_nits = desc, numbers, source.peak_nits
-    return result
+    return result or RawFrame(target)

@@ -25,10 +25,10 @@ def torch_empty(device: int, shape: tuple[int, ...], dtype: str) -> Any:
 def choose_device(wanted: str | None, out: Array | None, source: int | None) -> int | None:
     """Returns a GPU's number, or None for the CPU. Unless one is wanted, it is that of `out`, or else the source's."""
     if out is not None:
-        found = gpu.name_of(gpu.device_of(out))
-        if wanted not in (None, found, found.partition(":")[0]):
+        device = gpu.device_of(out)
+        if wanted is not None and wanted not in (found := gpu.name_of(device), found.partition(":")[0]):
             raise ValueError(f"out is on {found}, but device is {wanted!r}")
-        return gpu.device_of(out)
+        return device
     if wanted is None:
         return source
     return None if wanted == "cpu" else gpu.number_of(wanted)

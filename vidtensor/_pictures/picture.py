@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,17 +45,13 @@ class Picture:
     whole: Any = None  # the planes' bytes as one array, if they lie one after another
     peak_nits: float = 0  # HDR's peak, or 0 if it is unknown
     given_planes: tuple[Any, ...] | None = None  # as the caller shaped them, if that was otherwise
+    device: int | None = field(init=False)
+    core_planes: tuple[Any, ...] = field(init=False)  # on a GPU, each is its address and three strides
 
-    @property
-    def device(self) -> int | None:
-        return gpu.device_of(self.planes[0])
-
-    @property
-    def core_planes(self) -> tuple[Any, ...]:
-        """The core takes a plane on a GPU as its address and three strides."""
-        if self.device is None:
-            return self.planes
-        return tuple((plane.address, *plane.strides, 0)[:4] for plane in self.planes)
+    def __post_init__(self) -> None:
+        self.device, self.core_planes = gpu.device_of(self.planes[0]), self.planes
+        if self.device is not None:
+            self.core_planes = tuple((plane.address, *plane.strides, 0)[:4] for plane in self.planes)
 
     @property
     def core_image(self) -> tuple[Numbers, tuple[Any, ...], float]:
