@@ -83,6 +83,15 @@ def test_a_stream_marks_its_substitutes():
     assert all(row < at if is_substitute else row == at for at, (row, is_substitute) in enumerate(got))
 
 
+def read_in_workers(dataset):
+    """After an error the iterator is left to the garbage collector, where torch waits 5 seconds for each worker."""
+    batches = iter(DataLoader(dataset, 4, num_workers=2))
+    try:
+        return list(batches)
+    finally:
+        batches._shutdown_workers()
+
+
 @pytest.mark.parametrize("on_bad_video", ["skip", "replace"])
 @pytest.mark.parametrize(("good", "missing"), [(0, 1), (0, 500), (1, 20), (2, 3)])
 @pytest.mark.forks
@@ -90,7 +99,7 @@ def test_mostly_bad_videos_are_an_error(good, missing, on_bad_video):
     videos, policy = [f"wrong/{n}.mp4" for n in range(missing)] + [BASE] * good, {"on_bad_video": on_bad_video}
     attempts = [
         lambda: list(ClipLoader(clips(videos, **policy), 4)),
-        lambda: list(DataLoader(clips(videos, **policy), 4, num_workers=2)),
+        lambda: read_in_workers(clips(videos, **policy)),
         lambda: ReadPlan(videos, range(len(videos)), [0] * len(videos), **policy),
         lambda: FrameCache.build(videos, "cache", size=8, on_bad_video="skip", progress=False),
         lambda: IndexStore.build(videos, "indexes.db", on_bad_video="skip", progress=False),
