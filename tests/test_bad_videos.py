@@ -1,6 +1,7 @@
 """What "skip" and "replace" may and may not do to a dataset."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ from videos import BASE, damaged, odd
 import vidtensor as vt
 from vidtensor.data import FrameCache, IndexStore, ReadPlan
 from vidtensor.torch import ClipDataset, ClipLoader, PlannedStream
+from vidtensor.torch._shared import SharedState
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 BAD_ROWS = {2, 3, 7, 14}
@@ -81,6 +83,23 @@ def test_a_stream_marks_its_substitutes():
     got = rows(DataLoader(PlannedStream(plan, range(20), order="sequential", **TINY), 4))
     assert [at for at, (_, is_substitute) in enumerate(got) if is_substitute] == sorted(BAD_ROWS)
     assert all(row < at if is_substitute else row == at for at, (row, is_substitute) in enumerate(got))
+
+
+def test_shared_state_is_read_while_other_workers_write_to_it():
+    count = 200_000
+    shared = SharedState(count, count)
+
+    def read_items():
+        for item in range(0, count, 10):
+            shared.count_read(item)
+            shared.note_bad(item % 500, "bad")
+
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read_items)
+        while not reading.done():
+            assert not (shared.items_ever_read() % 10).any()
+            assert all(video % 10 == 0 for video in shared.bad())
+    assert len(shared.items_ever_read()) == count // 10
 
 
 def read_in_workers(dataset):

@@ -19,7 +19,7 @@ import torch
 from numpy.typing import NDArray
 
 from vidtensor import _core
-from vidtensor._base import checks
+from vidtensor._base import checks, shared_nonzero
 from vidtensor.data._videos import Tally
 from vidtensor.torch._ranks import Ranks, rank_and_world_size
 from vidtensor.torch._trainers import steps_done_by_trainer
@@ -147,7 +147,7 @@ class SharedState:
         return np.asarray(self._views.item_reads // np.int32(_ONE_READ))
 
     def items_ever_read(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self._views.item_reads)
+        return shared_nonzero(self._views.item_reads)
 
     def note_pass(self, number: int) -> None:
         self._set(passes=max(self["passes"], number + 1))
@@ -193,7 +193,7 @@ class SharedState:
 
     def bad(self) -> dict[int, str]:
         views = self._views
-        bad = dict.fromkeys(np.flatnonzero(views.is_bad).tolist(), "it could not be read")
+        bad = dict.fromkeys(shared_nonzero(views.is_bad).tolist(), "it could not be read")
         for video_id in bad:
             if views.message_owners[slot := video_id % _MESSAGE_SLOTS] == video_id:
                 bad[video_id] = views.messages[slot].decode(errors="replace")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vidtensor._base import OnBadVideo, checks
+from vidtensor._base import OnBadVideo, checks, shared_nonzero
 from vidtensor.data._pipeline import Opener
 from vidtensor.data._plan import order
 from vidtensor.data._plan.requests import Requests, Survey
@@ -66,7 +66,7 @@ class NextEpochs:
                     self._next.tofile(file)
                     self._map(os.dup(file.fileno()))
             return reduction.DupFd(self._descriptor)
-        return {slot: int(self._next[slot]) for slot in np.flatnonzero(self._next).tolist()}
+        return {slot: int(self._next[slot]) for slot in shared_nonzero(self._next).tolist()}
 
 
 @dataclass(eq=False)
