@@ -17,6 +17,12 @@
 #include "access/decoder/decoder.h"
 #include "base/buffer.h"
 
+/* From 3.12 on these macros take no reference, whatever Py_LIMITED_API says, and 3.11 needs one. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+
 typedef struct VtModuleState {
     PyTypeObject *index_type;
 } VtModuleState;

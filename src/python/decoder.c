@@ -85,7 +85,7 @@ static PyObject *close_decoder(PyObject *object, PyObject *Py_UNUSED(ignored)) {
     if (!end_call(&call, self, vt_decoder_close(self->decoder, &call.interrupt, &call.error)))
         return NULL;
     vt_py_source_clear(&self->source);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 /* ---- Information ---- */

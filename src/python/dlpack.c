@@ -209,7 +209,7 @@ PyObject *vt_py_gpu_from_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) 
         return PyErr_Format(PyExc_ValueError, "the tensor is not on the CUDA device that it claims");
     int dtype = vt_dl_dtype(tensor);
     if (dtype < 0)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     const VtGpu *gpu;
     VtError error;
     if (vt_gpu_open(&gpu, tensor->device.device_id, &error) != VT_OK)

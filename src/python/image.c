@@ -104,7 +104,7 @@ static PyObject *are_alike(PyObject *Py_UNUSED(module), PyObject *frames) {
                       *frame = (PyArrayObject *)PyTuple_GetItem(frames, i);
         if (!PyArray_Check((PyObject *)frame) || PyArray_TYPE(frame) != PyArray_TYPE(first) ||
             !PyArray_SAMESHAPE(frame, first))
-            Py_RETURN_FALSE;
+            return Py_NewRef(Py_False);
     }
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_True);
 }
@@ -198,7 +198,7 @@ static PyObject *view_arrow(PyObject *Py_UNUSED(module), PyObject *capsule) {
         return NULL;
     const ArrowArray *bytes = array->child_count == 1 ? array->children[0] : array;
     if (array->offset || bytes->offset || bytes->buffer_count != 2 || !bytes->buffers[1])
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     PyObject *view = PyArray_New(&PyArray_Type, 1, &(npy_intp){bytes->length}, NPY_UINT8, NULL,
                                  (void *)bytes->buffers[1], 0, 0, NULL);
     if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(capsule)) < 0)

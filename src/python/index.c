@@ -105,7 +105,7 @@ static PyObject *snap_to_cheaper(PyObject *self, PyObject *arguments) {
     if (vt_snap_to_cheaper(index_of(self), frames, (size_t)PyArray_SIZE(array), first, last, tolerance,
                            &error) != VT_OK)
         return vt_py_raise(&error, Py_None);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *fingerprint(PyObject *self, PyObject *Py_UNUSED(ignored)) {
