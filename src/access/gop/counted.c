@@ -40,23 +40,17 @@ static VtStatus take_picture(VtPass *pass, int32_t packet) {
     return offer(pass, (VtDecoded){.picture = gop->picture, .packet = packet, .frame = frame});
 }
 
-/* Errors are ignored, because the hashes decide whether a frame is right. */
-static void send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
-    if (packet)
-        vt_tagged_codec_send(&pass->gop->tagged, packet, number);
-}
-
 static VtStatus make_pass(VtGopDecoder *gop, const VtTask *task, VtPassStart start, VtError *error) {
-    static const VtPassMethod method = {.send = send_packet, .take_picture = take_picture, .offer = offer};
+    /* Errors are ignored, because the hashes decide whether a frame is right. */
+    static const VtPassMethod method = {
+        .send = vt_pass_send_unchecked, .take_picture = take_picture, .offer = offer};
     VtPass pass = vt_pass(&method, gop, task, error);
     return vt_pass_run(&pass, start);
 }
 
 VtStatus vt_decode_counted(VtGopDecoder *gop, const VtTask *task, VtError *error) {
     size_t first = task->run->first_wanted, end = vt_task_end(task);
-    for (size_t i = first; i < end; i++)
-        if (gop->index->frames[task->wanted[i]].flags & VT_FRAME_DAMAGED)
-            task->outcomes[i] = VT_OUTCOME_CORRUPT;
+    vt_task_note_known_damage(task, gop->index);
     if (task->run->resumes)
         VT_TRY(make_pass(gop, task, (VtPassStart){.resumes = true}, error));
     /* Each pass starts twice as far back as the last, and only the first has threads. A pass that repeats the

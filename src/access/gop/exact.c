@@ -101,20 +101,40 @@ static bool may_be_wanted(const VtPass *pass, int32_t frame) {
                    vt_compare_frames);
 }
 
-static void send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
+static bool is_table(const VtPass *pass) { return pass->index->header.method == VT_METHOD_TABLE; }
+
+/* Parses a packet's headers, and acts on what they show. */
+static VtStatus inspect(VtPass *pass, const AVPacket *packet, int32_t number, VtPacketInfo *info) {
     VtGopDecoder *gop = pass->gop;
-    const VtIndexHeader *header = &pass->index->header;
+    uint32_t flags = pass->index->packets[number].flags;
+    if (flags & VT_PACKET_SPLICE)
+        vt_parser_restart(&gop->headers);
+    *info = vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
+    gop->is_stale |= info->changes_parameter_sets && !vt_brings_initial_sets(&pass->index->header, info);
+    if (is_table(pass))
+        VT_TRY(vt_table_check_packet(&gop->table_check, number, info, pass->error));
+    if (info->lacks_reference || flags & VT_PACKET_DAMAGED)
+        note_damage(pass, (VtInFlight){.packet = number, .is_disposable = info->is_disposable},
+                    VT_OUTCOME_CORRUPT);
+    if (info->needs_dropped_picture)
+        gop->keeps_all_packets = pass->has_given_up = true;
+    return VT_OK;
+}
+
+static VtStatus send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
+    VtGopDecoder *gop = pass->gop;
     int32_t frame = pass->index->packets[number].frame;
     if (!packet) {
         note_damage(pass, (VtInFlight){.packet = number}, VT_OUTCOME_CUT_OFF);
-        return;
+        gop->table_check.met_damage = true;
+        return VT_OK;
     }
-    VtPacketInfo info = vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
-    gop->is_stale |= (info.sequence_hash && info.sequence_hash != header->sequence_hash) ||
-                     (info.pps_hash && info.pps_hash != header->pps_hash);
-    if (info.is_disposable && !may_be_wanted(pass, frame)) {
+    VtPacketInfo info;
+    VT_TRY(inspect(pass, packet, number, &info));
+    if (info.is_disposable && !gop->keeps_all_packets && !may_be_wanted(pass, frame)) {
         pass->last_dropped_frame = VT_MAX(pass->last_dropped_frame, frame);
-        return;
+        vt_parser_note_dropped(&gop->headers);
+        return VT_OK;
     }
     if (gop->in_flight_count == VT_MAX_IN_FLIGHT)
         note_missing_before(pass, pass->index->packets[gop->in_flight[0].packet].frame + 1);
@@ -125,6 +145,29 @@ static void send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
     bool has_no_picture = frame < 0 && !info.has_output && !info.is_malformed && !info.pictures;
     if (!vt_tagged_codec_send(&gop->tagged, packet, number) && !has_no_picture)
         on_error(pass);
+    return VT_OK;
+}
+
+/* A picture that is decoded after the run's last packet may be displayed before it, and so take its number.
+ * Where the table cannot rule that out, this checks the next packets too. */
+static VtStatus check_following_packets(VtPass *pass) {
+    enum { MAX_PACKETS_AHEAD = 2 };
+    VtGopDecoder *gop = pass->gop;
+    int32_t next = gop->position.next_packet;
+    int32_t last = VT_MIN(pass->last_packet + MAX_PACKETS_AHEAD, pass->index->header.packet_count - 1);
+    if (next > last || !vt_table_check_needs(&gop->table_check, next))
+        return VT_OK;
+    VtHeaderParser headers = gop->headers;
+    VtTableCheck check = gop->table_check;
+    for (; next <= last && vt_table_check_needs(&check, next); next++) {
+        AVPacket *packet;
+        VT_TRY(vt_read_packet(&gop->reader, next, last, pass->task->interrupt, &packet, pass->error));
+        if (!packet)
+            break;
+        VtPacketInfo info = vt_parse_packet(&headers, packet->data, packet->size, packet->size);
+        VT_TRY(vt_table_check_packet(&check, next, &info, pass->error));
+    }
+    return VT_OK;
 }
 
 VtStatus vt_decode_exact(VtGopDecoder *gop, const VtTask *task, VtPassStart start, VtError *error) {
@@ -133,8 +176,19 @@ VtStatus vt_decode_exact(VtGopDecoder *gop, const VtTask *task, VtPassStart star
                                         .offer = vt_pass_offer_by_number,
                                         .on_error = on_error,
                                         .on_end = on_end};
+    vt_task_note_known_damage(task, gop->index);
+    bool was_dropping = !gop->keeps_all_packets;
     VtPass pass = vt_pass(&method, gop, task, error);
+    if (!vt_pass_find_pending(&pass))
+        return VT_OK;
     VT_TRY(vt_pass_run(&pass, start));
+    if (was_dropping && gop->keeps_all_packets) {
+        start.resumes = false;
+        pass = vt_pass(&method, gop, task, error);
+        VT_TRY(vt_pass_run(&pass, start));
+    }
+    if (is_table(&pass))
+        VT_TRY(check_following_packets(&pass));
     /* After an error of unknown origin, the frames that were delivered before it are in doubt too. */
     for (size_t i = task->run->first_wanted; i < pass.end; i++)
         if (task->outcomes[i] == VT_OUTCOME_PENDING || pass.has_given_up)

@@ -10,11 +10,12 @@
  *
  * This file has the state that lasts from run to run, and pass.c has the steps of one attempt at a run. How
  * frames are recognised depends on the index: see exact.h and counted.h. recovery.h deals with runs that met
- * damage. */
+ * damage, and conceal.h with the frames that remain damaged. */
 #ifndef VT_ACCESS_GOP_GOP_DECODER_H
 #define VT_ACCESS_GOP_GOP_DECODER_H
 
 #include "access/packets/packet_reader.h"
+#include "access/packets/table_check.h"
 #include "access/packets/tagged_codec.h"
 #include "access/schedule/schedule.h"
 #include "media/bitstream/parser.h"
@@ -38,7 +39,7 @@ typedef struct VtGopDecoder {
     const VtIndex *index;
     VtTaggedCodec tagged;
     VtPacketReader reader;
-    VtHeaderParser headers;
+    VtHeaderParser headers; /* It has the parameter sets that the codec has. */
     AVFrame *picture;
     VtPosition position;
     bool has_parameter_sets; /* The codec has been sent the index's parameter-set packet. */
@@ -50,6 +51,8 @@ typedef struct VtGopDecoder {
     /* Only exact decoding uses these. */
     VtInFlight in_flight[VT_MAX_IN_FLIGHT];
     int in_flight_count;
+    VtTableCheck table_check;
+    bool keeps_all_packets; /* The stream has referred to a picture that claimed to be disposable. */
 
     /* Only counted decoding uses these. */
     bool repeats_the_count; /* Decoding repeats the index's sequential decode, so frames are known by

@@ -70,20 +70,26 @@ static VtStatus read_packet(VtPass *pass, int32_t number, int32_t horizon, AVPac
     return vt_read_packet(&pass->gop->reader, number, horizon, pass->task->interrupt, packet, pass->error);
 }
 
+VtStatus vt_pass_send_unchecked(VtPass *pass, AVPacket *packet, int32_t number) {
+    if (packet)
+        vt_tagged_codec_send(&pass->gop->tagged, packet, number);
+    return VT_OK;
+}
+
 /* Sends the next packet, or drains the codec if no more are needed. */
 static VtStatus feed(VtPass *pass) {
     VtGopDecoder *gop = pass->gop;
     int32_t number = gop->position.next_packet, count = pass->index->header.packet_count;
-    bool avoids_draining = pass->task->is_sequential || pass->is_counted || gop->tagged.gpu;
-    int32_t last = pass->last_packet + (avoids_draining ? MAX_DELAY : 0);
+    int32_t last = pass->last_packet + (pass->avoids_draining ? MAX_DELAY : 0);
     if (number == count || (number > last && !gop->repeats_the_count)) {
         vt_codec_drain(&gop->tagged.codec);
         return VT_OK;
     }
+    if (vt_tagged_codec_make_way(&gop->tagged, number))
+        return VT_OK;
     AVPacket *packet;
     VT_TRY(read_packet(pass, number, VT_MIN(last, count - 1), &packet));
-    pass->method->send(pass, packet, gop->position.next_packet++);
-    return VT_OK;
+    return pass->method->send(pass, packet, gop->position.next_packet++);
 }
 
 /* ---- Seeking ---- */
@@ -109,16 +115,22 @@ static VtStatus send_parameter_sets(VtPass *pass) {
 /* An MP4's table can call any packet a keyframe, so `*key` moves back until the packet's headers agree. */
 static VtStatus read_keyframe(VtPass *pass, int32_t *key, AVPacket **packet, VtPacketInfo *info) {
     const VtIndex *index = pass->index;
-    VtHeaderParser *headers = &pass->gop->headers;
+    VtHeaderParser headers = pass->gop->headers; /* This is a copy, as the codec is not given the packets. */
     for (;; --*key) {
         VT_TRY(vt_poll(pass->task->interrupt, pass->error));
         VT_TRY(read_packet(pass, index->keyframes[*key].packet, pass->last_packet, packet));
-        *info = *packet ? vt_parse_packet(headers, (*packet)->data, (*packet)->size, (*packet)->size)
+        *info = *packet ? vt_parse_packet(&headers, (*packet)->data, (*packet)->size, (*packet)->size)
                         : (VtPacketInfo){.is_malformed = true};
-        if (*key == 0 || index->header.method != VT_METHOD_TABLE || !vt_parser_knows(headers->codec) ||
+        if (*key == 0 || index->header.method != VT_METHOD_TABLE || !vt_parser_knows(headers.codec) ||
             info->is_random_access || info->is_malformed)
             return VT_OK;
     }
+}
+
+static void note_new_codec(VtGopDecoder *gop) {
+    gop->has_parameter_sets = gop->is_stale = false;
+    if (gop->headers.packets_parsed > 0)
+        vt_parser_init(&gop->headers, gop->tagged.stream->parameters);
 }
 
 /* Makes sure that the codec is open in the right mode for this keyframe, and keeps the present one if it is.
@@ -130,17 +142,27 @@ static VtStatus open_codec(VtPass *pass, VtPassStart start, const VtPacketInfo *
      * an IDR picture, because the start of an open GOP always has harmless faults. */
     VtCodecMode mode = {.threads = start.threads,
                         .is_strict = start.threads > 1 && gop->headers.codec == AV_CODEC_ID_H264 &&
-                                     keyframe->is_idr && !pass->is_counted};
+                                     keyframe->is_idr && !pass->is_counted,
+                        .conceals = start.conceals};
     if (gop->tagged.gpu && !codec->context && !start.needs_new_codec) {
         vt_tagged_codec_open_from_pool(&gop->tagged);
-        gop->has_parameter_sets = gop->is_stale = false;
+        note_new_codec(gop);
     }
     if (!codec->context || start.needs_new_codec || gop->is_stale || codec->config.threads != mode.threads ||
         codec->config.is_strict != mode.is_strict) {
         VT_TRY(vt_tagged_codec_open(&gop->tagged, mode, pass->error));
-        gop->has_parameter_sets = gop->is_stale = false;
+        note_new_codec(gop);
     }
     return VT_OK;
+}
+
+/* Returns true if a keyframe brings all that the index's parameter-set packet would. */
+static bool is_self_contained(const VtGopDecoder *gop, const VtPacketInfo *keyframe) {
+    const VtIndexHeader *header = &gop->index->header;
+    if (!vt_codec_has_picture_order_count(gop->headers.codec))
+        return keyframe->sequence_hash && gop->headers.codec != AV_CODEC_ID_MPEG4;
+    return keyframe->sequence_hash && !keyframe->lacks_vps &&
+           (header->repeats_parameter_sets || vt_brings_initial_sets(header, keyframe));
 }
 
 /* Prepares the codec for the keyframe where the pass begins, and sends that keyframe. */
@@ -153,16 +175,16 @@ static VtStatus seek(VtPass *pass, VtPassStart start) {
     bool was_idle = gop->in_flight_count == 0 && !codec->is_draining && codec->config.threads == 1;
     vt_gop_decoder_release_held(gop);
     gop->in_flight_count = gop->next_out = 0;
-    gop->repeats_the_count = pass->is_counted && key == 0 && start.threads == 1;
+    gop->repeats_the_count = pass->is_counted && key == 0 && start.threads == 1 && !start.conceals;
 
     AVPacket *packet;
     VtPacketInfo info;
     VT_TRY(read_keyframe(pass, &key, &packet, &info));
     VT_TRY(open_codec(pass, start, &info));
     int32_t number = index->keyframes[key].packet, parameter_set_packet = index->header.parameter_set_packet;
-    bool is_self_contained = info.sequence_hash && gop->headers.codec != AV_CODEC_ID_MPEG4;
     bool needs_parameter_sets = parameter_set_packet >= 0 && parameter_set_packet < number &&
-                                !gop->has_parameter_sets && !is_self_contained && !gop->repeats_the_count;
+                                !gop->has_parameter_sets && !is_self_contained(gop, &info) &&
+                                !gop->repeats_the_count;
     /* A flush frees the codec's tables, so it is avoided at an IDR picture, which needs none. */
     if (!info.is_idr || needs_parameter_sets || index->header.side_data_count)
         vt_tagged_codec_flush(&gop->tagged);
@@ -176,8 +198,9 @@ static VtStatus seek(VtPass *pass, VtPassStart start) {
     gop->tagged.counters->seeks += number != gop->position.next_packet;
     gop->first_frame = index->keyframes[key].first_frame;
     gop->position.next_packet = number + 1;
-    pass->method->send(pass, packet, number);
-    return VT_OK;
+    gop->table_check = vt_table_check(index, &index->keyframes[key]);
+    vt_parser_restart(&gop->headers);
+    return pass->method->send(pass, packet, number);
 }
 
 /* ---- The pass ---- */
@@ -229,6 +252,7 @@ VtPass vt_pass(const VtPassMethod *method, VtGopDecoder *gop, const VtTask *task
                    .last_frame = task->wanted[vt_task_end(task) - 1],
                    .last_dropped_frame = -1,
                    .is_counted = gop->index->header.method == VT_METHOD_COUNTED};
+    pass.avoids_draining = task->is_sequential || pass.is_counted || gop->tagged.gpu;
     for (size_t i = pass.next; i < pass.end; i++)
         pass.last_packet = VT_MAX(pass.last_packet, pass.index->frames[task->wanted[i]].packet);
     return pass;

@@ -12,13 +12,14 @@ typedef struct VtPassStart {
     int32_t keyframes_back; /* It starts this many keyframes before the one that its first frame needs. */
     int threads;
     bool needs_new_codec;
+    bool conceals; /* The codec makes the best of damage, and does so repeatably. */
 } VtPassStart;
 
 typedef struct VtPass VtPass;
 
 typedef struct VtPassMethod {
     /* Sends a packet to the codec, or drops it. `packet` is NULL if the file ends before it. */
-    void (*send)(VtPass *pass, AVPacket *packet, int32_t number);
+    VtStatus (*send)(VtPass *pass, AVPacket *packet, int32_t number);
     /* Takes the decoder's `picture`, which has just come out with the tag of this packet, or with -1. */
     VtStatus (*take_picture)(VtPass *pass, int32_t packet);
     /* Compares a picture with the next wanted frame. It is also called for the pictures that were held. */
@@ -38,7 +39,7 @@ struct VtPass {
     size_t next, end; /* These give the span of the task's wanted frames that is still to come. */
     int32_t last_frame, last_packet;
     int32_t last_dropped_frame;
-    bool is_counted;
+    bool is_counted, avoids_draining;
     bool met_damage, has_given_up;
 };
 
@@ -48,6 +49,8 @@ VtPass vt_pass(const VtPassMethod *method, VtGopDecoder *gop, const VtTask *task
  * come out may be left pending. */
 VtStatus vt_pass_run(VtPass *pass, VtPassStart start);
 
+/* The `send` that drops nothing, and ignores errors. */
+VtStatus vt_pass_send_unchecked(VtPass *pass, AVPacket *packet, int32_t number);
 /* Moves past the wanted frames that have an outcome already. Returns true if a frame is still pending. */
 bool vt_pass_find_pending(VtPass *pass);
 /* Delivers a picture if `is_wanted` says that it is the next wanted frame. Once the run is complete, it holds

@@ -12,7 +12,8 @@ typedef enum VtOutcome {
     /* The frame, or one that it depends on, is damaged. It may have been delivered before that was noticed.
      */
     VT_OUTCOME_CORRUPT,
-    VT_OUTCOME_CUT_OFF, /* The file ends before the frame's data. */
+    VT_OUTCOME_CUT_OFF,   /* The file ends before the frame's data. */
+    VT_OUTCOME_CONCEALED, /* It is damaged, and has been delivered as the codec concealed it. */
 } VtOutcome;
 
 enum { VT_MAX_CODEC_THREADS = 16 };
@@ -32,6 +33,13 @@ typedef struct VtTask {
 /* Returns the position in `wanted` after the run's last frame. */
 static inline size_t vt_task_end(const VtTask *task) {
     return task->run->first_wanted + task->run->wanted_count;
+}
+
+/* Gives an outcome to each frame of the run that the index knows to be damaged. */
+static inline void vt_task_note_known_damage(const VtTask *task, const VtIndex *index) {
+    for (size_t i = task->run->first_wanted; i < vt_task_end(task); i++)
+        if (index->frames[task->wanted[i]].flags & VT_FRAME_DAMAGED)
+            task->outcomes[i] = VT_OUTCOME_CORRUPT;
 }
 
 #endif

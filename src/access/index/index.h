@@ -16,12 +16,18 @@ enum {
     VT_PACKET_DISCARD = 2, /* An edit list cuts this packet's frame out. */
     /* It is a leading picture, which may fail when decoding starts at the keyframe before it. */
     VT_PACKET_LEADING = 4,
+    VT_PACKET_SPLICE = 8, /* It is a keyframe that needs an empty decoder. See the note "Splices". */
+    VT_PACKET_DAMAGED =
+        16, /* Some of it, or of what it refers to, is lost, which a decoder may not notice. */
+    VT_PACKET_UNCHECKED = 32, /* It is a keyframe of a table, and its headers were not read at opening. */
 };
 
 enum {
     VT_FRAME_DAMAGED = 1,  /* The frame cannot be delivered. */
     VT_FRAME_ABSENT = 2,   /* It is damaged, and a sequential decode does not output it at all. */
     VT_FRAME_UNTAGGED = 4, /* It does not come out with the tag of a packet of its own. */
+    VT_FRAME_LOST = VT_FRAME_DAMAGED | VT_FRAME_ABSENT |
+        VT_FRAME_UNTAGGED, /* Its packet is not in the file. */
 };
 
 typedef struct VtPacket {
@@ -33,8 +39,8 @@ typedef struct VtPacket {
 } VtPacket;
 
 typedef struct VtFrame {
-    int32_t packet;
-    uint32_t hash; /* This is a hash of its pixels, only with VT_METHOD_COUNTED. */
+    int32_t packet; /* A frame whose packet is lost names that of the frame before it. */
+    uint32_t hash;  /* This is a hash of its pixels, only with VT_METHOD_COUNTED. */
     uint32_t flags;
 } VtFrame;
 
@@ -90,6 +96,10 @@ typedef struct VtIndexHeader {
     int32_t time_base_num, time_base_den;
     int32_t display_matrix[VT_DISPLAY_MATRIX_SIZE]; /* This comes from the bitstream, or is all zeros. */
     float peak_nits;                                /* This comes from the bitstream, or is 0. */
+    /* The bitstream prefers this transfer function to the one in its sequence header. It is 0 if not. */
+    int32_t preferred_transfer;
+    /* It is 1 if each GOP of an H.264 or HEVC stream brings all the parameter sets that it uses. */
+    int32_t repeats_parameter_sets;
 } VtIndexHeader;
 
 /* Once it is built, an index is immutable and reference counted, so any thread may use it. */

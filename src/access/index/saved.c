@@ -19,7 +19,7 @@
 #include "base/hash.h"
 #include "base/util.h"
 
-_Static_assert(sizeof(VtIndexHeader) == 136 && sizeof(VtPacket) == 24 && sizeof(VtFrame) == 12 &&
+_Static_assert(sizeof(VtIndexHeader) == 144 && sizeof(VtPacket) == 24 && sizeof(VtFrame) == 12 &&
                    sizeof(VtKeyframe) == 16 && sizeof(VtSideData) == 16 && sizeof(VtTimeShift) == 16,
                "format 2 saves these structs in their memory layout");
 
@@ -98,7 +98,7 @@ static bool frames_are_valid(const VtIndex *index) {
     for (int32_t f = 0; f < header->frame_count; f++) {
         const VtFrame *frame = &index->frames[f];
         if (!within(frame->packet, 0, header->packet_count) ||
-            (!counted && (index->packets[frame->packet].frame != f || frame->flags)) ||
+            (!counted && frame->flags != (index->packets[frame->packet].frame == f ? 0 : VT_FRAME_LOST)) ||
             !isfinite(index->pts_seconds[f]) ||
             (f > 0 && index->pts_seconds[f] <= index->pts_seconds[f - 1]) ||
             !isfinite(index->duration_seconds[f]) || index->duration_seconds[f] <= 0)

@@ -79,7 +79,8 @@ VtStatus vt_list_packet(VtIndexBuilder *build, const AVPacket *packet) {
         .position = packet->pos >= 0 && packet->pos < INT64_MAX / 2 ? packet->pos : -1,
         .size = packet->size,
         .frame = -1,
-        .flags = (key ? VT_PACKET_KEY : 0) | (packet->flags & AV_PKT_FLAG_DISCARD ? VT_PACKET_DISCARD : 0),
+        .flags = (key ? VT_PACKET_KEY : 0) | (packet->flags & AV_PKT_FLAG_DISCARD ? VT_PACKET_DISCARD : 0) |
+                 (packet->flags & AV_PKT_FLAG_CORRUPT ? VT_PACKET_DAMAGED : 0),
     };
     build->records[count] = (VtPacketRecord){.pts = packet->pts,
                                              .dts = packet->dts,
@@ -100,11 +101,19 @@ VtStatus vt_list_size(VtIndexBuilder *build, const VtPacketInfo *info) {
     return vt_check_picture_size(info->width, info->height, build->stream->max_pixels, build->error);
 }
 
-void vt_list_reordering(VtIndexBuilder *build, const VtInspector *inspector, const VtPacketInfo *info) {
-    if (inspector->headers.codec == AV_CODEC_ID_HEVC)
-        build->safe_reordering = info->drops_prior_pictures
+void vt_list_reordering(VtIndexBuilder *build, const VtPacketInfo *info, bool is_first) {
+    if (build->stream->parameters->codec_id == AV_CODEC_ID_HEVC && info->width > 0)
+        build->safe_reordering = info->drops_prior_pictures && !is_first
                                      ? 0
-                                     : VT_MIN(build->safe_reordering, inspector->headers.max_num_reorder);
+                                     : VT_MIN(build->safe_reordering, info->max_num_reorder);
+}
+
+void vt_list_initial_sets(VtIndexBuilder *build, int32_t number, const VtPacketInfo *info) {
+    VtIndexHeader *header = &build->index->header;
+    header->sequence_hash = info->sequence_hash;
+    header->pps_hash = info->pps_hash;
+    if (header->parameter_set_packet < 0)
+        header->parameter_set_packet = number;
 }
 
 bool vt_begins_open_edit(const VtIndexBuilder *build, int32_t key, const VtPacketInfo *info) {

@@ -93,7 +93,7 @@ static VtStatus decode_all(Count *count, int32_t end) {
             count->results[count->last_sent].failed = true;
         } else if (next == end) {
             vt_codec_drain(&count->tagged.codec);
-        } else {
+        } else if (!vt_tagged_codec_make_way(&count->tagged, next)) {
             AVPacket *packet;
             PacketResult *result = &count->results[next];
             VT_TRY(vt_read_packet(&count->reader, next, end - 1, build->interrupt, &packet, build->error));
@@ -126,17 +126,19 @@ static void spread_damage(Count *count, int32_t end) {
         }
         bool leading = record->display_order < build->records[key].display_order &&
                        record->display_order != VT_UNKNOWN_ORDER;
+        bool leads_splice = leading && build->index->packets[key].flags & VT_PACKET_SPLICE;
         begun =
             begun || result->gave_frame || (record->is_random_access && result->failed && p == build->start);
         /* FFmpeg reports an error for a packet that merely has no picture in it, and for the first leading
          * pictures. */
         bool harmless = !result->gave_frame && !record->is_malformed &&
-                        (!record->has_output || (leading && result->frames_before <= 1));
-        result->failed = result->failed && begun && !harmless;
+                        (!record->has_output || (leading && (result->frames_before <= 1 || leads_splice)));
+        result->failed = begun && ((result->failed && !harmless) || record->lacks_reference ||
+                                   build->index->packets[p].flags & VT_PACKET_DAMAGED);
         result->is_damaged = result->failed || vt_damage_reaches(latest, p, leading ? previous_key : key);
         /* These streams' headers are not trusted, so a leading picture is treated like any other reference.
          */
-        if (result->failed && !result->is_disposable)
+        if (result->failed && !result->is_disposable && !leads_splice)
             latest.packet = p;
     }
 }

@@ -7,6 +7,7 @@
 #include "access/indexer/count.h"
 #include "access/indexer/presentation.h"
 #include "access/indexer/scan.h"
+#include "access/indexer/splices.h"
 #include "access/indexer/table.h"
 #include "access/indexer/times.h"
 #include "base/error.h"
@@ -142,15 +143,23 @@ static bool sort_frames(VtIndexBuilder *build) {
     return count > 0;
 }
 
+static bool restarts_within(const VtIndexBuilder *build, int32_t after, int32_t last) {
+    for (int32_t p = after + 1; p <= last; p++)
+        if (build->records[p].is_idr || build->index->packets[p].flags & VT_PACKET_SPLICE)
+            return true;
+    return false;
+}
+
 /* Where frames are reordered, the container's timestamps must confirm their order. Timestamps may jump back
- * only at an IDR picture, which no reordering crosses. That happens when two recordings are joined. */
+ * only at an IDR picture or a splice, which no reordering crosses. That happens when two recordings are
+ * joined. */
 static bool times_agree(const VtIndexBuilder *build) {
     const VtIndex *index = build->index;
     for (int32_t f = 1; f < index->header.frame_count && index->header.reorder_depth > 0; f++) {
-        const VtPacketRecord *before = &build->records[index->frames[f - 1].packet],
-                             *this = &build->records[index->frames[f].packet];
-        if (before->pts == AV_NOPTS_VALUE || this->pts == AV_NOPTS_VALUE ||
-            (this->pts <= before->pts && !this->is_idr))
+        int32_t before = index->frames[f - 1].packet, this = index->frames[f].packet;
+        int64_t before_pts = build->records[before].pts, pts = build->records[this].pts;
+        if (before_pts == AV_NOPTS_VALUE || pts == AV_NOPTS_VALUE ||
+            (pts <= before_pts && !restarts_within(build, before, this)))
             return false;
     }
     return true;
@@ -168,8 +177,8 @@ static void order_damage_by_time(VtIndexBuilder *build) {
     for (int32_t p = build->start; p < count; p++) {
         /* A malformed first packet is not damage unless it is a keyframe, because a recording may begin with
          * the tail of a packet. */
-        bool damaged =
-            records[p].is_malformed && (p > build->start || build->index->packets[p].flags & VT_PACKET_KEY);
+        bool damaged = vt_is_known_damage(build, p) &&
+                       (p > build->start || build->index->packets[p].flags & VT_PACKET_KEY);
         any_damage |= damaged;
         in_damage = damaged || (in_damage && !records[p].is_random_access);
         if (!timed && (records[p].dts == AV_NOPTS_VALUE ||
@@ -338,9 +347,9 @@ static void choose_start(VtIndexBuilder *build) {
     }
 }
 
-static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t fingerprint) {
+static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t fingerprint, bool scans) {
     bool trusted = false;
-    if (*demuxer && vt_demuxer_is_mp4(*demuxer)) {
+    if (!scans && *demuxer && vt_demuxer_is_mp4(*demuxer)) {
         VT_TRY(begin(build, VT_METHOD_TABLE, fingerprint));
         VT_TRY(vt_list_table(build, *demuxer, &trusted));
         if (trusted) {
@@ -358,6 +367,7 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t
     if (build->index->header.packet_count == 0)
         return vt_fail(build->error, VT_ERROR_OPEN, "its video stream is empty");
     choose_start(build);
+    vt_mark_splices(build);
     order_damage_by_time(build);
     measure_reordering(build);
     if (!scan_is_inconclusive(build))
@@ -418,7 +428,7 @@ VtStatus vt_index_obtain(VtIndex **index, const VtIndexerOptions *options, VtDem
     VtStatus status;
     if (!saved ||
         (saved->header.method == VT_METHOD_COUNTED && saved->header.counted_by != decoder_build())) {
-        status = build_index(&build, demuxer, fingerprint);
+        status = build_index(&build, demuxer, fingerprint, options->scans);
     } else if (saved->header.time_base_den == 0) {
         status = upgrade_format_1(&build, saved);
     } else {

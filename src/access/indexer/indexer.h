@@ -4,7 +4,8 @@
  * the one before it, and is used only when that one meets something that it cannot be sure of.
  *
  * Table (table.c): the packets are listed from an MP4's sample table, and the frames are those packets in
- * order of PTS. The first bytes of a few packets are read to check what the table claims.
+ * order of PTS. The first bytes of a few packets are read to check what the table claims, and the note
+ * "Checking a table" says how the rest is checked later.
  *
  * Scanned (scan.c): every packet is read and its headers are parsed, but nothing is decoded. This works when
  * each packet plainly holds one frame or none, and the timestamps agree with the display order in the
@@ -26,6 +27,7 @@ typedef struct VtIndexerOptions {
     VtCounters *counters; /* Any decoding is counted here. */
     int64_t max_frames;
     VtIndex *saved; /* If it is not NULL, it is checked against the file and then used. */
+    bool scans;     /* A table is not used. */
 } VtIndexerOptions;
 
 /* Gives a new reference to the stream's index. `*demuxer` must be NULL, or stand at the stream's first

@@ -45,6 +45,9 @@ static VtStatus read_display(VtIndex *index, const VtVideoStream *stream, const 
     if (parameter_set_packet >= 0 && parameter_set_packet != first)
         VT_TRY(inspect_packet(&headers, index, stream, parameter_set_packet, interrupt, error));
     memcpy(index->header.display_matrix, headers.display.matrix, sizeof headers.display.matrix);
+    int transfer = headers.display.preferred_transfer;
+    bool is_known = transfer != AVCOL_TRC_UNSPECIFIED && av_color_transfer_name(transfer);
+    index->header.preferred_transfer = is_known ? transfer : 0;
     index->header.peak_nits = vt_peak_nits(headers.display.mastering_nits, headers.display.content_nits);
     return VT_OK;
 }

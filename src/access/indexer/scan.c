@@ -10,8 +10,11 @@ enum { MAX_PAYLOAD_OFFSET = 32, COMPARED_BYTES = 256 };
 
 typedef struct Scan {
     VtIndexBuilder *build;
-    VtInspector inspector;
-    bool sized, pps_varies;
+    VtHeaderParser headers;
+    bool is_sized, has_initial_sets;
+    int32_t keyframe; /* This is the latest random access point, or -1. */
+    /* The keyframes after the first of these packets, up to the second, have been demoted already. */
+    int32_t demoted_after, demoted_until;
 } Scan;
 
 /* Most containers store a packet's bytes in one piece, at a fixed distance from the position that they
@@ -28,69 +31,99 @@ static VtStatus find_payload_offset(VtIndexBuilder *build, const AVPacket *packe
     return VT_OK;
 }
 
-static void note_parameter_sets(Scan *scan, int32_t number, const VtPacketInfo *info) {
-    VtIndexHeader *header = &scan->build->index->header;
-    if (info->sequence_hash && !header->sequence_hash) {
-        header->sequence_hash = info->sequence_hash;
-        header->parameter_set_packet =
-            header->parameter_set_packet < 0 ? number : header->parameter_set_packet;
-        /* A parameter set that is not there from the start may differ from the one in the file's header. */
-        scan->build->needs_counting |= scan->sized;
+/* A keyframe is no place to start if a later picture uses a changed parameter set that came before it. */
+static void demote_keyframes(Scan *scan, int32_t after, int32_t until) {
+    bool extends_span = after >= scan->demoted_after && after <= scan->demoted_until;
+    int32_t first = (extends_span ? scan->demoted_until : after) + 1;
+    scan->demoted_after = extends_span ? scan->demoted_after : after;
+    scan->demoted_until = until;
+    for (int32_t p = first; p <= until; p++) {
+        VtPacketRecord *record = &scan->build->records[p];
+        record->is_recovery_point |=
+            record->is_random_access && scan->build->index->packets[p].flags & VT_PACKET_KEY;
+        record->is_random_access = false;
     }
-    scan->build->needs_counting |= info->sequence_hash && info->sequence_hash != header->sequence_hash;
-    if (info->pps_hash && number == header->parameter_set_packet)
-        header->pps_hash = info->pps_hash;
-    scan->pps_varies |= info->pps_hash && info->pps_hash != header->pps_hash;
 }
 
-static VtStatus scan_packet(Scan *scan, const AVPacket *packet) {
+static void note_parameter_sets(Scan *scan, int32_t number, const VtPacketInfo *info) {
+    VtIndexBuilder *build = scan->build;
+    VtIndexHeader *header = &build->index->header;
+    bool has_sets = info->sequence_hash || (info->pps_hash && info->width > 0);
+    if (has_sets && !scan->has_initial_sets && !scan->is_sized) {
+        scan->has_initial_sets = true;
+        vt_list_initial_sets(build, number, info);
+        vt_parser_accept_initial_sets(&scan->headers);
+    } else {
+        build->needs_counting |= info->changes_sequence;
+        if (info->changed_set_age > 0)
+            demote_keyframes(scan, number - info->changed_set_age, number);
+    }
+    if (scan->keyframe >= 0 && (info->parameter_set_age > number - scan->keyframe || info->lacks_vps))
+        header->repeats_parameter_sets = false;
+}
+
+/* Soft telecine shows some frames for three fields. Only a stream without timestamps needs to know. */
+static uint8_t fields_displayed(const VtDemuxer *demuxer, enum AVCodecID codec) {
+    enum { FIELDS_PER_FRAME = 2, MOST_FIELDS = 6 };
+    if (!demuxer->parser || (codec != AV_CODEC_ID_MPEG2VIDEO && codec != AV_CODEC_ID_H264))
+        return 0;
+    return (uint8_t)av_clip(demuxer->parser->repeat_pict + 1, FIELDS_PER_FRAME, MOST_FIELDS);
+}
+
+static void fill_record(Scan *scan, int32_t number, const VtPacketInfo *info) {
+    VtIndexBuilder *build = scan->build;
+    VtPacketRecord *record = &build->records[number];
+    record->display_order = info->display_order;
+    record->has_output = info->has_output;
+    record->is_malformed = info->is_malformed;
+    record->is_irregular = info->is_irregular;
+    record->is_idr = info->is_idr;
+    record->is_splice = info->is_splice || vt_begins_open_edit(build, number, info);
+    record->is_radl = info->is_radl;
+    record->lacks_reference = info->lacks_reference;
+    if (vt_parser_knows(scan->headers.codec)) {
+        record->is_random_access = info->is_random_access;
+        record->is_recovery_point =
+            info->is_recovery_point && build->index->packets[number].flags & VT_PACKET_KEY;
+    } else if (vt_is_intra_only(scan->headers.codec)) {
+        record->is_random_access = record->is_idr = true;
+    } else {
+        build->needs_counting = true;
+    }
+    scan->keyframe = record->is_random_access ? number : scan->keyframe;
+}
+
+static VtStatus scan_packet(Scan *scan, const VtDemuxer *demuxer, const AVPacket *packet) {
     VtIndexBuilder *build = scan->build;
     int32_t number = build->index->header.packet_count;
-    VtInspection inspection;
-    const VtPacketInfo *info = &inspection.info;
     VT_TRY(vt_list_packet(build, packet));
-    VT_TRY(vt_inspect(&scan->inspector, packet->data, packet->size, packet->size, &inspection, build->error));
+    VtPacketInfo info = vt_parse_packet(&scan->headers, packet->data, packet->size, packet->size);
     build->index->packets[number].hash = (uint32_t)vt_hash(0, packet->data, (size_t)packet->size);
     if (number == 0) {
         vt_list_first_packet(build, packet->data, packet->size);
         VT_TRY(find_payload_offset(build, packet));
     }
-    note_parameter_sets(scan, number, info);
-    if (!scan->sized && info->width > 0) {
-        scan->sized = true;
-        VT_TRY(vt_list_size(build, info));
-    }
-    VtPacketRecord *record = &build->records[number];
-    record->display_order = inspection.display_order;
-    record->has_output = info->has_output;
-    record->is_malformed = info->is_malformed;
-    record->is_irregular = info->is_irregular;
-    record->is_idr = info->is_idr;
-    build->needs_counting |= vt_begins_open_edit(build, number, info);
-    if (number > 0)
-        vt_list_reordering(build, &scan->inspector, info);
-    if (vt_parser_knows(scan->inspector.headers.codec)) {
-        record->is_random_access = info->is_random_access && (info->pps_hash || !scan->pps_varies);
-        record->is_recovery_point = !record->is_random_access && packet->flags & AV_PKT_FLAG_KEY &&
-                                    (info->is_recovery_point || info->is_random_access);
-    } else if (vt_is_intra_only(scan->inspector.headers.codec)) {
-        record->is_random_access = record->is_idr = true;
-    } else {
-        build->needs_counting = true;
+    fill_record(scan, number, &info);
+    build->records[number].fields = fields_displayed(demuxer, scan->headers.codec);
+    note_parameter_sets(scan, number, &info);
+    vt_list_reordering(build, &info, number == 0);
+    if (!scan->is_sized && info.width > 0) {
+        scan->is_sized = true;
+        build->coded_fps = info.fps;
+        VT_TRY(vt_list_size(build, &info));
     }
     return VT_OK;
 }
 
 VtStatus vt_list_by_scanning(VtIndexBuilder *build, VtDemuxer *demuxer) {
-    Scan scan = {.build = build};
+    Scan scan = {.build = build, .keyframe = -1};
+    vt_parser_init(&scan.headers, build->stream->parameters);
+    build->index->header.repeats_parameter_sets = vt_codec_has_picture_order_count(scan.headers.codec);
     AVPacket *packet = av_packet_alloc();
-    VtStatus status = vt_inspector_init(&scan.inspector, build->stream, build->error);
-    if (!packet)
-        status = vt_fail_memory(build->error);
+    VtStatus status = packet ? VT_OK : vt_fail_memory(build->error);
     while (status == VT_OK && (status = vt_demuxer_next(demuxer, packet, build->error)) == VT_OK &&
            packet->size)
-        status = scan_packet(&scan, packet);
+        status = scan_packet(&scan, demuxer, packet);
     av_packet_free(&packet);
-    vt_inspector_clear(&scan.inspector);
     return status;
 }

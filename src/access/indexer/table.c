@@ -1,80 +1,48 @@
 #include "access/indexer/table.h"
 
-#include <string.h>
-
+#include "access/packets/head_reader.h"
 #include "base/error.h"
 #include "base/util.h"
 
-/* The start of a packet is read in growing steps, until it covers the header of the first slice. */
-enum { HEAD_SIZE = 128, HEAD_GROWTH = 8, SLICE_HEADER_BYTES = 64 };
-enum { READ_AHEAD = 8192, ORDER_CHECK_PACKETS = 24 };
+enum { ORDER_CHECK_PACKETS = 24 };
 /* These limit how many keyframes are checked. An ordinary file has all of them checked, but opening must
  * never read a large part of a file. */
 enum { BYTES_PER_CHECK = 64 << 10, MIN_CHECKS = 32, MAX_CHECKS = 1024 };
+/* A sample without a picture holds a marker or a message, and is seldom larger than these. */
+enum { MAX_MARKER_BYTES = 64, MAX_MESSAGE_BYTES = 256 };
 
 typedef struct Check {
     VtIndexBuilder *build;
-    VtInspector inspector;
-    VtReadAhead read_ahead;
-    uint8_t *data;
-    size_t capacity;
-    int size;
-    VtInspection inspection;
+    VtHeadReader reader;
+    VtPacketInfo info; /* This is about the packet that was inspected last. */
+    bool trusted;
+    bool has_changed_sets;
+    /* This is the keyframe that was inspected last, and the low bits of its display order, which are its POC.
+     */
+    int32_t last_key, last_key_poc;
 } Check;
 
-static VtStatus inspect_head(Check *check, int32_t number) {
-    const VtPacket *packet = &check->build->index->packets[number];
-    VtError *error = check->build->error;
-    int64_t left = VT_MAX(vt_source_size(check->read_ahead.source) - packet->position, 0);
-    int64_t available = VT_MIN(packet->size, left), got;
-    for (int64_t size = VT_MIN(available, HEAD_SIZE);; size = VT_MIN(available, HEAD_GROWTH * size)) {
-        uint8_t *data =
-            vt_array_reserve(check->data, &check->capacity, (size_t)size + AV_INPUT_BUFFER_PADDING_SIZE, 1);
-        if (!data)
-            return vt_fail_memory(error);
-        check->data = data;
-        VT_TRY(vt_read_ahead_read(&check->read_ahead, data, packet->position, size,
-                                  packet->position + READ_AHEAD, &got, error));
-        memset(data + got, 0, AV_INPUT_BUFFER_PADDING_SIZE);
-        check->size = (int)got;
-        VtPacketInfo info = vt_parse_packet(&check->inspector.headers, data, check->size, packet->size);
-        if (size == available || info.is_malformed ||
-            (info.has_output && info.slice_offset + SLICE_HEADER_BYTES < size))
-            break;
-    }
-    VT_TRY(vt_inspect(&check->inspector, check->data, check->size, packet->size, &check->inspection, error));
-    check->inspection.info.is_malformed |= available < packet->size;
-    return VT_OK;
-}
-
-/* A damaged packet is no reason to doubt the table, since only the table still knows where its frame
+/* Parses a packet that follows the one that was parsed last. The table stays trusted if the packet plainly
+ * holds one frame. A damaged packet is no reason for doubt, since only the table still knows where its frame
  * belongs. */
-static bool fits_table(const Check *check) {
-    const VtPacketInfo *info = &check->inspection.info;
-    bool has_new_sequence =
-        info->sequence_hash && info->sequence_hash != check->build->index->header.sequence_hash;
-    return info->is_malformed ||
-           (info->has_output && !info->is_irregular && !check->inspection.is_field && !has_new_sequence);
-}
-
-static bool fits_table_as_keyframe(const Check *check) {
-    const VtPacketInfo *info = &check->inspection.info;
-    return fits_table(check) && (info->is_random_access || info->is_malformed);
-}
-
-/* Timestamps that never go back may be right, or may be a DTS that the muxer wrote as the PTS. A stream that
- * declares reordering is scanned instead. For any other stream, this checks a sample of its packets. */
-static VtStatus check_order(Check *check, int32_t first, bool *trusted) {
-    int32_t end = VT_MIN(first + ORDER_CHECK_PACKETS, check->build->index->header.packet_count);
-    int64_t before = VT_UNKNOWN_ORDER;
-    for (int32_t p = first; p < end && *trusted; p++) {
-        VT_TRY(inspect_head(check, p));
-        *trusted = fits_table(check) && (check->inspection.display_order == VT_UNKNOWN_ORDER ||
-                                         check->inspection.display_order > before);
-        before = VT_MAX(before, check->inspection.display_order);
-    }
+static VtStatus inspect_next(Check *check, int32_t number) {
+    const VtPacketInfo *info = &check->info;
+    VT_TRY(vt_parse_head(&check->reader, &check->build->index->packets[number], &check->info,
+                         check->build->error));
+    if (info->is_malformed)
+        return VT_OK;
+    check->trusted &= info->has_output && !info->is_irregular && !info->is_field &&
+                      !info->may_hide_pictures && (number == 0 || !info->changes_sequence);
+    check->has_changed_sets |= number > 0 && info->changes_parameter_sets;
     return VT_OK;
 }
+
+static VtStatus inspect_alone(Check *check, int32_t number) {
+    vt_parser_restart(&check->reader.parser);
+    return inspect_next(check, number);
+}
+
+/* ---- Keyframes ---- */
 
 static int32_t key_before(const VtIndexBuilder *build, int32_t packet) {
     while (packet > 0 && !build->records[packet].is_random_access)
@@ -82,68 +50,162 @@ static int32_t key_before(const VtIndexBuilder *build, int32_t packet) {
     return packet;
 }
 
-/* A table does not reveal false keyframe flags, new parameter sets at a splice, or an edit that cuts into an
- * open GOP. The first bytes of a keyframe reveal all three. */
-static VtStatus check_keyframe(Check *check, int32_t key, bool *trusted) {
-    VtIndexBuilder *build = check->build;
-    const VtPacketInfo *info = &check->inspection.info;
-    VT_TRY(inspect_head(check, key));
-    bool has_new_pps =
-        info->pps_hash && info->pps_hash != build->index->header.pps_hash && !info->sequence_hash;
-
-    *trusted = fits_table_as_keyframe(check) &&
-               (info->is_malformed || !(has_new_pps || vt_begins_open_edit(build, key, info)));
-    vt_list_reordering(build, &check->inspector, info);
-    /* A first keyframe that is damaged cannot tell the size. */
-    return !build->index->header.width && build->stream->parameters->width == info->width
-               ? vt_list_size(build, info)
-               : VT_OK;
+static int32_t leading_pictures(const VtIndexBuilder *build, int32_t key) {
+    int32_t p = key + 1;
+    while (p < build->index->header.packet_count && build->records[p].pts < build->records[key].pts)
+        p++;
+    return p - key - 1;
 }
 
-static VtStatus check_keyframes(Check *check, bool *trusted) {
+/* An open GOP must continue the one before it. Then the POC has risen by one or two for each frame between
+ * their keyframes, and no end of sequence lies between them. */
+static VtStatus check_open_gop(Check *check, int32_t key) {
     const VtIndexBuilder *build = check->build;
+    int32_t poc = (int32_t)check->info.display_order, modulus = check->info.poc_modulus;
+    int32_t before = key_before(build, key - 1);
+    if (check->reader.parser.codec == AV_CODEC_ID_HEVC) {
+        VT_TRY(vt_parse_tail(&check->reader, &build->index->packets[key - 1], build->error));
+        check->trusted &= !check->reader.parser.hevc.has_ended;
+    }
+    if (!modulus || leading_pictures(build, key) == 0)
+        return VT_OK;
+    int32_t poc_before = check->last_key_poc;
+    if (before != check->last_key) {
+        VT_TRY(inspect_alone(check, before));
+        if (check->info.display_order == VT_UNKNOWN_ORDER)
+            return VT_OK;
+        poc_before = (int32_t)check->info.display_order;
+    }
+    int64_t frames = key + leading_pictures(build, key) - before - leading_pictures(build, before);
+    int64_t rise = (int64_t)poc - poc_before;
+    check->trusted &= (rise - frames) % modulus == 0 || (rise - 2 * frames) % modulus == 0;
+    return VT_OK;
+}
 
-    int32_t count = build->index->header.packet_count, last = key_before(build, count - 1), keys = 0;
-    for (int32_t p = 1; p < count; p++)
-        keys += build->records[p].is_random_access;
+/* A table does not reveal false keyframe flags, new parameter sets, or a cut into an open GOP. The first
+ * bytes of a keyframe reveal all three. */
+static VtStatus check_keyframe(Check *check, int32_t key) {
+    VtIndexBuilder *build = check->build;
+    VtIndexHeader *header = &build->index->header;
+    VT_TRY(inspect_alone(check, key));
+    const VtPacketInfo info = check->info;
+    build->index->packets[key].flags &= ~(uint32_t)VT_PACKET_UNCHECKED;
+    if (info.is_malformed)
+        return VT_OK;
+    check->trusted &= info.is_random_access && !vt_begins_open_edit(build, key, &info);
+    header->repeats_parameter_sets &= info.parameter_set_age == 0 && !info.lacks_vps;
+    vt_list_reordering(build, &info, key == 0);
+    /* A first keyframe that is damaged cannot tell the size. */
+    if (key == 0 || (!header->width && build->stream->parameters->width == info.width))
+        VT_TRY(vt_list_size(build, &info));
+    if (info.display_order == VT_UNKNOWN_ORDER)
+        return VT_OK;
+    if (key > 0 && !info.is_idr && check->trusted)
+        VT_TRY(check_open_gop(check, key));
+    check->last_key = key;
+    check->last_key_poc = (int32_t)info.display_order;
+    return VT_OK;
+}
+
+static VtStatus check_later_keyframes(Check *check) {
+    const VtIndexBuilder *build = check->build;
+    const VtSource *source = build->stream->container->source;
     /* Each AV1 keyframe brings its own parameters, and is checked when it is used. */
-    bool checks_few = !check->inspector.parser || vt_source_is_slow(build->stream->container->source);
-    int64_t max_checks =
-        av_clip64(vt_source_size(build->stream->container->source) / BYTES_PER_CHECK, MIN_CHECKS, MAX_CHECKS);
-    int64_t stride = keys / (checks_few ? 1 : max_checks) + 1;
-    for (int32_t p = 1, nth = 0; p <= last && *trusted; p++) {
+    bool inherits_sets = vt_codec_has_picture_order_count(check->reader.parser.codec);
+    int32_t count = build->index->header.packet_count, last = key_before(build, count - 1), keys = 0;
+    for (int32_t p = 1; p < count; p++) {
+        keys += build->records[p].is_random_access;
+        if (build->records[p].is_random_access && inherits_sets)
+            build->index->packets[p].flags |= VT_PACKET_UNCHECKED;
+    }
+    int64_t max_checks = av_clip64(vt_source_size(source) / BYTES_PER_CHECK, MIN_CHECKS, MAX_CHECKS);
+    int64_t stride = keys / (!inherits_sets || vt_source_is_slow(source) ? 1 : max_checks) + 1;
+    for (int32_t p = 1, nth = 0; p <= last && check->trusted; p++) {
         if (build->records[p].is_random_access && (nth % stride == 0 || p == last))
-            VT_TRY(check_keyframe(check, p, trusted));
+            VT_TRY(check_keyframe(check, p));
         nth += build->records[p].is_random_access;
     }
     return VT_OK;
 }
 
-static VtStatus check_table(Check *check, bool reordered, bool *trusted) {
+/* ---- Other samples ---- */
+
+/* Checks a few consecutive packets. If the table has them in display order, their headers must agree. */
+static VtStatus check_span(Check *check, int32_t first, bool is_in_order) {
+    int32_t end = VT_MIN(first + ORDER_CHECK_PACKETS, check->build->index->header.packet_count);
+    int64_t before = VT_UNKNOWN_ORDER;
+    vt_parser_restart(&check->reader.parser);
+    for (int32_t p = first; p < end && check->trusted; p++) {
+        VT_TRY(inspect_next(check, p));
+        int64_t order = check->info.display_order;
+        if (check->info.lacks_reference)
+            break;
+        check->trusted &= !is_in_order || order == VT_UNKNOWN_ORDER || order > before;
+        before = VT_MAX(before, order);
+    }
+    return VT_OK;
+}
+
+/* A sample that holds a field, or no picture at all, tends to stand out in the table. So this checks the
+ * smallest sample, the one that is squeezed most closely between its neighbours, and the last one. */
+static VtStatus check_odd_samples(Check *check, bool may_have_fields) {
+    const VtPacket *packets = check->build->index->packets;
+    const VtPacketRecord *records = check->build->records;
+    int32_t last = check->build->index->header.packet_count - 1, smallest = last, squeezed = last;
+    double shortest = INFINITY;
+    for (int32_t p = 1; p < last; p++) {
+        smallest = packets[p].size < packets[smallest].size ? p : smallest;
+        double span = (double)records[p + 1].dts - (double)records[p - 1].dts;
+        if (span < shortest && (may_have_fields || packets[p].size <= MAX_MESSAGE_BYTES)) {
+            shortest = span;
+            squeezed = p;
+        }
+    }
+    const double usual_span = 2 * ((double)records[last].dts - (double)records[0].dts) / last, squeeze = 0.9;
+    int32_t suspects[] = {packets[smallest].size <= MAX_MARKER_BYTES ? smallest : 0,
+                          shortest < squeeze * usual_span ? squeezed : 0,
+                          packets[last].size <= MAX_MESSAGE_BYTES ? last : 0};
+    for (size_t i = 0; i < VT_COUNT_OF(suspects) && check->trusted; i++)
+        if (suspects[i] > 0)
+            VT_TRY(inspect_alone(check, suspects[i]));
+    return VT_OK;
+}
+
+static VtStatus check_table(Check *check, bool is_reordered) {
     VtIndexBuilder *build = check->build;
     VtIndexHeader *header = &build->index->header;
-    const VtPacketInfo *info = &check->inspection.info;
-    VT_TRY(inspect_head(check, 0));
-    vt_list_first_packet(build, check->data, check->size);
-    if (!vt_parser_knows(check->inspector.headers.codec))
+    enum AVCodecID codec = check->reader.parser.codec;
+    bool has_poc = vt_codec_has_picture_order_count(codec);
+    header->repeats_parameter_sets = has_poc;
+    VT_TRY(vt_parser_knows(codec) ? check_keyframe(check, 0) : inspect_alone(check, 0));
+    vt_list_first_packet(build, check->reader.data, check->reader.size);
+    if (!vt_parser_knows(codec))
         return VT_OK;
-    header->sequence_hash = info->sequence_hash;
-    header->pps_hash = info->sequence_hash ? info->pps_hash : 0;
-    header->parameter_set_packet = info->sequence_hash ? 0 : -1;
-    build->records[0].is_idr = info->is_idr || info->is_malformed;
-    vt_list_reordering(build, &check->inspector, &(VtPacketInfo){0});
-    VT_TRY(vt_list_size(build, info));
-    *trusted = fits_table_as_keyframe(check) && build->records[0].is_random_access;
-    VT_TRY(check_keyframes(check, trusted));
-
-    int declared = check->inspector.headers.max_num_reorder;
-    if (reordered || !check->inspector.parser)
+    const VtPacketInfo first = check->info;
+    if (first.sequence_hash || first.pps_hash)
+        vt_list_initial_sets(build, 0, &first);
+    header->repeats_parameter_sets &= !first.is_malformed;
+    build->records[0].is_idr = first.is_idr || first.is_malformed;
+    check->trusted &= build->records[0].is_random_access;
+    VT_TRY(check_later_keyframes(check));
+    if (!has_poc)
         return VT_OK;
-    *trusted = *trusted && (declared == 0 || declared == VT_REORDERING_UNDECLARED);
+    if (header->packet_count > 1)
+        VT_TRY(check_odd_samples(check, first.may_have_fields));
+    /* Timestamps that never go back may be right, or may be a DTS that the muxer wrote as the PTS. A stream
+     * that declares reordering is scanned instead. For any other stream, a sample of its packets decides. */
+    int declared = first.width > 0 ? first.max_num_reorder : VT_REORDERING_UNDECLARED;
+    check->trusted &= is_reordered || declared == 0 || declared == VT_REORDERING_UNDECLARED;
+    if (!is_reordered || first.may_have_fields)
+        VT_TRY(check_span(check, 0, !is_reordered));
     int32_t middle = key_before(build, header->packet_count / 2);
-    VT_TRY(check_order(check, 0, trusted));
-    return middle >= ORDER_CHECK_PACKETS && declared != 0 ? check_order(check, middle, trusted) : VT_OK;
+    if (!is_reordered && declared != 0 && middle >= ORDER_CHECK_PACKETS)
+        VT_TRY(check_span(check, middle, true));
+    check->trusted &= !check->has_changed_sets || header->repeats_parameter_sets;
+    return VT_OK;
 }
+
+/* ---- Reading the table ---- */
 
 static VtStatus read_table(VtIndexBuilder *build, VtDemuxer *demuxer, AVPacket *packet, bool *reordered,
                            bool *trusted) {
@@ -182,12 +244,10 @@ VtStatus vt_list_table(VtIndexBuilder *build, VtDemuxer *demuxer, bool *trusted)
     av_packet_free(&packet);
     if (status != VT_OK || !*trusted)
         return status;
-    Check check = {.build = build, .read_ahead = vt_read_ahead(build->stream->container->source)};
-    status = vt_inspector_init(&check.inspector, build->stream, build->error);
-    if (status == VT_OK)
-        status = check_table(&check, reordered, trusted);
-    vt_inspector_clear(&check.inspector);
-    vt_read_ahead_clear(&check.read_ahead);
-    free(check.data);
+    Check check = {.build = build, .trusted = true, .last_key = -1};
+    vt_head_reader_init(&check.reader, build->stream);
+    status = check_table(&check, reordered);
+    vt_head_reader_clear(&check.reader);
+    *trusted = check.trusted;
     return status;
 }

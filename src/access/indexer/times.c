@@ -56,6 +56,24 @@ static void choose_ticks(const VtIndexBuilder *build, double *ticks, double *scr
             ticks[f] = scratch[f];
 }
 
+/* In a stream without timestamps, a frame lasts for as many fields as it is displayed. Returns false if the
+ * stream has timestamps, or says nothing of fields. */
+static bool count_fields(const VtIndexBuilder *build, double *ticks, double frame_ticks, double *last_ticks) {
+    const VtIndex *index = build->index;
+    int32_t count = index->header.frame_count;
+    for (int32_t f = 0; f < count; f++)
+        if (!isnan(ticks[f]) || !build->records[index->frames[f].packet].fields)
+            return false;
+    int64_t fields = 0;
+    for (int32_t f = 0; f < count; f++) {
+        int own_fields = build->records[index->frames[f].packet].fields;
+        ticks[f] = (double)fields * frame_ticks / 2;
+        *last_ticks = own_fields * frame_ticks / 2;
+        fields += own_fields;
+    }
+    return true;
+}
+
 /* Returns the ticks per frame between the first two good times. */
 static double first_step(const double *ticks, int32_t count, double fallback) {
     for (int32_t i = 0, known = -1; i < count; i++) {
@@ -116,7 +134,8 @@ VtStatus vt_assign_times(VtIndexBuilder *build) {
                                         : FALLBACK_FPS;
     choose_ticks(build, times, durations);
     double step = first_step(times, count, info->time_base_den / (fps * info->time_base_num));
-    VT_TRY(repair(build, times, &step));
+    if (!count_fields(build, times, step, &step))
+        VT_TRY(repair(build, times, &step));
     int32_t last_duration = build->records[index->frames[count - 1].packet].duration;
     double last_ticks = last_duration > 0 ? last_duration : step;
     double end = (times[count - 1] + last_ticks) * info->time_base_num / info->time_base_den;

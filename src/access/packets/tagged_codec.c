@@ -15,6 +15,8 @@ VtCodecConfig vt_indexed_codec_config(const VtVideoStream *stream, const VtIndex
     config.max_pixels = stream->max_pixels;
     config.reorder_depth = header->reorder_depth;
     config.x264_build = header->x264_build;
+    /* A counted stream may be a join of streams that prefer different ones. */
+    config.preferred_transfer = header->method == VT_METHOD_COUNTED ? 0 : header->preferred_transfer;
     config.width = header->width;
     config.height = header->height;
     config.sequence_hash = header->sequence_hash;
@@ -33,6 +35,8 @@ VtStatus vt_tagged_codec_open(VtTaggedCodec *tagged, VtCodecMode mode, VtError *
     VtCodecConfig config = config_of(tagged);
     config.threads = mode.threads;
     config.is_strict = mode.is_strict;
+    config.conceals = mode.conceals;
+    tagged->is_draining_for_splice = false;
     tagged->epoch = 0;
     tagged->last_sent = -1;
     return vt_codec_open(&tagged->codec, &config, error);
@@ -41,6 +45,7 @@ VtStatus vt_tagged_codec_open(VtTaggedCodec *tagged, VtCodecMode mode, VtError *
 void vt_tagged_codec_open_from_pool(VtTaggedCodec *tagged) {
     VtCodecConfig config = config_of(tagged);
     tagged->last_sent = -1;
+    tagged->is_draining_for_splice = false;
     vt_codec_open_from_pool(&tagged->codec, &config, &tagged->epoch);
 }
 
@@ -59,6 +64,7 @@ static void begin_epoch(VtTaggedCodec *tagged) {
     if (tagged->codec.has_input)
         tagged->epoch = tagged->epoch % (INT32_MAX - 1) + 1;
     tagged->last_sent = -1;
+    tagged->is_draining_for_splice = false;
 }
 
 void vt_tagged_codec_flush(VtTaggedCodec *tagged) {
@@ -69,6 +75,14 @@ void vt_tagged_codec_flush(VtTaggedCodec *tagged) {
 void vt_tagged_codec_restart_at_idr(VtTaggedCodec *tagged) {
     begin_epoch(tagged);
     vt_codec_restart_at_idr(&tagged->codec);
+}
+
+bool vt_tagged_codec_make_way(VtTaggedCodec *tagged, int32_t number) {
+    if (!(tagged->index->packets[number].flags & VT_PACKET_SPLICE) || !tagged->codec.has_input)
+        return false;
+    vt_codec_drain(&tagged->codec);
+    tagged->is_draining_for_splice = true;
+    return true;
 }
 
 /* Attaches the latest side data of each kind that the decoder has not seen. */
@@ -119,6 +133,10 @@ VtStatus vt_tagged_codec_receive(VtTaggedCodec *tagged, AVFrame *frame, VtReceiv
     do
         VT_TRY(vt_codec_receive(&tagged->codec, frame, received, error));
     while (*received == VT_RECEIVED_FRAME && is_from_earlier_epoch(tagged, frame));
+    if (*received == VT_RECEIVED_END && tagged->is_draining_for_splice) {
+        vt_tagged_codec_flush(tagged);
+        *received = VT_RECEIVED_NOTHING;
+    }
     int64_t tag = frame->pts >= 0 ? frame->pts - (tagged->epoch << EPOCH_SHIFT) : -1;
     *number = tag >= 0 && tag <= tagged->last_sent ? (int32_t)tag : -1;
     return VT_OK;

@@ -22,6 +22,7 @@ typedef struct VtTaggedCodec {
                                 withholds. */
     int64_t epoch;
     int32_t last_sent; /* This is the number of the epoch's latest packet, or -1. */
+    bool is_draining_for_splice;
 } VtTaggedCodec;
 
 /* Returns a closed codec for the CPU. */
@@ -33,7 +34,7 @@ VtCodecConfig vt_indexed_codec_config(const VtVideoStream *stream, const VtIndex
 
 typedef struct VtCodecMode {
     int threads;
-    bool is_strict;
+    bool is_strict, conceals;
 } VtCodecMode;
 
 /* Each of the following does what its namesake in codec.h does. To drain or to close the codec, use those
@@ -43,6 +44,9 @@ void vt_tagged_codec_open_from_pool(VtTaggedCodec *tagged);
 void vt_tagged_codec_close_to_pool(VtTaggedCodec *tagged);
 void vt_tagged_codec_flush(VtTaggedCodec *tagged);
 void vt_tagged_codec_restart_at_idr(VtTaggedCodec *tagged);
+/* Call this before sending each packet. It returns true if the packet must wait, because it is a splice and
+ * the codec is being emptied. The codec asks for input again once its frames have been received. */
+bool vt_tagged_codec_make_way(VtTaggedCodec *tagged, int32_t number);
 /* Overwrites the packet's timestamps, flags and side data. */
 bool vt_tagged_codec_send(VtTaggedCodec *tagged, AVPacket *packet, int32_t number);
 /* With a frame, `*number` becomes the number of its packet, or -1 if the frame has no valid tag. */

@@ -10,25 +10,42 @@ typedef struct VtBits {
     const uint8_t *data;
     int64_t size;     /* in bytes */
     int64_t position; /* in bits */
+    /* The data is a NAL unit, where a 3 that follows two zeros is no part of the payload. */
+    bool has_emulation_prevention;
 } VtBits;
 
 static inline VtBits vt_bits(const uint8_t *data, int64_t size) {
     return (VtBits){.data = data, .size = size};
 }
 
+static inline bool vt_bits_at_emulation_prevention(const VtBits *bits) {
+    enum { EMULATION_PREVENTION_THREE_BYTE = 3 };
+    int64_t at = bits->position >> 3;
+    return bits->has_emulation_prevention && (bits->position & 7) == 0 && at >= 2 && at < bits->size &&
+           bits->data[at] == EMULATION_PREVENTION_THREE_BYTE && !bits->data[at - 1] && !bits->data[at - 2];
+}
+
 /* Reads an unsigned number of up to 32 bits, which the standards call u(n) or f(n). */
 static inline uint32_t vt_bits_read(VtBits *bits, int count) {
     uint32_t value = 0;
-    for (; count > 0; count--, bits->position++) {
-        unsigned byte = bits->position / 8 < bits->size ? bits->data[bits->position / 8] : 0;
-        value = value << 1 | (byte >> (7 - bits->position % 8) & 1);
+    while (count > 0) {
+        if (vt_bits_at_emulation_prevention(bits))
+            bits->position += 8;
+        unsigned byte = bits->position >> 3 < bits->size ? bits->data[bits->position >> 3] : 0;
+        int left_in_byte = 8 - (int)(bits->position & 7), taken = count < left_in_byte ? count : left_in_byte;
+        value = value << taken | (byte >> (left_in_byte - taken) & ((1U << taken) - 1));
+        bits->position += taken;
+        count -= taken;
     }
     return value;
 }
 
+/* Returns true if more has been read than the data holds. */
+static inline bool vt_bits_overran(const VtBits *bits) { return bits->position > 8 * bits->size; }
+
 static inline bool vt_bits_flag(VtBits *bits) { return vt_bits_read(bits, 1); }
 
-static inline void vt_bits_skip(VtBits *bits, int count) { bits->position += count; }
+static inline void vt_bits_skip(VtBits *bits, int count) { (void)vt_bits_read(bits, count); }
 
 /* Reads an Exp-Golomb code: ue(v) in H.264 and HEVC, and uvlc() in AV1. An se(v) has the same length, so this
  * also skips one. */

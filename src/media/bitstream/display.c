@@ -16,6 +16,7 @@ static void skip_chromaticities(VtBits *bits) { vt_bits_skip(bits, 4 * 2 * 16); 
 /* The messages are in Annex D of both H.264 and H.265, with the same numbers and the same first fields. */
 void vt_display_read_sei(VtDisplayMetadata *display, int64_t payload_type, VtBits *bits) {
     enum { DISPLAY_ORIENTATION = 47, MASTERING_DISPLAY_COLOUR_VOLUME = 137, CONTENT_LIGHT_LEVEL_INFO = 144 };
+    enum { ALTERNATIVE_TRANSFER_CHARACTERISTICS = 147 };
     enum { UNITS_PER_TURN = 1 << 16, UNITS_PER_NIT = 10000 };
     if (payload_type == DISPLAY_ORIENTATION) {
         bool display_orientation_cancel_flag = vt_bits_flag(bits);
@@ -31,6 +32,8 @@ void vt_display_read_sei(VtDisplayMetadata *display, int64_t payload_type, VtBit
         display->mastering_nits = max_display_mastering_luminance / UNITS_PER_NIT;
     } else if (payload_type == CONTENT_LIGHT_LEVEL_INFO) {
         display->content_nits = vt_bits_read(bits, 16); /* max_content_light_level */
+    } else if (payload_type == ALTERNATIVE_TRANSFER_CHARACTERISTICS) {
+        display->preferred_transfer = (int)vt_bits_read(bits, 8); /* preferred_transfer_characteristics */
     }
 }
 

@@ -1,4 +1,5 @@
-/* What a bitstream says about displaying its pictures: their orientation, and the peak luminance of HDR. */
+/* What a bitstream says about displaying its pictures: their orientation, and the transfer function and peak
+ * luminance of HDR. */
 #ifndef VT_MEDIA_BITSTREAM_DISPLAY_H
 #define VT_MEDIA_BITSTREAM_DISPLAY_H
 

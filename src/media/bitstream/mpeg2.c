@@ -15,14 +15,21 @@ static uint32_t read_picture_header(VtBits *bits) {
     return vt_bits_read(bits, 3);
 }
 
-/* Reads picture_coding_extension(), section 6.2.3.1, and ignores any other extension. */
-static void read_extension(VtBits *bits, bool *is_field) {
-    enum { PICTURE_CODING_EXTENSION_ID = 8, FRAME_PICTURE = 3 };
-    if (vt_bits_read(bits, 4) != PICTURE_CODING_EXTENSION_ID) /* extension_start_code_identifier */
+typedef struct Extensions {
+    bool is_field;
+    bool loads_matrices; /* The pictures after this one inherit its quantiser matrices. */
+} Extensions;
+
+/* Reads picture_coding_extension(), section 6.2.3.1, and notes a quant_matrix_extension(). */
+static void read_extension(VtBits *bits, Extensions *extensions) {
+    enum { QUANT_MATRIX_EXTENSION_ID = 3, PICTURE_CODING_EXTENSION_ID = 8, FRAME_PICTURE = 3 };
+    uint32_t extension_start_code_identifier = vt_bits_read(bits, 4);
+    extensions->loads_matrices |= extension_start_code_identifier == QUANT_MATRIX_EXTENSION_ID;
+    if (extension_start_code_identifier != PICTURE_CODING_EXTENSION_ID)
         return;
-    vt_bits_skip(bits, 4 * 4);                          /* f_code[2][2] */
-    vt_bits_skip(bits, 2);                              /* intra_dc_precision */
-    *is_field = vt_bits_read(bits, 2) != FRAME_PICTURE; /* picture_structure */
+    vt_bits_skip(bits, 4 * 4);                                     /* f_code[2][2] */
+    vt_bits_skip(bits, 2);                                         /* intra_dc_precision */
+    extensions->is_field = vt_bits_read(bits, 2) != FRAME_PICTURE; /* picture_structure */
 }
 
 VtPacketInfo vt_parse_mpeg2(VtHeaderParser *parser, VtPacketBytes packet) {
@@ -30,7 +37,7 @@ VtPacketInfo vt_parse_mpeg2(VtHeaderParser *parser, VtPacketBytes packet) {
     const uint8_t *data = packet.data;
     VtPacketInfo info = {0};
     uint32_t picture_coding_type = 0;
-    bool is_field = false;
+    Extensions extensions = {0};
     for (int at = vt_after_start_code(data, 0, packet.size); at + HEADER_BYTES < packet.size;
          at = vt_after_start_code(data, at + 1, packet.size)) {
         VtBits bits = vt_bits(data + at + 1, HEADER_BYTES);
@@ -41,14 +48,15 @@ VtPacketInfo vt_parse_mpeg2(VtHeaderParser *parser, VtPacketBytes packet) {
         } else if (data[at] == PICTURE_START_CODE && info.pictures++ == 0) {
             picture_coding_type = read_picture_header(&bits);
         } else if (data[at] == EXTENSION_START_CODE) {
-            read_extension(&bits, &is_field);
+            read_extension(&bits, &extensions);
         }
     }
     info.has_output = info.pictures > 0;
-    info.is_irregular = info.pictures != (is_field ? 2 : 1);
+    info.is_irregular = info.pictures != (extensions.is_field ? 2 : 1);
     info.is_random_access = picture_coding_type == I_PICTURE && info.sequence_hash;
     info.is_recovery_point = picture_coding_type == I_PICTURE && !info.is_random_access;
     info.is_b_picture = picture_coding_type == B_PICTURE;
-    info.is_disposable = info.is_b_picture && !info.is_irregular && !info.sequence_hash;
+    info.is_disposable =
+        info.is_b_picture && !info.is_irregular && !info.sequence_hash && !extensions.loads_matrices;
     return info;
 }

@@ -7,51 +7,121 @@
 #include "media/bitstream/display.h"
 #include "media/bitstream/start_code.h"
 
-enum { FORBIDDEN_ZERO_BIT = 0x80, EMULATION_PREVENTION_THREE_BYTE = 3 };
-/* Only this much of an SPS and of an SEI message is read. */
-enum { MAX_SPS_BYTES = 512, MAX_SEI_PAYLOAD_BYTES = 24 };
+enum { FORBIDDEN_ZERO_BIT = 0x80 };
 
-/* ---- The inside of a NAL unit ---- */
-
-/* Returns the next byte of the RBSP, which leaves out the 3 that follows two zeros. Returns -1 at the end. */
-static int next_byte(VtNalUnit unit, int *at) {
-    const uint8_t *data = unit.data;
-    if (*at >= 2 && *at < unit.size && data[*at] == EMULATION_PREVENTION_THREE_BYTE && !data[*at - 1] &&
-        !data[*at - 2])
-        ++*at;
-    return *at < unit.size ? data[(*at)++] : -1;
-}
+/* ---- Parameter sets ---- */
 
 /* The lowest bit is set, because a hash of 0 means that there was no parameter set. */
-static void add_hash(uint32_t *hash, VtNalUnit unit) {
+static uint32_t hash_of(uint32_t seed, VtNalUnit unit) {
     /* Trailing zeros are padding, or belong to the next start code. */
     while (unit.size > 0 && unit.data[unit.size - 1] == 0)
         unit.size--;
-    *hash = (uint32_t)vt_hash(*hash, unit.data, (size_t)unit.size) | 1;
+    return (uint32_t)vt_hash(seed, unit.data, (size_t)unit.size) | 1;
 }
 
-void vt_nal_add_sps(VtNalScan *scan, VtNalUnit unit, int (*read_reordering)(VtBits *bits)) {
-    uint8_t rbsp[MAX_SPS_BYTES];
-    VtBits bits = vt_bits(rbsp, 0);
-    for (int at = scan->header_bytes; at < unit.size && bits.size < MAX_SPS_BYTES; bits.size++)
-        rbsp[bits.size] = (uint8_t)next_byte(unit, &at);
-    int declared = read_reordering(&bits);
-    scan->parser->max_num_reorder = VT_MIN(scan->parser->max_num_reorder, declared);
-    add_hash(&scan->info.sequence_hash, unit);
+/* Returns true if the content is new. */
+static bool update_version(VtNalScan *scan, VtSetVersion *version, VtNalUnit unit) {
+    /* The header is left out, as muxers may change its nal_ref_idc. */
+    uint32_t hash = hash_of(0, (VtNalUnit){unit.data + scan->header_bytes, unit.size - scan->header_bytes});
+    bool is_new = hash != version->hash;
+    if (is_new)
+        *version = (VtSetVersion){.hash = hash, .is_changed = true};
+    version->sent_at = scan->parser->packets_parsed;
+    scan->info.changes_parameter_sets |= is_new;
+    return is_new;
 }
 
-void vt_nal_add_pps(VtNalScan *scan, VtNalUnit unit) { add_hash(&scan->info.pps_hash, unit); }
+VtSps *vt_nal_add_sps(VtNalScan *scan, VtNalUnit unit, uint32_t id) {
+    scan->info.sequence_hash = hash_of(scan->info.sequence_hash, unit);
+    if (id >= VT_MAX_SPS_COUNT || !update_version(scan, &scan->parser->sps[id].version, unit))
+        return NULL;
+    scan->info.changes_sequence = true;
+    VtSps *sps = &scan->parser->sps[id];
+    *sps = (VtSps){.version = sps->version, .max_num_reorder = VT_REORDERING_UNDECLARED};
+    return sps;
+}
+
+VtPps *vt_nal_add_pps(VtNalScan *scan, VtNalUnit unit, uint32_t id) {
+    scan->info.pps_hash = hash_of(scan->info.pps_hash, unit);
+    if (id >= VT_MAX_PPS_COUNT || !update_version(scan, &scan->parser->pps[id].version, unit))
+        return NULL;
+    VtPps *pps = &scan->parser->pps[id];
+    *pps = (VtPps){.version = pps->version};
+    return pps;
+}
+
+static void note_use(VtNalScan *scan, const VtSetVersion *version) {
+    int32_t age = scan->parser->packets_parsed - version->sent_at;
+    scan->info.parameter_set_age = VT_MAX(scan->info.parameter_set_age, age);
+    if (version->is_changed)
+        scan->info.changed_set_age = VT_MAX(scan->info.changed_set_age, age);
+}
+
+bool vt_nal_activate(VtNalScan *scan, uint32_t pic_parameter_set_id, VtActiveSets *sets) {
+    if (pic_parameter_set_id >= VT_MAX_PPS_COUNT)
+        return false;
+    const VtPps *pps = &scan->parser->pps[pic_parameter_set_id];
+    const VtSps *sps = &scan->parser->sps[pps->seq_parameter_set_id];
+    note_use(scan, &pps->version);
+    note_use(scan, &sps->version);
+    if (!pps->version.is_usable || !sps->version.is_usable)
+        return false;
+    *sets = (VtActiveSets){sps, pps};
+    scan->info.width = sps->width;
+    scan->info.height = sps->height;
+    scan->info.max_num_reorder = sps->max_num_reorder;
+    scan->info.poc_modulus = sps->log2_max_pic_order_cnt_lsb ? 1 << sps->log2_max_pic_order_cnt_lsb : 0;
+    scan->info.fps = sps->fps;
+    return true;
+}
+
+int64_t vt_nal_unwrap_poc(int64_t previous, uint32_t pic_order_cnt_lsb, int log2_max_pic_order_cnt_lsb) {
+    int64_t max_lsb = (int64_t)1 << log2_max_pic_order_cnt_lsb;
+    int64_t step = (pic_order_cnt_lsb - previous) & (max_lsb - 1);
+    return previous + (step > max_lsb / 2 ? step - max_lsb : step);
+}
+
+void vt_nal_skip_vui_description(VtBits *bits) {
+    enum { EXTENDED_SAR = 255 };
+    if (vt_bits_flag(bits)) { /* aspect_ratio_info_present_flag */
+        uint32_t aspect_ratio_idc = vt_bits_read(bits, 8);
+        if (aspect_ratio_idc == EXTENDED_SAR) {
+            vt_bits_skip(bits, 16); /* sar_width */
+            vt_bits_skip(bits, 16); /* sar_height */
+        }
+    }
+    if (vt_bits_flag(bits))        /* overscan_info_present_flag */
+        vt_bits_skip(bits, 1);     /* overscan_appropriate_flag */
+    if (vt_bits_flag(bits)) {      /* video_signal_type_present_flag */
+        vt_bits_skip(bits, 3);     /* video_format */
+        vt_bits_skip(bits, 1);     /* video_full_range_flag */
+        if (vt_bits_flag(bits)) {  /* colour_description_present_flag */
+            vt_bits_skip(bits, 8); /* colour_primaries */
+            vt_bits_skip(bits, 8); /* transfer_characteristics */
+            vt_bits_skip(bits, 8); /* matrix_coefficients */
+        }
+    }
+    if (vt_bits_flag(bits)) { /* chroma_loc_info_present_flag */
+        vt_bits_ue(bits);     /* chroma_sample_loc_type_top_field */
+        vt_bits_ue(bits);     /* chroma_sample_loc_type_bottom_field */
+    }
+}
+
+double vt_nal_read_tick_rate(VtBits *bits) {
+    uint32_t num_units_in_tick = vt_bits_read(bits, 32);
+    uint32_t time_scale = vt_bits_read(bits, 32);
+    return num_units_in_tick && !vt_bits_overran(bits) ? (double)time_scale / num_units_in_tick : 0;
+}
+
+/* ---- SEI ---- */
 
 /* Reads an SEI message's payloadType or payloadSize, which is a sum of bytes that goes on while they are
- * ff_byte. Returns -1 at the end of the unit. */
-static int64_t read_sei_number(VtNalUnit unit, int *at) {
+ * ff_byte. */
+static int64_t read_sei_number(VtBits *bits) {
     enum { FF_BYTE = 0xFF };
     int64_t total = 0;
-    for (int byte = FF_BYTE; byte == FF_BYTE; total += byte) {
-        byte = next_byte(unit, at);
-        if (byte < 0)
-            return -1;
-    }
+    for (uint32_t byte = FF_BYTE; byte == FF_BYTE; total += byte)
+        byte = vt_bits_read(bits, 8);
     return total;
 }
 
@@ -64,19 +134,25 @@ static void read_recovery_point(VtNalScan *scan, VtBits *bits) {
 }
 
 void vt_nal_add_sei(VtNalScan *scan, VtNalUnit unit) {
-    enum { RECOVERY_POINT = 6 };
-    for (int at = scan->header_bytes; at + 2 < unit.size;) {
-        int64_t payload_type = read_sei_number(unit, &at);
-        int64_t payload_size = read_sei_number(unit, &at);
-        uint8_t payload[MAX_SEI_PAYLOAD_BYTES];
-        VtBits bits = vt_bits(payload, 0);
-        for (int byte; payload_size-- > 0 && (byte = next_byte(unit, &at)) >= 0;)
-            if (bits.size < MAX_SEI_PAYLOAD_BYTES)
-                payload[bits.size++] = (uint8_t)byte;
-        if (payload_type == RECOVERY_POINT && scan->parser->codec == AV_CODEC_ID_H264 && bits.size > 0)
-            read_recovery_point(scan, &bits);
-        else
-            vt_display_read_sei(&scan->parser->display, payload_type, &bits);
+    enum { RECOVERY_POINT = 6, LEAST_MESSAGE_BYTES = 2, TRAILING_BYTES = 1 };
+    VtBits bits = vt_nal_bits(unit);
+    vt_bits_skip(&bits, 8 * scan->header_bytes);
+    while (bits.position / 8 + LEAST_MESSAGE_BYTES < unit.size) {
+        int64_t payload_type = read_sei_number(&bits);
+        int64_t payload_size = read_sei_number(&bits);
+        int64_t left = unit.size - bits.position / 8;
+        VtBits payload = bits;
+        if (payload_size == 0 || left <= 0)
+            continue;
+        if (payload_type == RECOVERY_POINT && scan->parser->codec == AV_CODEC_ID_H264)
+            read_recovery_point(scan, &payload);
+        else if (payload_size <= left)
+            vt_display_read_sei(&scan->parser->display, payload_type, &payload);
+        /* The last message is often long, and there is no need to walk through it. */
+        if (payload_size + TRAILING_BYTES >= left)
+            return;
+        for (; payload_size > 0; payload_size--)
+            vt_bits_skip(&bits, 8);
     }
 }
 
@@ -135,19 +211,32 @@ bool vt_nal_scan_annex_b_extradata(VtNalScan *scan, const uint8_t *extradata, in
     return is_annex_b;
 }
 
+/* Some muxers put several NAL units behind one length, and FFmpeg finds them by their start codes. */
+static bool may_hide_units(const VtNalScan *scan, VtPacketBytes packet) {
+    int length_size = scan->parser->length_size;
+    return length_size && vt_after_start_code(packet.data, length_size, packet.size) < packet.size;
+}
+
 VtPacketInfo vt_nal_scan_packet(VtNalScan *scan, VtPacketBytes packet) {
+    scan->info.display_order = VT_UNKNOWN_ORDER;
     if (scan->parser->length_size)
         scan_lengths(scan, packet);
     else
         scan_start_codes(scan, packet.data, packet.size);
     VtPacketInfo info = scan->info;
-    info.has_output = scan->slices > 0;
+    bool has_picture = scan->slices > 0;
+    info.has_output = has_picture && !scan->is_hidden;
     info.is_idr = scan->is_idr;
-    info.is_random_access =
-        info.has_output && (scan->is_idr || (scan->recovers_at_once && !scan->is_predicted));
-    info.is_recovery_point = info.has_output && !info.is_random_access &&
+    info.is_random_access = has_picture && (scan->is_idr || (scan->recovers_at_once && !scan->is_predicted));
+    info.is_recovery_point = has_picture && !info.is_random_access &&
                              (scan->recovers_at_once || scan->recovers_later || !scan->is_predicted);
-    info.is_disposable = info.has_output && !scan->is_referenced && !info.is_malformed &&
-                         !info.sequence_hash && !info.pps_hash;
+    info.is_splice = info.is_splice && info.is_random_access;
+    info.lacks_vps = scan->parser->codec == AV_CODEC_ID_HEVC && info.sequence_hash && !scan->has_vps;
+    if (!has_picture)
+        info.is_irregular = may_hide_units(scan, packet);
+    else if (info.display_order != VT_UNKNOWN_ORDER)
+        info.is_irregular |= info.pictures != (info.is_field ? 2 : 1);
+    info.is_disposable = has_picture && !scan->is_referenced && !info.is_malformed && !info.ends_sequence &&
+                         !info.sequence_hash && !info.pps_hash && !scan->has_vps;
     return info;
 }

@@ -1,5 +1,4 @@
-/* What H.264 and HEVC share: finding the NAL units of a packet, removing their emulation prevention, and SEI.
- */
+/* What H.264 and HEVC share: finding the NAL units of a packet, keeping track of parameter sets, and SEI. */
 #ifndef VT_MEDIA_BITSTREAM_NAL_H
 #define VT_MEDIA_BITSTREAM_NAL_H
 
@@ -21,6 +20,8 @@ typedef struct VtNalScan {
     VtPacketInfo info;
     int slices;
     bool is_referenced, is_predicted, is_idr, recovers_at_once, recovers_later;
+    bool is_hidden; /* Its picture is never output. */
+    bool has_vps;
 } VtNalScan;
 
 VtPacketInfo vt_nal_scan_packet(VtNalScan *scan, VtPacketBytes packet);
@@ -31,10 +32,32 @@ bool vt_nal_scan_annex_b_extradata(VtNalScan *scan, const uint8_t *extradata, in
  */
 int vt_nal_scan_array(VtNalScan *scan, const uint8_t *record, int size, int at, int count);
 
-/* `read_reordering` is given the SPS without its header and its emulation prevention, and returns the depth
- * of reordering that it declares. */
-void vt_nal_add_sps(VtNalScan *scan, VtNalUnit unit, int (*read_reordering)(VtBits *bits));
-void vt_nal_add_pps(VtNalScan *scan, VtNalUnit unit);
+/* Returns a reader of the unit, from its header on. */
+static inline VtBits vt_nal_bits(VtNalUnit unit) {
+    return (VtBits){.data = unit.data, .size = unit.size, .has_emulation_prevention = true};
+}
+
+/* Each of these notes that the packet brings a parameter set. It returns the set, zeroed, if its content is
+ * new and the caller must read its fields, and otherwise NULL. */
+VtSps *vt_nal_add_sps(VtNalScan *scan, VtNalUnit unit, uint32_t id);
+VtPps *vt_nal_add_pps(VtNalScan *scan, VtNalUnit unit, uint32_t id);
+
+typedef struct VtActiveSets {
+    const VtSps *sps;
+    const VtPps *pps;
+} VtActiveSets;
+
+/* Notes that a slice uses this PPS. Returns false if that, or its SPS, is unknown. */
+bool vt_nal_activate(VtNalScan *scan, uint32_t pic_parameter_set_id, VtActiveSets *sets);
+
+/* Returns the full POC that is nearest to `previous` and ends in these bits. */
+int64_t vt_nal_unwrap_poc(int64_t previous, uint32_t pic_order_cnt_lsb, int log2_max_pic_order_cnt_lsb);
+
+/* Skips the start of vui_parameters(), which both standards share, up to the chroma sample locations. */
+void vt_nal_skip_vui_description(VtBits *bits);
+/* Reads num_units_in_tick and time_scale. Returns the ticks per second, or 0 if they make no sense. */
+double vt_nal_read_tick_rate(VtBits *bits);
+
 void vt_nal_add_sei(VtNalScan *scan, VtNalUnit unit);
 
 #endif

@@ -3,7 +3,10 @@
 #define VT_MEDIA_BITSTREAM_PACKET_INFO_H
 
 #include "base/orientation.h"
+#include "media/bitstream/nal_state.h"
 #include "media/ffmpeg/compat.h"
+
+#define VT_UNKNOWN_ORDER INT64_MIN
 
 typedef struct VtPacketInfo {
     bool is_malformed;
@@ -14,16 +17,38 @@ typedef struct VtPacketInfo {
     /* It is a random access point where the picture order restarts: an IDR picture, or another codec's
      * equivalent. */
     bool is_idr;
-    bool is_recovery_point;    /* Decoding that starts here may become exact some frames later. */
-    bool is_disposable;        /* Nothing depends on this packet. */
-    bool is_b_picture;         /* In MPEG-1, 2 and 4, it is displayed before the latest I or P picture. */
-    bool drops_prior_pictures; /* In HEVC, frames that are still waiting for output are thrown away. */
-    int pictures;              /* This counts the frames or fields that begin in the packet. */
+    bool is_recovery_point; /* Decoding that starts here may become exact some frames later. */
+    bool is_disposable;     /* Nothing depends on this packet. */
+    bool is_b_picture;      /* In MPEG-1, 2 and 4, it is displayed before the latest I or P picture. */
+    int pictures;           /* This counts the frames or fields that begin in the packet. */
+    /* Pictures are displayed in the order of these numbers. It is VT_UNKNOWN_ORDER if the headers do not
+     * tell. */
+    int64_t display_order;
+    int width, height; /* This is the picture's size, or 0 if the headers that were read do not tell. */
     /* These are hashes of the sequence headers and picture parameter sets in the packet, or 0 if it has none.
      */
     uint32_t sequence_hash, pps_hash;
-    int slice_offset;  /* In H.264 and HEVC, the first slice's NAL unit begins here. */
-    int width, height; /* In AV1, this is the size in the packet's sequence header, or 0. */
+    /* The packet brings a sequence header, or any parameter set, that differs from what the parser held. */
+    bool changes_sequence, changes_parameter_sets;
+
+    /* The rest is for H.264 and HEVC. */
+    int slice_offset;    /* The first slice's NAL unit begins here. */
+    int max_num_reorder; /* This is the depth of reordering that the picture's SPS declares. */
+    int poc_modulus; /* The slice header has only the POC modulo this, or it is 0 if the header has none. */
+    double fps;      /* This is the frame rate that it declares, or 0. */
+    /* The oldest parameter set that the picture uses came this many packets ago, and so did the oldest that
+     * has changed since the initial sets. Either is 0 if there is none. */
+    int32_t parameter_set_age, changed_set_age;
+    bool lacks_vps; /* In HEVC, it brings an SPS without a VPS. */
+    bool is_field, may_have_fields;
+    bool may_hide_pictures;    /* In HEVC, any picture may ask not to be output. */
+    bool drops_prior_pictures; /* In HEVC, frames that are still waiting for output are thrown away. */
+    bool ends_sequence;
+    /* It is a random access point, but no IDR picture, and it does not continue the pictures before it. */
+    bool is_splice;
+    bool is_radl;               /* It is a leading picture that needs nothing from before its keyframe. */
+    bool lacks_reference;       /* A picture that it refers to was not among the packets before it. */
+    bool needs_dropped_picture; /* It refers to a picture that claimed to be disposable, and was dropped. */
 } VtPacketInfo;
 
 /* The fields of AV1's sequence header that are needed to read its frame headers. */
@@ -38,6 +63,7 @@ typedef struct VtAv1Sequence {
 typedef struct VtDisplayMetadata {
     int32_t matrix[VT_DISPLAY_MATRIX_SIZE]; /* It has the form of a container's display matrix. */
     double mastering_nits, content_nits;
+    int preferred_transfer; /* It replaces the transfer function that the sequence header names. */
 } VtDisplayMetadata;
 
 /* This is larger than any declared depth of reordering. */
@@ -45,11 +71,25 @@ enum { VT_REORDERING_UNDECLARED = 256 };
 
 typedef struct VtHeaderParser {
     enum AVCodecID codec;
-    int length_size;     /* Each NAL unit follows a length of this many bytes, or a start code if it is 0. */
-    int top_temporal_id; /* This is HEVC's highest sub-layer, or -1 until it is known. */
-    int max_num_reorder; /* This is the lowest depth of reordering that any H.264 or HEVC SPS has declared. */
-    VtAv1Sequence av1;
+    int32_t packets_parsed;
+    /* Display order restarts in each epoch. The epoch is the high half of an order, and the place within it
+     * is the low half. */
+    int64_t epoch;
+    int64_t latest_in_epoch; /* This is the highest place so far. */
+    uint32_t sequence_hash;  /* This is the latest one, for a codec whose sequence headers have no IDs. */
     VtDisplayMetadata display;
+    VtAv1Sequence av1;
+
+    /* The rest is for H.264 and HEVC. */
+    int length_size; /* Each NAL unit follows a length of this many bytes, or a start code if it is 0. */
+    VtSps sps[VT_MAX_SPS_COUNT];
+    VtPps pps[VT_MAX_PPS_COUNT];
+    VtH264State h264;
+    VtHevcState hevc;
 } VtHeaderParser;
+
+static inline int64_t vt_display_order(const VtHeaderParser *parser, int64_t place_in_epoch) {
+    return parser->epoch * ((int64_t)1 << 32) + (int32_t)place_in_epoch;
+}
 
 #endif

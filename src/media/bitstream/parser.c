@@ -39,11 +39,32 @@ static const Codec *find_codec(enum AVCodecID id) {
 }
 
 void vt_parser_init(VtHeaderParser *parser, const AVCodecParameters *parameters) {
-    *parser = (VtHeaderParser){
-        .codec = parameters->codec_id, .top_temporal_id = -1, .max_num_reorder = VT_REORDERING_UNDECLARED};
+    memset(parser, 0, sizeof *parser);
+    parser->codec = parameters->codec_id;
     const Codec *codec = find_codec(parser->codec);
-    if (codec->parse_extradata)
+    if (codec->parse_extradata && parameters->extradata_size > 0)
         codec->parse_extradata(parser, parameters->extradata, parameters->extradata_size);
+    vt_parser_accept_initial_sets(parser);
+}
+
+void vt_parser_restart(VtHeaderParser *parser) {
+    parser->epoch++;
+    parser->h264 = (VtH264State){0};
+    VtHevcState *hevc = &parser->hevc;
+    hevc->has_irap = hevc->has_ended = hevc->skips_rasl = hevc->knows_references = false;
+}
+
+void vt_parser_accept_initial_sets(VtHeaderParser *parser) {
+    for (int id = 0; id < VT_MAX_SPS_COUNT; id++)
+        parser->sps[id].version.is_changed = false;
+    for (int id = 0; id < VT_MAX_PPS_COUNT; id++)
+        parser->pps[id].version.is_changed = false;
+}
+
+void vt_parser_note_dropped(VtHeaderParser *parser) {
+    VtHevcState *hevc = &parser->hevc;
+    if (hevc->reference_count > 0)
+        hevc->references[hevc->reference_count - 1].is_dropped = true;
 }
 
 bool vt_parser_knows(enum AVCodecID codec) { return find_codec(codec)->finds_random_access; }
@@ -60,13 +81,31 @@ bool vt_codec_has_a_frame_in_every_sample(enum AVCodecID codec) {
     return find_codec(codec)->has_a_frame_in_every_sample;
 }
 
+/* Each I or P picture comes last in an epoch of its own. The B-pictures that follow it fill that epoch from
+ * the start. */
+static int64_t order_by_picture_type(VtHeaderParser *parser, bool is_b_picture) {
+    if (is_b_picture)
+        return vt_display_order(parser, ++parser->latest_in_epoch);
+    parser->epoch++;
+    parser->latest_in_epoch = 0;
+    return vt_display_order(parser, INT32_MAX);
+}
+
 VtPacketInfo vt_parse_packet(VtHeaderParser *parser, const uint8_t *data, int size, int whole_size) {
     const Codec *codec = find_codec(parser->codec);
-    if (size <= 0)
-        return (VtPacketInfo){.is_malformed = true};
-    if (!codec->parse)
-        return (VtPacketInfo){.has_output = true, .pictures = 1};
-    return codec->parse(parser, (VtPacketBytes){.data = data, .size = size, .whole_size = whole_size});
+    parser->packets_parsed += parser->packets_parsed < INT32_MAX;
+    VtPacketInfo info = {.is_malformed = size <= 0, .has_output = size > 0, .pictures = size > 0};
+    if (size > 0 && codec->parse)
+        info = codec->parse(parser, (VtPacketBytes){.data = data, .size = size, .whole_size = whole_size});
+    if (info.is_malformed) {
+        info.display_order = VT_UNKNOWN_ORDER;
+    } else if (!codec->has_picture_order_count) {
+        info.display_order = order_by_picture_type(parser, info.is_b_picture);
+        info.changes_sequence = info.sequence_hash && info.sequence_hash != parser->sequence_hash;
+        info.changes_parameter_sets = info.changes_sequence;
+        parser->sequence_hash = info.sequence_hash ? info.sequence_hash : parser->sequence_hash;
+    }
+    return info;
 }
 
 int vt_parse_x264_build(const uint8_t *data, int size) {

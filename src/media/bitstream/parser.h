@@ -11,13 +11,19 @@ void vt_parser_init(VtHeaderParser *parser, const AVCodecParameters *parameters)
 bool vt_parser_knows(enum AVCodecID codec);
 /* Returns true if parsing this codec's packets can add to the parser's `display`. */
 bool vt_parser_finds_display_metadata(enum AVCodecID codec);
-/* Whether display order is that of a POC in the slice headers, which FFmpeg's parser for the codec works out.
- * Otherwise it must follow from `is_b_picture`, as it does in MPEG-2. */
+/* Whether display order is that of a POC in the slice headers. Otherwise it follows from `is_b_picture`, as
+ * it does in MPEG-2. */
 bool vt_codec_has_picture_order_count(enum AVCodecID codec);
 /* Whether every sample of an MP4 yields a frame, so that the sample table can list the frames. */
 bool vt_codec_has_a_frame_in_every_sample(enum AVCodecID codec);
-/* `data` holds the first `size` bytes of a packet of `whole_size` bytes. */
+/* Parses the next packet in decoding order. `data` holds the first `size` of its `whole_size` bytes. */
 VtPacketInfo vt_parse_packet(VtHeaderParser *parser, const uint8_t *data, int size, int whole_size);
+/* Forgets the pictures so far, as a decoder does when it is flushed. The parameter sets are kept. */
+void vt_parser_restart(VtHeaderParser *parser);
+/* Takes the parameter sets so far as the stream's initial ones, against which changes are measured. */
+void vt_parser_accept_initial_sets(VtHeaderParser *parser);
+/* Notes that the decoder is not given the packet that was parsed last. */
+void vt_parser_note_dropped(VtHeaderParser *parser);
 
 /* Returns the version that x264 signed a packet with, or -1. FFmpeg needs it to work around the bugs of old
  * versions. */

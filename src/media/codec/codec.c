@@ -14,6 +14,10 @@ static void configure(AVCodecContext *context, const VtCodecConfig *config) {
     /* Theora's frame threads crash in FFmpeg 7.1. */
     bool is_theora = id == AV_CODEC_ID_THEORA || id == AV_CODEC_ID_VP3 || id == AV_CODEC_ID_VP4;
     context->thread_count = is_theora ? 1 : config->threads;
+    /* Otherwise FFmpeg crops less at the left than it should, to keep the rows aligned. */
+    context->flags |= AV_CODEC_FLAG_UNALIGNED;
+    if (config->conceals)
+        context->flags |= AV_CODEC_FLAG_OUTPUT_CORRUPT;
     if (config->is_strict)
         context->err_recognition |= AV_EF_EXPLODE;
     /* FFmpeg counts padding against its limit, so it gets a loose one. Each frame is checked exactly later.
@@ -43,6 +47,8 @@ static VtStatus open_context(VtCodec *codec, VtError *error) {
     configure(codec->context, config);
     if (config->gpu)
         VT_TRY(vt_nvdec_attach(codec->context, config, error));
+    else if (config->conceals)
+        vt_use_black_frames(codec->context);
     else
         vt_use_pooled_frames(codec->context);
     int result = avcodec_open2(codec->context, decoder, NULL);
@@ -87,6 +93,7 @@ VtStatus vt_codec_receive(VtCodec *codec, AVFrame *frame, VtReceived *received, 
     if (result >= 0) {
         *received = VT_RECEIVED_FRAME;
         vt_flag_if_unfinished(codec->context, frame);
+        vt_complete_colour_tags(frame, &codec->config, &codec->keyframe_tags);
         return vt_check_picture_size(frame->width, frame->height, codec->config.max_pixels, error);
     }
     bool is_empty =
@@ -106,6 +113,7 @@ void vt_codec_flush(VtCodec *codec) {
     if (codec->has_input)
         avcodec_flush_buffers(codec->context);
     codec->has_input = codec->is_draining = codec->drain_failed = false;
+    codec->keyframe_tags = (VtKeyframeTags){0};
     codec->errors_in_a_row = 0;
 }
 

@@ -9,6 +9,7 @@
 #ifndef VT_MEDIA_CODEC_CODEC_H
 #define VT_MEDIA_CODEC_CODEC_H
 
+#include "media/codec/colour_tags.h"
 #include "media/codec/config.h"
 
 /* A zeroed codec is closed. One thread at a time may use it. */
@@ -18,6 +19,7 @@ typedef struct VtCodec {
     bool has_input; /* Something has been sent since the last flush. */
     bool is_draining, drain_failed;
     int errors_in_a_row;
+    VtKeyframeTags keyframe_tags;
 } VtCodec;
 
 typedef enum VtReceived {

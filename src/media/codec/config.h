@@ -9,7 +9,12 @@
 typedef struct VtCodecConfig {
     const AVCodecParameters *parameters; /* They are borrowed while the codec is open. */
     int threads;
-    bool is_strict;     /* Every fault in the bitstream is reported as an error, even a harmless one. */
+    bool is_strict; /* Every fault in the bitstream is reported as an error, even a harmless one. */
+    /* Whatever part of a damaged frame the decoder leaves unwritten is black, and not what the memory held.
+     */
+    bool conceals;
+    /* Unless it is 0, every frame gets this transfer function, which only some packets may name. */
+    int preferred_transfer;
     int64_t max_pixels; /* A larger frame is a VT_ERROR_LIMIT. */
 
     /* These three are for H.264. */

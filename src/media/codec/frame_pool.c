@@ -1,5 +1,6 @@
 #include "media/codec/frame_pool.h"
 
+#include <libavutil/avstring.h>
 #include <libavutil/imgutils.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -26,8 +27,10 @@ static Marks marks_for(const AVFrame *frame, const AVPixFmtDescriptor *layout) {
                    frame->data[0] - frame->buf[0]->data + last, frame->linesize[0]};
 }
 
+/* The marks alternate between the two fields. */
 static ptrdiff_t mark_offset(const Marks *marks, int nth) {
-    return marks->offset + marks->stride * VT_MIN(nth * BLOCK_ROWS + BLOCK_ROWS / 2, marks->height - 1);
+    int row = nth * BLOCK_ROWS + BLOCK_ROWS / 2 + nth % 2;
+    return marks->offset + marks->stride * VT_MIN(row, marks->height - 1);
 }
 
 static void release(void *buffer, uint8_t *data) {
@@ -56,6 +59,10 @@ static int allocate(AVCodecContext *context, AVFrame *frame, int flags) {
         size_t rows = (size_t)AV_CEIL_RSHIFT(height, plane == 1 || plane == 2 ? layout->log2_chroma_h : 0);
         starts[plane + 1] = starts[plane] + rows * (size_t)frame->linesize[plane] + (size_t)2 * ALIGNMENT;
     }
+    if (layout->flags & AV_PIX_FMT_FLAG_PAL) {
+        starts[planes + 1] = starts[planes] + AVPALETTE_SIZE;
+        planes++;
+    }
     VtBuffer *buffer = starts[planes] <= INT_MAX ? vt_buffer_new(starts[planes] + PAGE - skew) : NULL;
     frame->buf[0] =
         buffer ? av_buffer_create(vt_buffer_data(buffer), (int)starts[planes], release, buffer, 0) : NULL;
@@ -73,9 +80,23 @@ static int allocate(AVCodecContext *context, AVFrame *frame, int flags) {
     return 0;
 }
 
-void vt_use_pooled_frames(AVCodecContext *context) {
+static int allocate_black(AVCodecContext *context, AVFrame *frame, int flags) {
+    int result = avcodec_default_get_buffer2(context, frame, flags);
+    if (result < 0)
+        return result;
+    ptrdiff_t strides[4] = {frame->linesize[0], frame->linesize[1], frame->linesize[2], frame->linesize[3]};
+    /* A decoder may also predict from the padding. */
+    for (int i = 0; i < AV_NUM_DATA_POINTERS && frame->buf[i]; i++)
+        memset(frame->buf[i]->data, 0, frame->buf[i]->size);
+    av_image_fill_black(frame->data, strides, frame->format, frame->color_range, frame->width, frame->height);
+    return result;
+}
 
-    if (strcmp(context->codec->name, "h264") != 0 && strcmp(context->codec->name, "hevc") != 0)
+void vt_use_black_frames(AVCodecContext *context) { vt_set_frame_allocator(context, allocate_black); }
+
+void vt_use_pooled_frames(AVCodecContext *context) {
+    /* Each of these writes every block of a frame, but may stop at damage without saying so. */
+    if (!av_match_name(context->codec->name, "h264,hevc,vp8,mjpeg"))
         return;
     vt_set_frame_allocator(context, allocate);
     /* Error concealment would paint over the marks, and frame threads can lose the flag that reports it. */

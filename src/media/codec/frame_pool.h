@@ -9,8 +9,11 @@
 /* Call this before the codec is opened. It does nothing for codecs that may expect zeroed memory. */
 void vt_use_pooled_frames(AVCodecContext *context);
 
+/* Call this instead for a codec whose frames must begin black, so that damage looks the same each time. */
+void vt_use_black_frames(AVCodecContext *context);
+
 /* Flags a frame as corrupt if the decoder left part of it unwritten. That part would show whatever picture
- * the memory held before, and FFmpeg's HEVC decoder does not report it. */
+ * the memory held before, and several of FFmpeg's decoders do not report it. */
 void vt_flag_if_unfinished(const AVCodecContext *context, AVFrame *frame);
 
 #endif
