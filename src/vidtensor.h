@@ -128,6 +128,22 @@ VT_API VtStatus vt_video_open(VtVideo **video, const char *path, int threads, Vt
 /* `data` is borrowed until the video is closed. */
 VT_API VtStatus vt_video_open_memory(VtVideo **video, const void *data, size_t bytes, int threads,
                                      VtError *error);
+
+/* Bounds for a file that is not trusted. To exceed one is a VT_ERROR_LIMIT. Set `struct_bytes` to the size of
+ * the struct. Any other field that is 0 has its default, and passing NULL for limits gives all defaults. */
+typedef struct VtLimits {
+    size_t struct_bytes; /* This lets later releases add fields. */
+    int64_t max_pixels;  /* of one picture; by default 2^28 */
+    int64_t max_frames;  /* of the video; by default 2^25 */
+    double max_seconds;  /* for opening, and for each read; by default there is no limit */
+} VtLimits;
+
+/* These open in the same ways, under limits. */
+VT_API VtStatus vt_video_open_limited(VtVideo **video, const char *path, int threads, const VtLimits *limits,
+                                      VtError *error);
+VT_API VtStatus vt_video_open_memory_limited(VtVideo **video, const void *data, size_t bytes, int threads,
+                                             const VtLimits *limits, VtError *error);
+
 /* No other thread may be using it. */
 VT_API void vt_video_close(VtVideo *video);
 VT_API const VtVideoInfo *vt_video_info(const VtVideo *video);

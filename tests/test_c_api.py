@@ -58,6 +58,11 @@ def test_every_function(flags):
     check_conversion(vt.RawFrame.from_array(rgb.reshape(3, 24, 40).transpose(1, 2, 0)), turned, rotate=90)
 
 
+def test_limits():
+    result = run(compiled(ROOT / "tests" / "c" / "test_limits.c"), BASE, case("long_still_4k.mp4"), text=True)
+    assert result.returncode == 0, result.stderr
+
+
 def test_the_header_serves_cpp():
     Path("main.cpp").write_text(
         "#include <vidtensor.h>\n"
@@ -70,7 +75,7 @@ def test_the_header_serves_cpp():
 def test_the_library_exports_its_header_and_needs_no_python():
     declared = set(re.findall(r"^VT_API [^(]*?(\w+)\(", (ROOT / "src" / "vidtensor.h").read_text(), re.MULTILINE))
     symbols = [line.split()[-2:] for line in run("nm", "-D", LIBRARY, text=True).stdout.splitlines()]
-    assert {name for kind, name in symbols if kind in "TDBR"} == declared and len(declared) == 13
+    assert {name for kind, name in symbols if kind in "TDBR"} == declared and len(declared) == 15
     assert not any("Py" in name for _, name in symbols)
 
 

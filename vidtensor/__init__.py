@@ -4,6 +4,7 @@ from vidtensor import cuda, samplers
 from vidtensor._base import Source
 from vidtensor._core import ffmpeg_version, simd_level
 from vidtensor._output import OutputOptions
+from vidtensor._reading import DecoderOptions
 from vidtensor.conversion import convert, to_tensor
 from vidtensor.decoder import DecoderBackend, DecoderStats, VideoDecoder
 from vidtensor.description import MediaDesc
@@ -13,6 +14,7 @@ from vidtensor.index import VideoIndex
 from vidtensor.limits import Limits
 from vidtensor.metadata import VideoMetadata
 from vidtensor.presets import options_from_processor
+from vidtensor.probing import MediaInfo, StreamInfo, probe
 from vidtensor.raw import RawFrame
 from vidtensor.tensor import Tensor
 from vidtensor.transforms import (
@@ -40,6 +42,7 @@ __all__ = [
     "Crop",
     "DecodeError",
     "DecoderBackend",
+    "DecoderOptions",
     "DecoderStats",
     "Frame",
     "FrameBatch",
@@ -48,6 +51,7 @@ __all__ = [
     "LimitError",
     "Limits",
     "MediaDesc",
+    "MediaInfo",
     "Normalize",
     "OpenError",
     "OutputOptions",
@@ -61,6 +65,7 @@ __all__ = [
     "Rotate",
     "Source",
     "SquarePixels",
+    "StreamInfo",
     "Tensor",
     "Transform",
     "VerticalFlip",
@@ -72,6 +77,7 @@ __all__ = [
     "cuda",
     "ffmpeg_version",
     "options_from_processor",
+    "probe",
     "samplers",
     "simd_level",
     "to_tensor",

@@ -1,6 +1,7 @@
 """The decoder: frames by index or by time, as model-ready tensors."""
 
 import math
+import operator
 import os
 import sys
 import weakref
@@ -19,19 +20,16 @@ from vidtensor._base import Hwaccel, Pixels, SeedStream, Source, check_seed, che
 from vidtensor._memory import gpu
 from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputOptions, preview
 from vidtensor._pictures import picture
-from vidtensor._reading import AS_TAGGED, BEST_STREAM, ClipSpec, VideoReader, is_float32
+from vidtensor._reading import ClipSpec, Opening, VideoReader, is_float32
 from vidtensor._sources import resolve
-from vidtensor.description import MediaDesc, numbers_of
 from vidtensor.errors import DecodeError
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex, timeline_of
-from vidtensor.limits import Limits
+from vidtensor.limits import Limits, timed
 from vidtensor.metadata import FirstPicture, VideoMetadata
 from vidtensor.raw import RawFrame
 from vidtensor.transforms import Resize, SquarePixels
 
-_MATRICES = ("bt709", "bt470bg", "smpte170m", "bt2020nc", "fcc", "smpte240m", "ycgco")
-_LARGEST_C_INT = 2**31 - 1
 _PREVIEW_FRAMES, _PREVIEW_SIDE = 8, 160
 _OWN_ATTRIBUTES = ("_reader", "_index", "_picture", "_arguments", "metadata")
 
@@ -64,16 +62,6 @@ class DecoderBackend(NamedTuple):
     reason: str
 
 
-def _color_tags(color_space: str | None, color_range: str | None) -> tuple[int, int]:
-    if color_space is None and color_range is None:
-        return AS_TAGGED, AS_TAGGED
-    desc = MediaDesc(color_space=color_space, color_range=color_range)
-    if desc.color_space is not None:
-        checks.choice("color_space", desc.color_space, _MATRICES)
-    numbers = numbers_of(desc)
-    return numbers.space if desc.color_space else AS_TAGGED, numbers.range if desc.color_range else AS_TAGGED
-
-
 class VideoDecoder:
     """Reads one video stream. Frame `i` is the `i`-th picture of a sequential decode, however it is reached.
 
@@ -88,7 +76,7 @@ class VideoDecoder:
             substituted, and the result's indices say which.
         index: A `VideoIndex` of this file, which saves the scan.
         hwaccel: For a CUDA device, "nvdec" or "off" forces decoding on the GPU or the CPU; "auto" chooses.
-        limits: Bounds on pixels, frames and bytes.
+        limits: Bounds on pixels, frames, bytes and time.
         color_space: Overrides the video's matrix tag, for example with "bt709", "bt601" or "bt2020".
         color_range: Overrides the video's range tag with "limited" or "full".
         storage_options: For a URL, what fsspec is given, such as credentials or `headers`.
@@ -122,20 +110,26 @@ class VideoDecoder:
         **output_options: Unpack[OutputOptions],
     ) -> None:
         checks.instance("index", index, (VideoIndex, NoneType), "a VideoIndex (see VideoIndex.from_bytes)")
-        checks.instance("limits", limits, (Limits, NoneType), "a vidtensor.Limits")
-        checks.instance("storage_options", storage_options, (NoneType, Mapping), "a dict")
-        stream = BEST_STREAM if stream_index is None else checks.integer("stream_index", stream_index, 0)
-        threads = min(checks.integer("threads", threads, 0), _LARGEST_C_INT)
-        substitutes = checks.choice("on_error", on_error, ("raise", "nearest")) == "nearest"
+        opening = Opening.checked(
+            {
+                "stream_index": stream_index,
+                "threads": threads,
+                "on_error": on_error,
+                "limits": limits,
+                "color_space": color_space,
+                "color_range": color_range,
+                "storage_options": storage_options,
+            }
+        )
         if "out" in output_options:
             raise TypeError("out is given to each call, not to the decoder")
         spec = DEFAULT_SPEC.overridden(output_options if hwaccel == "auto" else {**output_options, "hwaccel": hwaccel})
-        seed, tags = check_seed(output_options.get("seed")), _color_tags(color_space, color_range)
-        known, stream = None if index is None else timeline_of(index), min(stream, _LARGEST_C_INT)
-        reader = VideoReader(resolve(source, storage_options), known, threads, stream, substitutes, limits, tags)
+        seed, known = check_seed(output_options.get("seed")), None if index is None else timeline_of(index)
+        with timed(opening.limits, source):
+            reader = opening.open(resolve(source, storage_options), known)
         reader.defaults, reader.seeds.seed = spec, seed
         self._reader, self._index, self._picture = reader, VideoIndex(reader.timeline), FirstPicture(reader.core)
-        self._arguments = threads, on_error, color_space, color_range, storage_options
+        self._arguments = opening.threads, on_error, color_space, color_range, storage_options
 
     # ---- Properties ----
 
@@ -232,12 +226,14 @@ class VideoDecoder:
         """Returns the pixels alone, of one frame or of a slice."""
         indices = np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.array(self._frame_number(key))
         reader, spec = self._reader, self._reader.defaults
-        return reader.read(indices, spec, reader.views(spec, 1, indices.size, {}), None, _core.ACCESS_UNKNOWN)
+        with reader.timed():
+            return reader.read(indices, spec, reader.views(spec, 1, indices.size, {}), None, _core.ACCESS_UNKNOWN)
 
     def __iter__(self) -> Iterator[Pixels]:
         """Yields each frame's pixels, in constant memory. To random transforms, the whole video is one clip."""
         reader, spec = self._reader, self._reader.defaults
-        views = reader.views(spec, 1, len(self), {})
+        with reader.timed():
+            views = reader.views(spec, 1, len(self), {})
         for index in range(len(self)):
             yield reader.read(np.array(index), spec, views, None, _core.ACCESS_SEQUENTIAL)
 
@@ -287,6 +283,7 @@ class VideoDecoder:
             DecodeError: A frame is damaged.
             LimitError: The request exceeds the decoder's `Limits`.
         """
+        self._check_length(indices, options)
         given = checks.vector("indices", indices, "iu")
         if given.size:  # for a short request, NumPy's reductions would cost more than all the other Python
             numbers = given.tolist() if given.size < 256 else [given.min(), given.max()]
@@ -357,6 +354,7 @@ class VideoDecoder:
             DecodeError: A frame is damaged.
             LimitError: The request exceeds the decoder's `Limits`.
         """
+        self._check_length(seconds, options)
         return self._reader.batch(self._played_at(seconds), options)
 
     def get_frames_played_in_range(
@@ -388,6 +386,7 @@ class VideoDecoder:
         fps = checks.positive("fps", fps)
         self._reader.check_count((stop - start) * fps)
         count = math.floor((stop - start) * fps + 0.5)
+        self._reader.check_request((count,), options)
         clip = ClipSpec(max(count, 1), "repeat_last", seconds=1 / fps)
         return self._reader.batch(clip.frames(timeline, np.array([start]))[0, :count], options)
 
@@ -408,11 +407,16 @@ class VideoDecoder:
             DecodeError: A frame is damaged.
             LimitError: The request exceeds the decoder's `Limits`.
         """
+        self._check_length(seconds, options)
         try:
             indices = self._index.nearest(seconds, tolerance_seconds)
         except (ValueError, IndexError) as error:
             raise type(error)(f"{self._reader.name}: {error}") from None
         return self._reader.batch(indices, options)
+
+    def _check_length(self, values: object, options: CallOptions) -> None:
+        """A range or a broadcast array takes no memory until it is copied."""
+        self._reader.check_request((operator.length_hint(values),), options)
 
     def _frame_number(self, index: object) -> int:
         number, count = checks.integer("a frame index", index), len(self)

@@ -24,9 +24,9 @@ __all__ = [
 ]
 
 
-def _clip_count(reader: VideoReader, clip: ClipSpec, num_clips: int) -> int:
+def _clip_count(reader: VideoReader, clip: ClipSpec, num_clips: int, options: CallOptions) -> int:
     count = checks.integer("num_clips", num_clips, 1)
-    reader.check_count(count * clip.length)
+    reader.check_request((count, clip.length), options)
     return count
 
 
@@ -81,7 +81,7 @@ def clips_at_random_indices(
         LimitError: The request exceeds the decoder's `Limits`.
     """
     reader, clip = reader_of(decoder), ClipSpec.checked(num_frames_per_clip, policy, num_indices_between_frames)
-    count = _clip_count(reader, clip, num_clips)
+    count = _clip_count(reader, clip, num_clips, options)
     first, stop = clip.index_range(len(decoder), sampling_range_start, sampling_range_end)
     starts = first + (_draw(reader, count, options) * (stop - first)).astype(np.int64)
     return reader.batch(clip.frames(reader.timeline, starts), options)
@@ -121,7 +121,7 @@ def clips_at_regular_indices(
         LimitError: The request exceeds the decoder's `Limits`.
     """
     reader, clip = reader_of(decoder), ClipSpec.checked(num_frames_per_clip, policy, num_indices_between_frames)
-    count = _clip_count(reader, clip, num_clips)
+    count = _clip_count(reader, clip, num_clips, options)
     first, stop = clip.index_range(len(decoder), sampling_range_start, sampling_range_end)
     return reader.batch(clip.frames(reader.timeline, regular_starts(first, stop, count)), options)
 
@@ -161,7 +161,7 @@ def clips_at_random_timestamps(
     """
     reader = reader_of(decoder)
     clip = _by_time(reader, num_frames_per_clip, policy, seconds_between_frames)
-    count = _clip_count(reader, clip, num_clips)
+    count = _clip_count(reader, clip, num_clips, options)
     first, stop = _time_range(reader, clip, sampling_range_start, sampling_range_end)
     starts = np.minimum(_draw(reader, count, options) * (stop - first) + first, math.nextafter(stop, first))
     return reader.batch(clip.frames(reader.timeline, starts), options)
@@ -208,7 +208,8 @@ def clips_at_regular_timestamps(
     reader.check_count((stop - first) / interval * clip.length)
     # A start within rounding of the range's end means that end, which is excluded.
     room = stop - first - (0 if sampling_range_end is None else reader.timeline.rounding)
-    starts = first + np.arange(max(math.ceil(room / interval), 1)) * interval
+    count = _clip_count(reader, clip, max(math.ceil(room / interval), 1), options)
+    starts = first + np.arange(count) * interval
     return reader.batch(clip.frames(reader.timeline, starts), options)
 
 
@@ -270,7 +271,7 @@ def uniform_frames(
         count = max(int(min(max(wanted, least), most, len(frames))) // multiple, 1) * multiple
     else:
         count = checks.integer("num_frames", num_frames, 1)
-    reader.check_count(count)
+    reader.check_request((count,), options)
     indices = timeline.spread_over(start, end, count)
     if tolerance > 0:
         timeline.core.snap_to_cheaper(indices, frames[0], frames[-1], tolerance)

@@ -5,14 +5,24 @@
 
 #include <string.h>
 
+#include "base/deadline.h"
 #include "vidtensor.h"
 
-/* Long work polls this often, on the calling thread only. If it returns true, the call ends with
- * VT_ERROR_CALLBACK. */
+/* Long work polls this often, on the calling thread only. If `requested` returns true, the call ends with
+ * VT_ERROR_CALLBACK. If the deadline has passed, it ends with VT_ERROR_LIMIT. */
 typedef struct VtInterrupt {
-    bool (*requested)(void *opaque);
+    bool (*requested)(void *opaque); /* It may be NULL. */
     void *opaque;
+    VtDeadline deadline;
 } VtInterrupt;
+
+static inline bool vt_is_requested(const VtInterrupt *interrupt) {
+    return interrupt && interrupt->requested && interrupt->requested(interrupt->opaque);
+}
+
+static inline VtDeadline vt_deadline_of(const VtInterrupt *interrupt) {
+    return interrupt ? interrupt->deadline : (VtDeadline){0};
+}
 
 void vt_error_set(VtError *error, VtStatus status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -38,11 +48,17 @@ static inline VtStatus vt_fail_system(VtError *error, int code) {
     return VT_ERROR_SYSTEM;
 }
 
-/* Fails if the caller has asked to stop. `interrupt` may be NULL. */
+static inline VtStatus vt_check_deadline(VtDeadline deadline, VtError *error) {
+    if (!vt_deadline_has_passed(deadline))
+        return VT_OK;
+    return vt_fail(error, VT_ERROR_LIMIT, "it takes longer than Limits.max_seconds=%g", deadline.max_seconds);
+}
+
+/* Fails if the caller has asked to stop, or its time is up. `interrupt` may be NULL. */
 static inline VtStatus vt_poll(const VtInterrupt *interrupt, VtError *error) {
-    if (interrupt && interrupt->requested(interrupt->opaque))
+    if (vt_is_requested(interrupt))
         return vt_fail(error, VT_ERROR_CALLBACK, "interrupted");
-    return VT_OK;
+    return vt_check_deadline(vt_deadline_of(interrupt), error);
 }
 
 #endif

@@ -57,6 +57,9 @@ typedef struct VtPyCall {
 /* The GIL is released between these two calls. The second returns false with an exception set if the call
  * failed. `callback_failure` may be NULL. */
 void vt_py_begin_call(VtPyCall *call);
+/* Begins a call that may take `max_seconds`, or any time if that is 0. Time that the Python side of the call
+ * has used counts too. Returns false with an exception set, and the GIL held, if it fails. */
+bool vt_py_begin_timed_call(VtPyCall *call, double max_seconds);
 bool vt_py_end_call(VtPyCall *call, VtStatus status, PyObject *name, VtPyException *callback_failure);
 
 /* ---- source.c ---- */
@@ -77,6 +80,10 @@ bool vt_py_source_init(VtPySource *self, PyObject *content, long long size);
 VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error);
 void vt_py_source_clear(VtPySource *self);
 PyObject *vt_py_fingerprint(PyObject *module, PyObject *arguments);
+
+/* ---- probe.c ---- */
+
+PyObject *vt_py_probe(PyObject *module, PyObject *arguments);
 
 /* ---- array.c ---- */
 

@@ -7,6 +7,7 @@ typedef struct Decoder {
     PyObject_HEAD VtDecoder *decoder;
     PyObject *name;
     VtPySource source;
+    double max_seconds;      /* 0 means no limit. */
     VtBackendReport backend; /* This describes the last read. */
 } Decoder;
 
@@ -37,22 +38,25 @@ static int traverse(PyObject *object, visitproc visit, void *arg) {
 static bool open_decoder(Decoder *self, const VtDecoderOptions *options) {
     VtSource *source;
     VtPyCall call;
-    vt_py_begin_call(&call);
+    if (!vt_py_begin_timed_call(&call, self->max_seconds))
+        return false;
     VtStatus status = vt_py_source_open(&self->source, &source, &call.error);
     if (status == VT_OK)
         status = vt_decoder_open(&self->decoder, source, options, &call.interrupt, &call.error);
     return end_call(&call, self, status);
 }
 
-/* Decoder(source, size, name, stream_index, threads, nearest_on_error, max_pixels, max_frames, color_space,
- * color_range, peak_nits, index) */
+/* Decoder(source, size, name, stream_index, threads, nearest_on_error, max_pixels, max_frames, max_seconds,
+ * color_space, color_range, peak_nits, index) */
 static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *source, *name, *index;
     long long size, max_pixels, max_frames;
     int stream_index, threads, nearest, color_space, color_range;
     float peak_nits;
-    if (!PyArg_ParseTuple(arguments, "OLUiipLLiifO", &source, &size, &name, &stream_index, &threads, &nearest,
-                          &max_pixels, &max_frames, &color_space, &color_range, &peak_nits, &index))
+    double max_seconds;
+    if (!PyArg_ParseTuple(arguments, "OLUiipLLdiifO", &source, &size, &name, &stream_index, &threads,
+                          &nearest, &max_pixels, &max_frames, &max_seconds, &color_space, &color_range,
+                          &peak_nits, &index))
         return NULL;
     if (index != Py_None && Py_TYPE(index) != ((VtModuleState *)PyType_GetModuleState(type))->index_type)
         return PyErr_Format(PyExc_TypeError, "index must be an Index or None");
@@ -60,6 +64,7 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
     if (!self)
         return NULL;
     self->name = Py_NewRef(name);
+    self->max_seconds = max_seconds;
     VtDecoderOptions options = {.stream = {.stream_index = stream_index,
                                            .max_pixels = max_pixels,
                                            .color_space = color_space,
@@ -120,8 +125,8 @@ static PyObject *get_picture_info(PyObject *object, PyObject *arguments) {
         return NULL;
     VtPictureInfo info;
     VtPyCall call;
-    vt_py_begin_call(&call);
-    if (!end_call(
+    if (!vt_py_begin_timed_call(&call, self->max_seconds) ||
+        !end_call(
             &call, self,
             vt_decoder_picture_info(self->decoder, &info, (VtAccessHint)hint, &call.interrupt, &call.error)))
         return NULL;
@@ -171,8 +176,8 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     VtBackendReport backend = {.reason = "the result was for the CPU"};
     VtReadOptions options = {.hint = (VtAccessHint)hint, .hwaccel = (VtHwaccel)hwaccel, .report = &backend};
     VtPyCall call;
-    vt_py_begin_call(&call);
-    if (end_call(&call, self,
+    if (vt_py_begin_timed_call(&call, self->max_seconds) &&
+        end_call(&call, self,
                  vt_decoder_read(self->decoder, numbers, &batch, options, &call.interrupt, &call.error)))
         self->backend = backend;
     else
@@ -195,7 +200,10 @@ static PyObject *read_raw(PyObject *object, PyObject *arguments) {
     if (!raw)
         return PyErr_NoMemory();
     VtPyCall call;
-    vt_py_begin_call(&call);
+    if (!vt_py_begin_timed_call(&call, self->max_seconds)) {
+        free((void *)raw);
+        return NULL;
+    }
     VtStatus status = vt_decoder_read_raw(self->decoder, numbers, (size_t)count, raw, (VtAccessHint)hint,
                                           &call.interrupt, &call.error);
     PyObject *list = end_call(&call, self, status) ? PyList_New(count) : NULL;

@@ -1,16 +1,30 @@
 /* Byte sources over Python objects. */
 #include "python/binding.h"
 
-static int64_t call_reader(void *opaque, uint8_t *data, int64_t position, int64_t size) {
+/* Returns None if the reader gave up at the deadline. Any thread may be here, so the deadline is passed on.
+ */
+static PyObject *read_before(VtDeadline deadline, PyObject *reader, long long position, long long size) {
+    if (!vt_deadline_is_set(deadline))
+        return PyObject_CallFunction(reader, "LL", position, size);
+    PyObject *deadlines = PyImport_ImportModule("vidtensor._base.deadlines");
+    PyObject *bytes =
+        deadlines ? PyObject_CallMethod(deadlines, "read_within", "dOLL",
+                                        deadline.end_seconds - vt_now_seconds(), reader, position, size)
+                  : NULL;
+    Py_XDECREF(deadlines);
+    return bytes;
+}
+
+static int64_t call_reader(void *opaque, uint8_t *data, int64_t position, int64_t size, VtDeadline deadline) {
     VtPySource *self = opaque;
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *bytes = PyObject_CallFunction(self->reader, "LL", (long long)position, (long long)size);
+    PyObject *bytes = read_before(deadline, self->reader, position, size);
     char *read;
     Py_ssize_t count = -1;
-    if (bytes && PyBytes_AsStringAndSize(bytes, &read, &count) == 0) {
+    if (bytes && bytes != Py_None && PyBytes_AsStringAndSize(bytes, &read, &count) == 0) {
         count = count < size ? count : (Py_ssize_t)size;
         memcpy(data, read, (size_t)count);
-    } else {
+    } else if (bytes != Py_None) {
         vt_py_keep_exception(&self->failure);
     }
     Py_XDECREF(bytes);

@@ -104,7 +104,7 @@ static VtStatus open_container(VtContainer **container, Child sender, const VtIn
     VtSource *source;
     CHECK(vt_source_from_pipe(&source, fileno(sender.output), error) == VT_OK);
     CHECK(!vt_source_is_seekable(source) && lseek(fileno(sender.output), 0, SEEK_CUR) < 0);
-    return vt_container_open(container, source, -1, interrupt, error);
+    return vt_container_open(container, source, -1, vt_demuxer_defaults(), interrupt, error);
 }
 
 static void open_player(Player *player, Child sender, int threads) {

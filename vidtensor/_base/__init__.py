@@ -1,4 +1,4 @@
-"""What every layer uses: checks of arguments, seeds, threads, shared arrays, safe text and types."""
+"""What every layer uses: checks of arguments, seeds, threads, deadlines, shared arrays, safe text and types."""
 
 from vidtensor._base.seeds import Draw, Purpose, Seed, SeedStream, check_seed, draw_from
 from vidtensor._base.shared_arrays import shared_nonzero

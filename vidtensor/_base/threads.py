@@ -6,6 +6,8 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+from vidtensor._base import deadlines
+
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1
@@ -23,15 +25,17 @@ def check_not_stopped() -> None:
 
 
 def sleep(seconds: float) -> None:
-    getattr(_own, "stopping", threading.Event()).wait(seconds)
+    getattr(_own, "stopping", threading.Event()).wait(deadlines.seconds_left(seconds))
     check_not_stopped()
+    deadlines.check()
 
 
 def result_of(future: Future[Result]) -> Result:
-    """Waits for work that goes on elsewhere, and cancels it if this thread is stopped first."""
+    """Waits for work that goes on elsewhere, and cancels it if this thread is stopped or out of time first."""
     try:
-        while not wait([future], _POLL_SECONDS).done:
+        while not wait([future], deadlines.seconds_left(_POLL_SECONDS)).done:
             check_not_stopped()
+            deadlines.check()
         return future.result()
     finally:
         future.cancel()

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,6 +19,7 @@ from vidtensor._output import preview
 from vidtensor._sources import name_of
 from vidtensor.data import FrameCache, IndexStore
 from vidtensor.data._cache import is_entry
+from vidtensor.errors import NoVideoStreamError
 
 _VIDEO_SUFFIXES = "3gp avi flv h264 hevc ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
 
@@ -32,10 +34,22 @@ def _named(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names}
 
 
+def _facts_without_video(info: vt.MediaInfo, as_json: bool) -> dict[str, Any]:
+    facts = {"has_video": info.has_video, "has_audio": info.has_audio, **asdict(info)}
+    if not as_json:
+        for stream in facts.pop("streams"):
+            label = f"stream {stream.pop('index')}"
+            facts[label] = ", ".join(f"{name}={value}" for name, value in stream.items() if value is not None)
+    return facts
+
+
 def _probe(arguments: argparse.Namespace) -> None:
-    with vt.VideoDecoder(arguments.file, stream_index=arguments.stream) as decoder:
-        facts = decoder.metadata.to_dict()
-        facts |= {"num_keyframes": len(decoder.index.keyframe_indices), "index_method": decoder.index.method}
+    try:
+        with vt.VideoDecoder(arguments.file, stream_index=arguments.stream) as decoder:
+            facts = decoder.metadata.to_dict()
+            facts |= {"num_keyframes": len(decoder.index.keyframe_indices), "index_method": decoder.index.method}
+    except NoVideoStreamError:
+        facts = _facts_without_video(vt.probe(arguments.file), arguments.json)
     _print_facts(facts, arguments.json)
 
 
@@ -126,7 +140,7 @@ def _parser() -> argparse.ArgumentParser:
     info.add_argument("--json", action="store_true", help="as JSON")
     info.set_defaults(run=lambda arguments: _print_facts(installation(), arguments.json))
 
-    probe = commands.add_parser("probe", parents=[video], help="print a video's properties")
+    probe = commands.add_parser("probe", parents=[video], help="print a video's properties, or another file's streams")
     probe.add_argument("--json", action="store_true", help="as JSON")
     probe.set_defaults(run=_probe)
 

@@ -34,7 +34,7 @@ def choose_device(wanted: str | None, out: Array | None, source: int | None) -> 
     return None if wanted == "cpu" else gpu.number_of(wanted)
 
 
-def _writable_memory(out: object, shape: tuple[int, ...], dtype: str) -> Array:
+def writable_memory(out: object, shape: tuple[int, ...], dtype: str) -> Array:
     if not hasattr(out, "__dlpack__"):
         raise TypeError(f"out must be a NumPy array, a torch tensor or another DLPack holder, not {type(out).__name__}")
     try:
@@ -65,7 +65,7 @@ def produce(
     spec: OutputSpec, views: Views, shape: tuple[int, ...], out: Pixels, write: Write, sources: Sequence[GpuArray] = ()
 ) -> Pixels:
     """Has `write` fill the result. If that reads `sources` on a GPU, that GPU does the work."""
-    memory: Any = None if out is None else _writable_memory(out, shape, spec.dtype)
+    memory: Any = None if out is None else writable_memory(out, shape, spec.dtype)
     source = sources[0].device if sources else None
     device = choose_device(spec.device, memory, source)
     working_device = device if source is None else source
@@ -77,7 +77,7 @@ def produce(
             raise ValueError("NumPy cannot hold a result on a GPU: give device='cpu', or another output")
         if spec.output == "torch":
             out = torch_empty(device, shape, spec.dtype)
-            memory = _writable_memory(out, shape, spec.dtype)
+            memory = writable_memory(out, shape, spec.dtype)
     is_in_place = out is not None and device == working_device
     array = memory if is_in_place else GpuArray.empty(working_device, shape, storage_dtype(spec.dtype))
     with gpu.using(working_device, [array, *sources]) as stream:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor import _core
-from vidtensor._base import Color, Draw, Layout, Seed, Size, Stretch, checks, draw_from
+from vidtensor._base import Color, Draw, Layout, Seed, Size, Stretch, checks, deadlines, draw_from
 from vidtensor._memory import storage_dtype
 from vidtensor._output.options import DatasetOptions
 from vidtensor.transforms import Normalize, Rescale, SquarePixels, Transform, _torchvision
@@ -132,6 +132,7 @@ class OutputSpec:
         return tuple((levels[c] / 255 * rescale[c] - bias[c]) / scale[c] for c in range(3))
 
     def view(self, size: Size, frame_count: int, draw: Draw, stretch: Stretch) -> View:
+        deadlines.check()  # a sampler may ask for millions
         view = View(*size, frame_count, stretch)
         for transform in self.transforms:
             transform.fold_into(view, draw)

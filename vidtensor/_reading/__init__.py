@@ -1,5 +1,6 @@
 """Reading one video: from times to frames, the placing of clips, and the calls of the C decoder."""
 
 from vidtensor._reading.clip_spec import POLICIES, ClipSpec, regular_starts
-from vidtensor._reading.reader import AS_TAGGED, BEST_STREAM, VideoReader
+from vidtensor._reading.opening import DecoderOptions, Opening
+from vidtensor._reading.reader import MANY_FRAMES, VideoReader
 from vidtensor._reading.timeline import Timeline, is_float32

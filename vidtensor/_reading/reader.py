@@ -1,6 +1,8 @@
 """The internal reader of one video, behind `VideoDecoder`, the samplers, the datasets and the cache."""
 
+import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,17 +11,17 @@ from numpy.typing import NDArray
 
 from vidtensor import _core
 from vidtensor._base import Pixels, Seed, SeedStream, Source, Stretch, check_seed, printable
-from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputSpec, Views, produce
+from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputSpec, Views, produce, writable_memory
 from vidtensor._reading.timeline import Timeline
 from vidtensor._sources import ResolvedSource
 from vidtensor.errors import LimitError
 from vidtensor.frames import FrameBatch
-from vidtensor.limits import DEFAULT_LIMITS, Limits
+from vidtensor.limits import DEFAULT_LIMITS, Limits, timed
 from vidtensor.transforms._view import SQUARE
 
 AS_TAGGED = -1  # for a colour tag that is not overridden
 BEST_STREAM = -1
-_MANY_CLIPS = 1000
+MANY_FRAMES = 1000  # placing fewer takes too little memory to be worth a check of its own
 
 
 class VideoReader:
@@ -36,7 +38,8 @@ class VideoReader:
         color_tags: tuple[int, int] = (AS_TAGGED, AS_TAGGED),
     ) -> None:
         index, limits = None if timeline is None else timeline.core, limits or DEFAULT_LIMITS
-        reading = stream_index, threads, substitutes_damaged, limits.max_pixels, limits.max_frames, *color_tags
+        bounds = limits.max_pixels, limits.max_frames, limits.max_seconds or 0
+        reading = stream_index, threads, substitutes_damaged, *bounds, *color_tags
         self.core = _core.Decoder(source.content, source.size, source.name, *reading, source.peak_nits, index)
         self.name, self.limits, self.is_local = printable(source.name), limits, not callable(source.content)
         self.origin: Source | None = source.origin  # None once it is closed
@@ -53,6 +56,9 @@ class VideoReader:
         width, height = self.core.picture_info(_core.ACCESS_SEQUENTIAL)["aspect"]  # often that frame is read next
         return (height / width, 1.0) if self.core.info()["is_transposed"] else (1.0, width / height)
 
+    def timed(self) -> AbstractContextManager[None]:
+        return timed(self.limits, self.name)
+
     def check_count(self, frames: float) -> None:
         if frames > self.limits.max_frames:
             limit = f"Limits.max_frames={self.limits.max_frames}"
@@ -62,6 +68,17 @@ class VideoReader:
         if (size := spec.byte_count(shape)) > self.limits.max_output_bytes:
             limit = f"Limits.max_output_bytes={self.limits.max_output_bytes}"
             raise LimitError(f"{self.name}: a result of shape {shape} takes {size} bytes, which exceeds {limit}")
+
+    def check_request(self, leading: tuple[int, ...], given: Mapping[str, Any]) -> None:
+        """Refuses a result of (frames,) or (clips, frames) before its frames are placed and its views are drawn."""
+        self.check_count(count := math.prod(leading))
+        if count > MANY_FRAMES:
+            spec = self.defaults.overridden(given)
+            shape = spec.shape(leading, self.views(spec, 1, leading[-1], {"seed": 0}).size)
+            if given.get("out") is None:
+                self.check_bytes(spec, shape)
+            else:
+                writable_memory(given["out"], shape, spec.dtype)
 
     def seed_for(self, given: Mapping[str, Any]) -> Seed:
         return check_seed(given["seed"]) if "seed" in given else self.seeds.generator()
@@ -87,10 +104,9 @@ class VideoReader:
         """Reads for a getter or a sampler, with the call's own keywords."""
         spec, out = self.defaults.overridden(given), given.get("out")
         clip_count, frame_count = indices.shape if indices.ndim == 2 else (1, indices.size)
-        if clip_count > _MANY_CLIPS and out is None:  # drawing all their views first would make the error slow
-            self.check_bytes(spec, spec.shape(indices.shape, self.views(spec, 1, frame_count, {"seed": 0}).size))
-        views = self.views(spec, clip_count, frame_count, given)
-        data = self.read(indices, spec, views, out, _core.ACCESS_UNKNOWN)
+        with self.timed():
+            views = self.views(spec, clip_count, frame_count, given)
+            data = self.read(indices, spec, views, out, _core.ACCESS_UNKNOWN)
         geometry = views.geometry.repeat(clip_count // len(views.geometry), axis=0)
         times = self.timeline.pts[indices], self.timeline.durations[indices]
         geometry = geometry if indices.ndim == 2 else geometry[0]

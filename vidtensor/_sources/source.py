@@ -2,10 +2,11 @@
 
 import base64
 import binascii
+import errno
 import io
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -28,14 +29,32 @@ class ResolvedSource(NamedTuple):
     peak_nits: float = 0  # HDR's peak, for a copy of a video that does not state it
 
 
+def _gives_text(file: Any) -> bool:
+    """Temporary files and codecs wrap a text file without being one."""
+    if isinstance(file, io.TextIOBase):
+        return True
+    return isinstance(getattr(file, "encoding", None), str) and isinstance(file.read(0), str)
+
+
+def _cannot_seek(name: str) -> OpenError:
+    return OpenError(f"cannot open {printable(name)}: the file object cannot seek; read it into bytes first")
+
+
 def _from_file(file: Any) -> ResolvedSource:
     name = getattr(file, "name", None)
     name = name_of(os.fsdecode(name)) if isinstance(name, str | bytes) else f"<{type(file).__name__}>"
-    if isinstance(file, io.TextIOBase):
+    if _gives_text(file):
         raise TypeError(f"{printable(name)} is open as text; open it for binary reading, with mode 'rb'")
+    if not hasattr(file, "seek"):
+        raise TypeError(f"{printable(name)} is a file object that cannot seek; read it into bytes first")
     if hasattr(file, "seekable") and not file.seekable():
-        raise OpenError(f"cannot open {printable(name)}: the file object cannot seek; read it into bytes first")
-    reader = FileReader(file, name)
+        raise _cannot_seek(name)
+    try:
+        reader = FileReader(file, name)
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, io.UnsupportedOperation | NotImplementedError) or error.errno == errno.ESPIPE:
+            raise _cannot_seek(name) from error
+        raise
     return ResolvedSource(name, reader, reader.size, file)
 
 
@@ -78,7 +97,7 @@ def resolve(given: Source, storage_options: Mapping[str, Any] | None = None) -> 
     try:
         memory = memoryview(source)
     except TypeError:
-        if hasattr(source, "read") and hasattr(source, "seek"):
+        if hasattr(source, "read"):
             return _from_file(source)
         kinds = "a path, a URL, bytes or a seekable binary file object"
         raise TypeError(f"unknown source type {type(source).__name__}: it must be {kinds}") from None
@@ -86,7 +105,7 @@ def resolve(given: Source, storage_options: Mapping[str, Any] | None = None) -> 
     return ResolvedSource(f"<{memory.nbytes} bytes>", memory, 0, memory)
 
 
-def blocks_of(source: ResolvedSource) -> Iterator[bytes | memoryview]:
+def blocks_of(source: ResolvedSource) -> Generator[bytes | memoryview, None, None]:
     """Yields all of a source's bytes. A thread that is being stopped raises between blocks."""
     content, size = source.content, source.size
     if isinstance(content, str):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from vidtensor._base import checks, printable, threads
+from vidtensor._base import checks, deadlines, printable, threads
 from vidtensor.errors import TransientError
 
 # A user and a password, one whose password has a character that should have been escaped, and a query.
@@ -138,7 +138,7 @@ class UrlReader:
         )
         try:
             return retrying(attempt)
-        except (CancelledError, MemoryError):
+        except (CancelledError, MemoryError, deadlines.OutOfTimeError):
             raise
         except Exception as error:
             reported = _reported(error, self._url)

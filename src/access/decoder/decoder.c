@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/sync.h"
 #include "base/util.h"
+#include "media/container/diagnosis.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -50,6 +51,8 @@ static void notice_fork(VtDecoder *decoder) {
 static VtStatus lock_decoder(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
     VT_TRY(vt_call_lock(&decoder->lock, interrupt, error));
     notice_fork(decoder);
+    if (decoder->container)
+        vt_source_set_deadline(decoder->container->source, vt_deadline_of(interrupt));
     return VT_OK;
 }
 
@@ -96,7 +99,10 @@ static VtStatus settle_presentation(VtDecoder *decoder, const VtDecoderOptions *
 
 static VtStatus open_video(VtDecoder *decoder, VtSource *source, const VtDecoderOptions *options,
                            const VtInterrupt *interrupt, VtError *error) {
-    VT_TRY(vt_container_open(&decoder->container, source, options->stream.stream_index, interrupt, error));
+    VtDemuxerOptions demuxing = {.max_pixels = options->stream.max_pixels, .max_frames = options->max_frames};
+    vt_source_set_deadline(source, vt_deadline_of(interrupt));
+    VT_TRY(vt_container_open(&decoder->container, source, options->stream.stream_index, demuxing, interrupt,
+                             error));
     VT_TRY(vt_video_stream_select(&decoder->stream, decoder->container, &options->stream, error));
     VtIndexerOptions indexing = {.stream = &decoder->stream,
                                  .counters = &decoder->counters,
@@ -123,6 +129,9 @@ VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOp
     decoder->fork_generation = vt_fork_generation();
     decoder->nearest_on_error = options->nearest_on_error;
     VtStatus status = open_video(decoder, source, options, interrupt, error);
+    /* libavformat takes some archives and texts for media, so they fail only after their header. */
+    if (decoder->container && (status == VT_ERROR_OPEN || status == VT_ERROR_NO_VIDEO))
+        status = vt_diagnose(decoder->container->source, error);
     if (status != VT_OK) {
         vt_decoder_free(decoder);
         *result = NULL;

@@ -47,8 +47,7 @@ typedef struct Thread {
 
 static bool should_stop(void *opaque) {
     Thread *thread = opaque;
-    return thread->call->failed || (thread->caller_interrupt &&
-                                    thread->caller_interrupt->requested(thread->caller_interrupt->opaque));
+    return thread->call->failed || vt_is_requested(thread->caller_interrupt);
 }
 
 static void report(Call *call, VtStatus status, const VtError *error) {
@@ -286,7 +285,7 @@ static VtStatus run_call(Call *call, const VtInterrupt *interrupt, VtError *erro
                                   .worker = pool->workers[i],
                                   .number = i,
                                   .caller_interrupt = i ? NULL : interrupt,
-                                  .interrupt = {should_stop, &threads[i]}};
+                                  .interrupt = {should_stop, &threads[i], vt_deadline_of(interrupt)}};
         run_workers(call, threads);
         if (call->failed)
             *error = call->error;

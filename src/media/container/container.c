@@ -1,6 +1,7 @@
 #include "media/container/container.h"
 
 #include "base/util.h"
+#include "media/container/first_packets.h"
 #include "media/container/track.h"
 
 /* Counting ends when one stream has had enough packets, or after this many bytes. */
@@ -111,10 +112,50 @@ static bool has_passed_its_samples(const VtDemuxer *demuxer) {
     return false;
 }
 
+/* Refuses the only video stream of a file if its header or its first picture is too large. */
+static VtStatus check_only_video(const AVFormatContext *format, const VtMeasured *measured,
+                                 int64_t max_pixels, VtError *error) {
+    int videos = 0, only = 0;
+    for (int i = 0; i < (int)format->nb_streams; i++) {
+        videos += vt_is_moving_picture(format->streams[i]);
+        only = vt_is_moving_picture(format->streams[i]) ? i : only;
+    }
+    if (videos != 1 || only >= VT_MAX_MEASURED_STREAMS)
+        return VT_OK;
+    const AVCodecParameters *parameters = format->streams[only]->codecpar;
+    VT_TRY(vt_check_picture_size(parameters->width, parameters->height, max_pixels, error));
+    return vt_check_picture_size(measured[only].width, measured[only].height, max_pixels, error);
+}
+
+/* Probing decodes pictures. It cannot be limited for a stream that appears on the way, and where it can be,
+ * it does not say that a picture was too large. So under a lowered limit another demuxer looks ahead. */
+static VtStatus check_size_before_probing(const VtContainer *container, const VtInterrupt *interrupt,
+                                          VtError *error) {
+    VtDemuxerOptions options = container->options;
+    VtMeasured measured[VT_MAX_MEASURED_STREAMS] = {0};
+    VT_TRY(check_only_video(container->demuxer->format, measured, options.max_pixels, error));
+    if (options.max_pixels >= VT_DEFAULT_MAX_PIXELS || !vt_source_is_seekable(container->source))
+        return VT_OK;
+    options.skips_probing = true;
+    VtDemuxer *scout;
+    VT_TRY(vt_demuxer_open(&scout, container->source, container->format, options, interrupt, error));
+    VtStatus status = vt_measure_first_packets(scout, false, measured, error);
+    if (status == VT_OK)
+        status = check_only_video(scout->format, measured, options.max_pixels, error);
+    vt_demuxer_free(scout);
+    return status;
+}
+
 static VtStatus read_header(VtContainer *container, int wanted_stream, const VtInterrupt *interrupt,
                             VtError *error) {
-    VT_TRY(vt_demuxer_open(&container->demuxer, container->source, NULL, interrupt, error));
+    VtDemuxerOptions header_only = container->options;
+    header_only.skips_probing = true;
+    VT_TRY(vt_demuxer_open(&container->demuxer, container->source, NULL, header_only, interrupt, error));
     container->format = container->demuxer->format->iformat;
+    if (container->demuxer->framing == VT_FRAMING_PROBED && !container->options.skips_probing) {
+        VT_TRY(check_size_before_probing(container, interrupt, error));
+        VT_TRY(vt_demuxer_probe(container->demuxer, container->options.max_pixels, error));
+    }
     if (!vt_source_is_seekable(container->source) && vt_demuxer_is_mp4(container->demuxer) &&
         has_passed_its_samples(container->demuxer))
         return vt_fail(error, VT_ERROR_OPEN,
@@ -123,14 +164,14 @@ static VtStatus read_header(VtContainer *container, int wanted_stream, const VtI
 }
 
 VtStatus vt_container_open(VtContainer **result, VtSource *source, int wanted_stream,
-                           const VtInterrupt *interrupt, VtError *error) {
+                           VtDemuxerOptions options, const VtInterrupt *interrupt, VtError *error) {
     *result = NULL;
     VtContainer *container = malloc(sizeof *container);
     if (!container) {
         vt_source_free(source);
         return vt_fail_memory(error);
     }
-    *container = (VtContainer){.source = source, .selected = -1};
+    *container = (VtContainer){.source = source, .options = options, .selected = -1};
     VtStatus status = read_header(container, wanted_stream, interrupt, error);
     if (status == VT_OK)
         *result = container;
@@ -178,7 +219,7 @@ static bool ranks_higher(const VtStreamEntry *stream, const VtStreamEntry *other
     return false;
 }
 
-static bool is_cover_art(const VtContainer *container, const VtStreamEntry *stream) {
+bool vt_container_is_cover_art(const VtContainer *container, const VtStreamEntry *stream) {
     return stream->disposition & AV_DISPOSITION_ATTACHED_PIC ||
            (container->stream_count > 1 && is_image_codec(stream->parameters->codec_id) &&
             stream->packet_count == 1);
@@ -201,7 +242,7 @@ VtStatus vt_container_choose_video(const VtContainer *container, int asked, int 
         const VtStreamEntry *stream = &container->streams[i];
         if (!is_video(stream->parameters))
             continue;
-        if (is_cover_art(container, stream))
+        if (vt_container_is_cover_art(container, stream))
             has_art = true;
         else if (best < 0 || ranks_higher(stream, &container->streams[best]))
             best = i;
@@ -244,7 +285,8 @@ VtStatus vt_container_read(VtContainer *container, AVPacket *packet, const VtInt
 VtStatus vt_container_open_demuxer(const VtContainer *container, int stream_index, VtDemuxer **demuxer,
                                    const VtInterrupt *interrupt, VtError *error) {
     vt_demuxer_free(*demuxer);
-    VT_TRY(vt_demuxer_open(demuxer, container->source, container->format, interrupt, error));
+    VT_TRY(
+        vt_demuxer_open(demuxer, container->source, container->format, container->options, interrupt, error));
     return vt_demuxer_select(*demuxer, stream_index, container->streams[stream_index].parameters, error);
 }
 

@@ -20,11 +20,12 @@ typedef struct VtStreamEntry {
     bool is_auxiliary;    /* It holds the alpha or the depth of another video stream. */
 } VtStreamEntry;
 
-/* The first four fields do not change after opening, so any thread may read them and open demuxers. Only one
+/* The first five fields do not change after opening, so any thread may read them and open demuxers. Only one
  * thread at a time may call the functions that take a mutable container. */
 typedef struct VtContainer {
     VtSource *source;
     const AVInputFormat *format;
+    VtDemuxerOptions options;
     VtStreamEntry *streams;
     int stream_count;
 
@@ -37,10 +38,11 @@ typedef struct VtContainer {
  * packets arrive. Those are read until `wanted_stream` has appeared or, if that is negative, any video
  * stream. */
 VtStatus vt_container_open(VtContainer **container, VtSource *source, int wanted_stream,
-                           const VtInterrupt *interrupt, VtError *error);
+                           VtDemuxerOptions options, const VtInterrupt *interrupt, VtError *error);
 /* Frees the source too. Demuxers that were opened or taken from the container must be freed first. */
 void vt_container_free(VtContainer *container);
 
+bool vt_container_is_cover_art(const VtContainer *container, const VtStreamEntry *stream);
 /* Finds the best video stream. If `asked` is not negative, it checks that this stream is video instead. */
 VtStatus vt_container_choose_video(const VtContainer *container, int asked, int *stream_index,
                                    VtError *error);

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "media/container/diagnosis.h"
+#include "media/container/images.h"
 #include "media/ffmpeg/log.h"
 
 enum { IO_BUFFER_SIZE = 16 << 10, MAX_STALLED_READS = 16 };
@@ -33,7 +35,11 @@ static VtStatus read_from_source(VtDemuxer *demuxer, uint8_t *data, int64_t size
     int64_t horizon = demuxer->position + (demuxer->position - demuxer->sequential_since);
     VT_TRY(vt_poll(demuxer->interrupt, error));
     VT_TRY(vt_source_wait(demuxer->read_ahead.source, demuxer->position, &size, demuxer->interrupt, error));
-    return vt_read_ahead_read(&demuxer->read_ahead, data, demuxer->position, size, horizon, got, error);
+    VT_TRY(vt_read_ahead_read(&demuxer->read_ahead, data, demuxer->position, size, horizon, got, error));
+    if (!demuxer->is_guarded)
+        return VT_OK;
+    return vt_mp4_guard_check(&demuxer->guard, &demuxer->read_ahead, data, demuxer->position, *got,
+                              demuxer->interrupt, error);
 }
 
 static int read_bytes(void *opaque, uint8_t *data, int size) {
@@ -114,7 +120,10 @@ static VtStatus find_input_format(VtDemuxer *demuxer, const AVInputFormat **inpu
         return VT_OK;
     if (av_probe_input_buffer2(demuxer->io, input_format, "", demuxer->format, 0, 0) < 0) {
         VT_TRY(take_failure(demuxer, error));
-        return vt_fail(error, VT_ERROR_OPEN, "it is not in a video format that FFmpeg knows");
+        if (vt_source_is_seekable(demuxer->read_ahead.source))
+            VT_TRY(vt_check_single_image(demuxer->read_ahead.source, error));
+        vt_error_set(error, VT_ERROR_OPEN, "it is not in a video format that FFmpeg knows");
+        return vt_diagnose(demuxer->read_ahead.source, error);
     }
     if (av_match_name((*input_format)->name, refused_formats) || (*input_format)->flags & AVFMT_NOFILE)
         return vt_fail(error, VT_ERROR_OPEN,
@@ -139,13 +148,17 @@ static VtFraming framing_of(const AVInputFormat *input_format) {
 }
 
 /* A failure to probe is not reported here. It appears later, as a stream that cannot be decoded. */
-static VtStatus probe_streams(VtDemuxer *demuxer, VtError *error) {
+VtStatus vt_demuxer_probe(VtDemuxer *demuxer, int64_t max_pixels, VtError *error) {
+    if (demuxer->framing != VT_FRAMING_PROBED)
+        return VT_OK;
     unsigned count = demuxer->format->nb_streams;
     AVDictionary **options = (AVDictionary **)vt_array_new(count, sizeof(AVDictionary *));
     if (!options)
         return vt_fail_memory(error);
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
         av_dict_set_int(&options[i], "log_level_offset", vt_log_level_offset(), 0);
+        av_dict_set_int(&options[i], "max_pixels", vt_padded_max_pixels(max_pixels), 0);
+    }
     avformat_find_stream_info(demuxer->format, options);
     for (unsigned i = 0; i < count; i++)
         av_dict_free(&options[i]);
@@ -153,34 +166,52 @@ static VtStatus probe_streams(VtDemuxer *demuxer, VtError *error) {
     return take_failure(demuxer, error);
 }
 
-static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *input_format, VtError *error) {
+/* Finding the format may have read some bytes already, and libavformat will not ask for those again. */
+static VtStatus start_guard(VtDemuxer *demuxer, int64_t max_frames, VtError *error) {
+    demuxer->is_guarded = true;
+    demuxer->guard.max_frames = max_frames;
+    return vt_mp4_guard_check(&demuxer->guard, &demuxer->read_ahead, NULL, 0, demuxer->position,
+                              demuxer->interrupt, error);
+}
+
+static VtStatus fail_header(const VtDemuxer *demuxer, const AVInputFormat *input_format, int result,
+                            VtError *error) {
+    const char *hint = "";
+    if (input_format == mp4)
+        hint =
+            "; the table of contents (moov) is missing or damaged, as in an unfinished recording or download";
+    else if (avio_feof(demuxer->io))
+        hint = "; the file ends too soon, as in an unfinished recording or download";
+    vt_error_set(error, VT_ERROR_OPEN, "its header cannot be read: %s%s", av_err2str(result), hint);
+    return vt_diagnose(demuxer->read_ahead.source, error);
+}
+
+static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *input_format, VtDemuxerOptions options,
+                           VtError *error) {
     VT_TRY(allocate(demuxer, error));
     if (!input_format)
         VT_TRY(find_input_format(demuxer, &input_format, error));
     demuxer->framing = framing_of(input_format);
     if (demuxer->framing != VT_FRAMING_PROBED)
         demuxer->format->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+    if (input_format == mp4 && vt_source_is_seekable(demuxer->read_ahead.source))
+        VT_TRY(start_guard(demuxer, options.max_frames, error));
     int result = avformat_open_input(&demuxer->format, "", input_format, NULL);
     VT_TRY(take_failure(demuxer, error));
-    if (result < 0) {
-        const char *hint = input_format == mp4
-                               ? "; the table of contents (moov) is missing or damaged, as in an unfinished "
-                                 "recording or download"
-                               : "";
-        return vt_fail(error, VT_ERROR_OPEN, "its header cannot be read: %s%s", av_err2str(result), hint);
-    }
-    return demuxer->framing == VT_FRAMING_PROBED ? probe_streams(demuxer, error) : VT_OK;
+    if (result < 0)
+        return fail_header(demuxer, input_format, result, error);
+    return options.skips_probing ? VT_OK : vt_demuxer_probe(demuxer, options.max_pixels, error);
 }
 
 VtStatus vt_demuxer_open(VtDemuxer **result, VtSource *source, const AVInputFormat *input_format,
-                         const VtInterrupt *interrupt, VtError *error) {
+                         VtDemuxerOptions options, const VtInterrupt *interrupt, VtError *error) {
     *result = NULL;
     VtDemuxer *demuxer = calloc(1, sizeof *demuxer);
     if (!demuxer)
         return vt_fail_memory(error);
     demuxer->read_ahead = vt_read_ahead(source);
     demuxer->interrupt = interrupt;
-    VtStatus status = open_input(demuxer, input_format, error);
+    VtStatus status = open_input(demuxer, input_format, options, error);
     if (status == VT_OK)
         *result = demuxer;
     else
@@ -203,6 +234,10 @@ void vt_demuxer_free(VtDemuxer *demuxer) {
 }
 
 bool vt_demuxer_is_mp4(const VtDemuxer *demuxer) { return demuxer->format->iformat == mp4; }
+
+bool vt_demuxer_is_image(const VtDemuxer *demuxer) {
+    return strstr(demuxer->format->iformat->name, "_pipe") != NULL;
+}
 
 /* ---- Packets ---- */
 

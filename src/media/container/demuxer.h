@@ -3,6 +3,8 @@
 #ifndef VT_MEDIA_CONTAINER_DEMUXER_H
 #define VT_MEDIA_CONTAINER_DEMUXER_H
 
+#include "base/limits.h"
+#include "media/container/mp4_guard.h"
 #include "media/ffmpeg/compat.h"
 #include "media/source/read_ahead.h"
 
@@ -14,6 +16,16 @@ typedef enum VtFraming {
     VT_FRAMING_ELEMENTARY, /* In a raw stream it does too, and the packets lie end to end in the file. */
     VT_FRAMING_PROBED,     /* libavformat probes, parses and fills in timestamps. */
 } VtFraming;
+
+typedef struct VtDemuxerOptions {
+    int64_t max_pixels; /* This bounds what libavformat's probing decodes. */
+    int64_t max_frames; /* This bounds what a seekable MP4 may claim, as the note "Claims" describes. */
+    bool skips_probing; /* Nothing is decoded, and a stream has only the parameters in the header. */
+} VtDemuxerOptions;
+
+static inline VtDemuxerOptions vt_demuxer_defaults(void) {
+    return (VtDemuxerOptions){.max_pixels = VT_DEFAULT_MAX_PIXELS, .max_frames = VT_DEFAULT_MAX_FRAMES};
+}
 
 typedef struct VtDemuxer {
     AVFormatContext *format;
@@ -27,6 +39,8 @@ typedef struct VtDemuxer {
     /* A failure of the source, or an interrupt, is kept here, because libavformat may mistake it for the end
      * of the file. */
     VtError failure;
+    VtMp4Guard guard;
+    bool is_guarded;
 
     int stream_index;
     bool skips_payloads;
@@ -43,10 +57,15 @@ typedef struct VtDemuxer {
 
 /* If `input_format` is NULL, the format is detected from the content. The source is borrowed. */
 VtStatus vt_demuxer_open(VtDemuxer **demuxer, VtSource *source, const AVInputFormat *input_format,
-                         const VtInterrupt *interrupt, VtError *error);
+                         VtDemuxerOptions options, const VtInterrupt *interrupt, VtError *error);
 void vt_demuxer_free(VtDemuxer *demuxer);
 
+/* Lets libavformat probe a demuxer that was opened with `skips_probing`, if its format needs that. */
+VtStatus vt_demuxer_probe(VtDemuxer *demuxer, int64_t max_pixels, VtError *error);
+
 bool vt_demuxer_is_mp4(const VtDemuxer *demuxer);
+/* Returns true if libavformat reads the file as one image, or as several that lie end to end. */
+bool vt_demuxer_is_image(const VtDemuxer *demuxer);
 
 /* Reads the next packet of any stream, exactly as libavformat gives it. At the end, `packet->size` is 0. */
 VtStatus vt_demuxer_next_any(VtDemuxer *demuxer, AVPacket *packet, VtError *error);

@@ -108,7 +108,8 @@ VtStatus vt_find_file_start(const VtContainer *container, const VtDemuxer *open,
     }
     /* The open demuxer gives the packets of one stream only, so the others need a new one. */
     VtDemuxer *demuxer;
-    VT_TRY(vt_demuxer_open(&demuxer, container->source, container->format, interrupt, error));
+    VT_TRY(vt_demuxer_open(&demuxer, container->source, container->format, container->options, interrupt,
+                           error));
     list_header_starts(demuxer, starts);
     VtStatus status = read_starts(demuxer, starts, error);
     *seconds = earliest(demuxer->format, chosen, starts, first_frame.seconds);

@@ -1,4 +1,5 @@
-/* Reads the crop of a Matroska or WebM track (RFC 9559), which is stored in EBML (RFC 8794). */
+/* Reads the crop and the codec's name of a Matroska or WebM track (RFC 9559), which is stored in EBML (RFC
+ * 8794). */
 #include "base/util.h"
 #include "media/container/track.h"
 
@@ -7,6 +8,7 @@ enum {
     TRACKS = 0x1654AE6B,
     TRACK_ENTRY = 0xAE,
     TRACK_TYPE = 0x83,
+    CODEC_ID = 0x86,
     VIDEO = 0xE0,
     PIXEL_CROP_BOTTOM = 0x54AA,
     PIXEL_CROP_TOP = 0x54BB,
@@ -59,7 +61,7 @@ static int child_number(VtHeaderReader *reader, VtSpan parent, uint32_t id) {
 }
 
 /* libavformat lists the video tracks in the file's order, and attached pictures after them. */
-static VtSpan find_video(VtHeaderReader *reader, const AVFormatContext *format, const AVStream *stream) {
+static VtSpan find_entry(VtHeaderReader *reader, const AVFormatContext *format, const AVStream *stream) {
     int videos_before = 0;
     for (int i = 0; i < stream->index; i++)
         videos_before += format->streams[i]->codecpar->codec_type == AVMEDIA_TYPE_VIDEO;
@@ -67,13 +69,16 @@ static VtSpan find_video(VtHeaderReader *reader, const AVFormatContext *format, 
     VtSpan tracks = child(reader, child(reader, file, SEGMENT), TRACKS);
     for (VtSpan entry; (entry = next_element(reader, &tracks, TRACK_ENTRY)).end;)
         if (child_number(reader, entry, TRACK_TYPE) == TRACK_TYPE_VIDEO && videos_before-- == 0)
-            return child(reader, entry, VIDEO);
+            return entry;
     return (VtSpan){0};
 }
 
 VtStatus vt_matroska_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *stream, VtError *error) {
     VtHeaderReader reader = {.read_ahead = &demuxer->read_ahead, .error = error};
-    VtSpan video = find_video(&reader, demuxer->format, stream);
+    VtSpan entry = find_entry(&reader, demuxer->format, stream), video = child(&reader, entry, VIDEO);
+    if (stream->codecpar->codec_id == AV_CODEC_ID_NONE && !stream->codecpar->codec_tag)
+        vt_header_read(&reader, child(&reader, entry, CODEC_ID), track->unknown_codec,
+                       sizeof track->unknown_codec);
     VtCrop crop = {.left = child_number(&reader, video, PIXEL_CROP_LEFT),
                    .top = child_number(&reader, video, PIXEL_CROP_TOP),
                    .right = child_number(&reader, video, PIXEL_CROP_RIGHT),

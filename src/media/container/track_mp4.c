@@ -1,4 +1,5 @@
-/* Reads the clean aperture and the auxiliary tracks of MP4, MOV and AVIF (ISO/IEC 14496-12). */
+/* Reads the clean aperture, the encryption and the auxiliary tracks of MP4, MOV and AVIF (ISO/IEC 14496-12).
+ */
 #include <libavutil/intreadwrite.h>
 
 #include "media/container/track.h"
@@ -66,8 +67,14 @@ static bool find_margins(int size, double aperture, double offset, int *before, 
     return *before + *after < size;
 }
 
-static void read_clean_aperture(VtHeaderReader *reader, VtSpan mdia, VtCrop *crop) {
-    VtSpan stsd = child(reader, child(reader, child(reader, mdia, "minf"), "stbl"), "stsd");
+/* The first sample entry has one of these types under Common Encryption and under Apple's FairPlay. */
+static bool is_encrypted(VtHeaderReader *reader, VtSpan stsd) {
+    uint8_t header[BOX_HEADER_BYTES];
+    vt_header_read(reader, (VtSpan){stsd.start + STSD_FIELD_BYTES, stsd.end}, header, sizeof header);
+    return memcmp(header + 4, "encv", 4) == 0 || memcmp(header + 4, "drmi", 4) == 0;
+}
+
+static void read_clean_aperture(VtHeaderReader *reader, VtSpan stsd, VtCrop *crop) {
     VtSpan entry = child(reader, (VtSpan){stsd.start + STSD_FIELD_BYTES, stsd.end}, NULL);
     VtSpan clap = child(reader, (VtSpan){entry.start + SAMPLE_ENTRY_FIELD_BYTES, entry.end}, "clap");
     if (!clap.end)
@@ -91,6 +98,9 @@ VtStatus vt_mp4_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *s
         VtSpan tref = child(&reader, trak, "tref");
         track->is_auxiliary = child(&reader, tref, "auxl").end || child(&reader, tref, "vdep").end;
     }
-    read_clean_aperture(&reader, child(&reader, trak, "mdia"), &track->crop);
+    VtSpan minf = child(&reader, child(&reader, trak, "mdia"), "minf");
+    VtSpan stsd = child(&reader, child(&reader, minf, "stbl"), "stsd");
+    track->is_encrypted = is_encrypted(&reader, stsd);
+    read_clean_aperture(&reader, stsd, &track->crop);
     return reader.status;
 }

@@ -25,6 +25,7 @@ struct VtSource {
     VtReadCallback callback;
     void *opaque;
     pthread_mutex_t callback_mutex;
+    VtDeadline deadline;
     int64_t size;
     struct stat file_status; /* This is the file's status when it was last found unchanged. */
     uint64_t fingerprint;
@@ -110,6 +111,8 @@ void vt_source_after_fork(VtSource *source) {
     source->callback_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
+void vt_source_set_deadline(VtSource *source, VtDeadline deadline) { source->deadline = deadline; }
+
 VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64_t size, int64_t *got,
                         VtError *error) {
     *got = 0;
@@ -123,10 +126,14 @@ VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64
         VT_TRY(vt_pipe_read(&source->pipe, data, position, size, got, error));
     } else if (source->kind == FROM_CALLBACK) {
         pthread_mutex_lock(&source->callback_mutex);
-        int64_t count = source->callback(source->opaque, data, position, size);
+        int64_t count = vt_deadline_has_passed(source->deadline)
+                            ? -1
+                            : source->callback(source->opaque, data, position, size, source->deadline);
         pthread_mutex_unlock(&source->callback_mutex);
-        if (count < 0)
+        if (count < 0) {
+            VT_TRY(vt_check_deadline(source->deadline, error));
             return vt_fail(error, VT_ERROR_CALLBACK, "reading failed");
+        }
         *got = count;
     } else {
         for (ssize_t count = 1; count != 0 && *got < size;) {

@@ -19,8 +19,10 @@ typedef struct VtSource VtSource;
 #define VT_MAX_POSITION (INT64_MAX / 4)
 
 /* Fills `size` bytes from `position`, or fewer at the end, and returns how many. A negative result is a
- * failure. Any thread may call it, but only one at a time. */
-typedef int64_t (*VtReadCallback)(void *opaque, uint8_t *data, int64_t position, int64_t size);
+ * failure. Any thread may call it, but only one at a time. If it can, it gives up when the deadline passes.
+ */
+typedef int64_t (*VtReadCallback)(void *opaque, uint8_t *data, int64_t position, int64_t size,
+                                  VtDeadline deadline);
 
 /* Opens a regular file. If `size` is not 0, the file's bytes after that many are ignored. */
 VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, VtError *error);
@@ -41,6 +43,9 @@ int64_t vt_source_size(const VtSource *source);
 int64_t vt_source_bytes_read(const VtSource *source);
 /* Call this in a forked child, since the parent may have been in the middle of a read. */
 void vt_source_after_fork(VtSource *source);
+
+/* From then on, reads from a slow source fail once the deadline has passed. No read may be under way. */
+void vt_source_set_deadline(VtSource *source, VtDeadline deadline);
 
 /* `*got` is less than `size` only at the end of the source. */
 VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64_t size, int64_t *got,

@@ -83,6 +83,11 @@ class Reader:
 
     # ---- Frames ----
 
+    def check_request(self, frames: float) -> None:
+        """Refuses too large a result before its frames are placed."""
+        reader_of(self.native).check_count(frames)
+        reader_of(self.native).check_request((int(frames),), self._passes[0])
+
     def pixels(self, indices: Any) -> Tensor:
         """Channels-first is a view of channels-last memory."""
         try:

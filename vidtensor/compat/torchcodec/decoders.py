@@ -333,7 +333,7 @@ class VideoDecoder:
         if not fps > 0:
             raise RuntimeError(f"fps must be positive, not {fps}")
         fps = float(fps)
-        reader_of(reader.native).check_count((stop - start) * fps)
+        reader.check_request((stop - start) * fps)
         ticks = start + np.arange(math.floor((stop - start) * fps + 0.5)) * (1 / fps)
         times = ticks, np.full_like(ticks, 1 / fps)
         return FrameBatch(self._decoder.pixels(reader.on_screen_at(ticks)), *map(torch.from_numpy, times))
@@ -351,3 +351,9 @@ class VideoDecoder:
 
 
 SimpleVideoDecoder = VideoDecoder
+
+
+def check_request(decoder: VideoDecoder, frames: float) -> None:
+    """The samplers also take any object that has a decoder's methods, and that has no limits."""
+    if isinstance(decoder, VideoDecoder):
+        decoder._decoder.check_request(frames)  # noqa: SLF001

@@ -6,7 +6,7 @@ import vidtensor as vt
 from vidtensor._base import Policy
 from vidtensor._reading import POLICIES, ClipSpec
 from vidtensor.compat.torchcodec._frames import FrameBatch
-from vidtensor.compat.torchcodec.decoders import VideoDecoder, check_choice
+from vidtensor.compat.torchcodec.decoders import VideoDecoder, check_choice, check_request
 
 __all__ = [
     "clips_at_random_indices",
@@ -37,6 +37,7 @@ def _by_index(
     decoder: VideoDecoder, is_random: bool, count: int, length: int, step: int, span: _IndexRange, policy: Policy
 ) -> FrameBatch:
     _check(decoder, policy, num_frames_per_clip=length, num_clips=count, num_indices_between_frames=step)
+    check_request(decoder, count * length)
     clip, frame_count, (start, end) = ClipSpec(length, policy, int(step)), len(decoder), span
     first, stop = clip.index_range(frame_count, max(int(start), -frame_count), None if end is None else int(end))
     first += min(int(start) + frame_count, 0)  # a start from before the video counts from its end once more
@@ -161,6 +162,7 @@ def clips_at_random_timestamps(
     _check(decoder, policy, num_clips=num_clips)
     span = sampling_range_start, sampling_range_end
     clip, first, stop = _by_time(decoder, num_frames_per_clip, seconds_between_frames, *span, policy)
+    check_request(decoder, num_clips * clip.length)
     return _played_from(decoder, clip, torch.rand(num_clips, dtype=torch.float64) * (stop - first) + first)
 
 
@@ -195,5 +197,6 @@ def clips_at_regular_timestamps(
     _check(decoder, policy, seconds_between_clip_starts=seconds_between_clip_starts)
     span = sampling_range_start, sampling_range_end
     clip, first, stop = _by_time(decoder, num_frames_per_clip, seconds_between_frames, *span, policy)
+    check_request(decoder, max((stop - first) / seconds_between_clip_starts, 1) * clip.length)
     starts = torch.arange(first, stop, seconds_between_clip_starts, dtype=torch.float64)
     return _played_from(decoder, clip, starts[starts < stop])
