@@ -14,10 +14,12 @@ except ImportError as error:
     raise ImportError("vidtensor.ray needs Ray Data: pip install 'ray[data]'") from error
 
 from vidtensor._base import FilePath, SharedSource, SizeArgument, checks
+from vidtensor._reading import DecoderOptions
 from vidtensor.data import FrameCache, ReadPlan
 from vidtensor.data._cache import CacheFolder, prepare
 from vidtensor.data._plan import Reading, Shard
 from vidtensor.data._videos import VideoList, bad_video_notes, is_bad_for_good, results_of
+from vidtensor.data.cache import after_build
 from vidtensor.data.plan import state_of
 from vidtensor.errors import VidtensorError
 
@@ -51,7 +53,7 @@ def read_plan(plan: ReadPlan, *, num_tasks: int | None = None, **arguments: Any)
     A video that fails only while it is read is reported as a warning in its task's log, if the plan tolerates that.
 
     Args:
-        plan: The plan. Each task reads one shard of it.
+        plan: The plan. Each task reads one shard of it, with the plan's `decoder_options`.
         num_tasks: How many tasks there are; by default four for each core of the cluster.
         **arguments: Those of `ReadPlan.iterate`, except `shard` and `num_shards`. Unless they name an `epoch`, every
             pass over the dataset draws its random transforms anew.
@@ -62,6 +64,7 @@ def read_plan(plan: ReadPlan, *, num_tasks: int | None = None, **arguments: Any)
     """
     state, epoch = state_of(plan), arguments.pop("epoch", None)
     reading, whole = Reading.checked(arguments), Shard.checked(0 if epoch is None else epoch, 0, 1)
+    state.check_threads(reading.threads)
     if reading.spec.output != "numpy" or reading.spec.is_for_gpu:
         raise ValueError("Ray Data holds NumPy arrays, so output must be 'numpy', and dtype cannot be bfloat16")
     # The dataset is lazy, and runs its tasks again for every pass over it. Each run must draw anew, but the shards
@@ -96,6 +99,7 @@ def build_cache(
     on_bad_video: Literal["raise", "skip"] = "raise",
     verify: bool = False,
     num_tasks: int | None = None,
+    decoder_options: DecoderOptions | None = None,
 ) -> FrameCache:
     """Runs `FrameCache.build` over the cluster. It gives the same cache, and either can finish what the other began.
 
@@ -108,19 +112,20 @@ def build_cache(
         on_bad_video: With "skip", a video that cannot be read whole is left out and listed in `bad_videos`.
         verify: Whether the entries that are kept are read too, to find damage among their frames.
         num_tasks: How many tasks there are; by default four for each core of the cluster.
+        decoder_options: How each video is opened, such as `limits` and `stream_index`. See `DecoderOptions`.
 
     Raises:
         ValueError: The folder holds a cache with other settings, and `overwrite` is not set.
         VidtensorError: A video is bad under "raise", or most videos are under "skip".
         OSError: A video cannot be found or fetched, or the cache cannot be written.
     """
-    listed, bad = VideoList(videos), bad_video_notes(on_bad_video)
+    listed, bad = VideoList(videos, decoder_options), bad_video_notes(on_bad_video)
     prepare(root, size, format, overwrite)
     folder, tasks, stored = CacheFolder(root), _tasks(num_tasks, len(listed)), ray.put(listed.sources)
 
     def build_share(row: dict[str, Any]) -> Iterator[dict[str, bytes]]:
         """Ray would bury an error under its own, so it travels as a result."""
-        own = VideoList(ray.get(stored))
+        own = VideoList(ray.get(stored), decoder_options)
         for video_id in range(row["task"], len(own), row["of"]):
             try:
                 outcome: str | Exception = folder.store(own, video_id, verify, 1, lambda share: None)
@@ -132,6 +137,4 @@ def build_cache(
 
     outcomes = (pickle.loads(row["outcome"]) for row in tasks.flat_map(build_share).iter_rows())
     folder.remove_replaced(listed, dict(results_of(listed, outcomes, len(listed), bad)))
-    cache = FrameCache(root)
-    cache.bad_videos = listed.by_name(bad or {})
-    return cache
+    return after_build(FrameCache(root), listed, bad)

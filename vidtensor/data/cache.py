@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from vidtensor._base import FilePath, SharedSource, SizeArgument, checks
+from vidtensor._reading import DecoderOptions
 from vidtensor.data._cache import CacheFolder, prepare
 from vidtensor.data._videos import Report, VideoList, bad_video_notes, for_each_video, thread_count
 from vidtensor.errors import VidtensorError
@@ -17,7 +18,8 @@ class FrameCache:
 
     `FrameCache.build` makes one. An entry is found by its video's file name and content, so both the cache and the
     videos may move. A video whose entry is missing, stale or damaged is read itself, with one warning.
-    `video in cache` tells whether a video has a whole and current entry.
+    `video in cache` tells whether a video has a whole and current entry: for the `decoder_options` of the `build`
+    that returned this object, or else for the default ones.
 
     Args:
         root: The folder of a cache that has been built.
@@ -32,6 +34,7 @@ class FrameCache:
 
     def __init__(self, root: FilePath) -> None:
         self._folder = CacheFolder(root)
+        self._decoder_options: DecoderOptions | None = None
         self.bad_videos: dict[str, str] = {}
 
     @property
@@ -51,7 +54,7 @@ class FrameCache:
 
     def __contains__(self, video: SharedSource) -> bool:
         try:
-            self._folder.find(VideoList([video]), 0)
+            self._folder.find(VideoList([video], self._decoder_options), 0)
         except (OSError, VidtensorError):
             return False
         return True
@@ -75,6 +78,7 @@ class FrameCache:
         on_bad_video: Literal["raise", "skip"] = "raise",
         verify: bool = False,
         progress: bool = True,
+        decoder_options: DecoderOptions | None = None,
     ) -> Self:
         """Writes the entries that are missing, stale or partial. After any failure, calling it again carries on.
 
@@ -89,13 +93,15 @@ class FrameCache:
             on_bad_video: With "skip", a video that cannot be read whole is left out and listed in `bad_videos`.
             verify: Whether the entries that are kept are read too, to find damage among their frames.
             progress: Whether a progress bar is shown on standard error.
+            decoder_options: How each video is opened, such as `limits` and `stream_index`. See `DecoderOptions`.
+                An entry serves only readers with the same `stream_index`, `color_space` and `color_range`.
 
         Raises:
             ValueError: The folder holds a cache with other settings, and `overwrite` is not set.
             VidtensorError: A video is bad under "raise", or most videos are under "skip".
             OSError: A video cannot be found or fetched, or the cache cannot be written.
         """
-        listed, threads, bad = VideoList(videos), thread_count(threads), bad_video_notes(on_bad_video)
+        listed, threads, bad = VideoList(videos, decoder_options), thread_count(threads), bad_video_notes(on_bad_video)
         prepare(root, size, format, overwrite)
         cache, threads_each = cls(root), max(threads // max(len(listed), 1), 1)
 
@@ -104,8 +110,16 @@ class FrameCache:
 
         stored = dict(for_each_video(listed, range(len(listed)), store, threads, bad, progress))
         cache._folder.remove_replaced(listed, stored)
-        cache.bad_videos = listed.by_name(bad or {})
-        return cache
+        return after_build(cache, listed, bad)
+
+
+Cache = TypeVar("Cache", bound=FrameCache)
+
+
+def after_build(cache: Cache, videos: VideoList, bad: dict[int, str] | None) -> Cache:
+    """Tells a cache how it was built."""
+    cache._decoder_options, cache.bad_videos = videos.opening.given, videos.by_name(bad or {})  # noqa: SLF001
+    return cache
 
 
 def folder_of(cache: FrameCache | FilePath | None) -> CacheFolder | None:

@@ -1,7 +1,8 @@
 """The indexes of a whole dataset, in one file.
 
 Format 1 is an SQLite database with the application id below and `user_version` 1. Its table `indexes` has each video's
-key, its stamp when it was indexed, and `VideoIndex.to_bytes()`.
+key, its stamp when it was indexed, and `VideoIndex.to_bytes()`. The key of a stream that was chosen by its index ends
+with that.
 
 Readers take no locks, which fail or stall on network file systems. One that meets a half-written page, while a build
 runs, gets an error from SQLite or from the index's checksum, and indexes that video itself.
@@ -17,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from vidtensor import _core
 from vidtensor._base import FilePath, SharedSource, printable
-from vidtensor._reading import Timeline, VideoReader
+from vidtensor._reading import DecoderOptions, Timeline
 from vidtensor.data._videos import Report, VideoList, bad_video_notes, for_each_video, thread_count
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ class IndexStore:
         threads: int = 0,
         on_bad_video: Literal["raise", "skip"] = "raise",
         progress: bool = True,
+        decoder_options: DecoderOptions | None = None,
     ) -> Self:
         """Adds the videos that the store lacks. What was done before a failure is kept.
 
@@ -91,13 +93,15 @@ class IndexStore:
             threads: How many threads work, or 0 for every core allowed.
             on_bad_video: With "skip", a video that cannot be opened is left out and listed in `bad_videos`.
             progress: Whether a progress bar is shown on standard error.
+            decoder_options: How each video is opened, such as `limits` and `stream_index`. See `DecoderOptions`.
+                An index serves only readers with the same `stream_index`.
 
         Raises:
             ValueError: The file exists, and is not an index store.
             VidtensorError: A video is bad under "raise", or most videos are under "skip".
             OSError: A video cannot be found or fetched, or the store cannot be written.
         """
-        listed, threads, path = VideoList(videos), thread_count(threads), Path(path).absolute()
+        listed, threads, path = VideoList(videos, decoder_options), thread_count(threads), Path(path).absolute()
         bad = bad_video_notes(on_bad_video)
         path.parent.mkdir(parents=True, exist_ok=True)
         with _connect(path, "rwc") as database:
@@ -112,10 +116,11 @@ class IndexStore:
 
         def index(video_id: int, report: Report) -> tuple[str, bytes, bytes] | None:
             source = listed.resolve(video_id)
-            key, stamp = listed.key(video_id, source), listed.stamp(source) or listed.digest(video_id, source)
+            key = listed.key(video_id, source) + listed.opening.index_variant
+            stamp = listed.stamp(source) or listed.digest(video_id, source)
             if stamps.get(key) == os.fsencode(stamp):
                 return None
-            with closing(VideoReader(source)) as video:
+            with closing(listed.opening.open(source)) as video:
                 return key, os.fsencode(stamp), video.timeline.core.save()
 
         rows: list[tuple[str, bytes, bytes]] = []

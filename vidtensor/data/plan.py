@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from vidtensor._base import FilePath, OnBadVideo, Order, Policy, SharedSource, checks
 from vidtensor._output import DatasetOptions
-from vidtensor._reading import ClipSpec
+from vidtensor._reading import ClipSpec, DecoderOptions
 from vidtensor.data._pipeline import Opener
 from vidtensor.data._plan import Epoch, Groups, NextEpochs, PlanState, Reading, Requests, Shard, Survey, take_survey
 from vidtensor.data._videos import VideoList
 from vidtensor.data.cache import FrameCache
 from vidtensor.data.indexes import IndexStore
 from vidtensor.data.iterator import SampleIterator
+from vidtensor.errors import LimitError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +68,7 @@ class ReadPlan:
         indexes: An `IndexStore`, or its path.
         on_bad_video: With "skip" a request that cannot be read is left out, and with "replace" an earlier one comes
             in its place. With "raise" it is an error.
+        decoder_options: How each video is opened, such as `limits` and `stream_index`. See `DecoderOptions`.
 
     Raises:
         IndexError: A request names a video that is not in the list or, under "raise", a frame that its video lacks.
@@ -87,11 +89,14 @@ class ReadPlan:
         seed: int = 0,
         indexes: IndexStore | FilePath | None = None,
         on_bad_video: OnBadVideo = "raise",
+        decoder_options: DecoderOptions | None = None,
     ) -> None:
         checks.choice("on_bad_video", on_bad_video, get_args(OnBadVideo))
-        seed, opener = checks.integer("seed", seed, 0), Opener(VideoList(videos), indexes)
+        seed, opener = checks.integer("seed", seed, 0), Opener(VideoList(videos, decoder_options), indexes)
         clip = ClipSpec.checked(num_frames_per_clip, policy, num_indices_between_frames)
         requests = Requests(len(opener.videos), video_ids, frame_indices, clip)
+        if requests.clip.length > opener.videos.opening.limits.max_frames:
+            raise LimitError(f"num_frames_per_clip={requests.clip.length} exceeds Limits.max_frames")
         survey = take_survey(requests, opener, on_bad_video)
         self._state = PlanState(opener, requests, survey, seed, on_bad_video, dict(survey.bad), NextEpochs({}))
 
@@ -173,6 +178,7 @@ class ReadPlan:
         buffer = {"shuffle_buffer": shuffle_buffer, "shuffle_buffer_bytes": shuffle_buffer_bytes}
         others = {"order": order, "max_open": max_open, "cache": cache, "threads": threads, "seed": seed}
         reading = Reading.checked({**buffer, **others, **output_options})
+        plan.check_threads(reading.threads)
         plan.next_epochs.note(part)
         return SampleIterator(Epoch(plan, part, reading, plan.on_bad_video, plan), 0, epoch is None)
 
@@ -181,6 +187,7 @@ class ReadPlan:
         return {
             "version": 2,
             "videos": plan.opener.videos.sources,
+            "decoder_options": plan.opener.videos.opening.given,
             "indexes": plan.opener.store,
             "requests": (requests.video_ids, requests.frames, clip.length, clip.step, clip.policy),
             "seed": plan.seed,
@@ -192,7 +199,7 @@ class ReadPlan:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         checks.version("this plan", state, 2)
-        opener = Opener(VideoList(state["videos"]), state["indexes"])
+        opener = Opener(VideoList(state["videos"], state.get("decoder_options")), state["indexes"])
         video_ids, frames, length, step, policy = state["requests"]
         requests = Requests(len(opener.videos), video_ids, frames, ClipSpec(length, policy, step))
         survey = Survey(**state["survey"] | {"groups": Groups(**state["survey"]["groups"])})

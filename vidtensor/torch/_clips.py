@@ -20,7 +20,6 @@ from vidtensor.data._videos import MOST_SUBSTITUTES, VideoList, for_each_video, 
 from vidtensor.data.cache import folder_of
 from vidtensor.data.samples import Sample
 from vidtensor.errors import OpenError, UnfitError
-from vidtensor.limits import DEFAULT_LIMITS
 from vidtensor.torch._batch import Allocator, Batch, Item, allocator_for, check_labels, fields, torch_options
 from vidtensor.torch._shared import SharedState, draw_id
 
@@ -60,11 +59,11 @@ class _SkippedError(Exception):
 class Clips:
     def __init__(self, given: Mapping[str, Any]) -> None:
         """`given` has the arguments of ClipDataset, with the output options under "options"."""
-        self.videos, self._labels = VideoList(given["videos"]), given["labels"]
+        self.videos, self._labels = VideoList(given["videos"], given.get("decoder_options")), given["labels"]
         check_labels(self._labels, len(self.videos), "videos")
         spacing = given["num_indices_between_frames"], given["seconds_between_frames"]
         self._clip = ClipSpec.checked(given["num_frames_per_clip"], given["policy"], *spacing)
-        if self._clip.length > DEFAULT_LIMITS.max_frames:
+        if self._clip.length > self.videos.opening.limits.max_frames:
             raise ValueError(f"num_frames_per_clip={self._clip.length} exceeds Limits.max_frames")
         self._per_video = checks.integer("clips_per_video", given["clips_per_video"], 1)
         self.is_random = checks.choice("sampling", given["sampling"], ("random", "regular")) == "random"
@@ -75,7 +74,12 @@ class Clips:
         self.spec = sample_spec(options := torch_options(given["options"]), cache.size if cache else None)
         self.open_videos = OpenVideos(opener, cache, self.spec, given["max_open"])
         resolved = {"videos": self.videos.sources, "cache": cache and str(cache.root), "indexes": opener.store}
-        self.arguments = {**given, **resolved, "options": options}  # for pickles
+        self.arguments = {
+            **given,
+            **resolved,
+            "options": options,
+            "decoder_options": self.videos.opening.given,
+        }  # for pickles
         self.video_ids = np.arange(len(self.videos))  # a pickle of format 1 may lack those that it skipped
         self.shared = SharedState(len(self.videos), len(self))
         self.next_passes: dict[tuple[int, int], int] = {}  # of ClipLoaders, by rank and world size
@@ -113,6 +117,7 @@ class Clips:
 
     def _place(self, task: Task, request: BatchRequest, video: OpenVideo, positions: Sequence[int]) -> Iterator[Group]:
         """A substitute takes the random draws of the item that it replaces, and so is not a mere copy."""
+        self._pipeline(request.spec).check_length(video, self._clip.length)
         clips = [
             self._clip_of(video, at, task.items[at], request.draw_ids[at], self._key_of(request.items[at]))
             for at in positions

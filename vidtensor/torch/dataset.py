@@ -7,6 +7,7 @@ import torch
 
 from vidtensor._base import FilePath, Labels, OnBadVideo, Policy, SharedSource, checks
 from vidtensor._output import DatasetOptions
+from vidtensor._reading import DecoderOptions
 from vidtensor.data import FrameCache, IndexStore
 from vidtensor.torch._batch import allocate_pooled, allocate_shared
 from vidtensor.torch._clips import Clips, LoaderContext
@@ -34,6 +35,7 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         cache: A `FrameCache`, or its folder.
         indexes: An `IndexStore`, or its path.
         max_open: How many videos each process keeps open between items.
+        decoder_options: How each video is opened, such as `limits` and `stream_index`. See `DecoderOptions`.
         **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `device` and `hwaccel`. See
             `OutputOptions`. The output is always torch.
 
@@ -59,12 +61,19 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         cache: FrameCache | FilePath | None = None,
         indexes: IndexStore | FilePath | None = None,
         max_open: int = 4,
+        decoder_options: DecoderOptions | None = None,
         **output_options: Unpack[DatasetOptions],
     ) -> None:
         clip = {"num_frames_per_clip": num_frames_per_clip, "num_indices_between_frames": num_indices_between_frames}
         placing = {"seconds_between_frames": seconds_between_frames, "clips_per_video": clips_per_video}
         choices = {"sampling": sampling, "policy": policy, "on_bad_video": on_bad_video, "seed": seed}
-        opening = {"cache": cache, "indexes": indexes, "max_open": max_open, "options": output_options}
+        opening: dict[str, Any] = {
+            "cache": cache,
+            "indexes": indexes,
+            "max_open": max_open,
+            "decoder_options": decoder_options,
+        }
+        opening |= {"options": output_options}
         self._clips = Clips({"videos": videos, "labels": labels, **clip, **placing, **choices, **opening})
         if seed is None:
             self._clips.seed = draw_seed()

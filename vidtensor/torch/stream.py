@@ -24,7 +24,7 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
     and of "is_substitute" if the plan skips or replaces bad videos. Its `len` is the number of this rank's samples.
 
     Args:
-        plan: The requests. Its seed decides the order.
+        plan: The requests. Its seed decides the order, and its `decoder_options` how the videos are opened.
         labels: A list, array, tensor or pandas column, with one label for each request.
         shuffle_buffer: The most samples that wait in each worker to be drawn at random. 0 turns the buffer off or,
             beside `shuffle_buffer_bytes`, leaves that the only bound. If neither is given, grouped order has 1,024
@@ -71,6 +71,7 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
         others = {"order": order, "max_open": max_open, "cache": cache, "threads": threads}
         self._plan, self._arguments = plan, {**torch_options(output_options), **buffer, **others}
         reading = Reading.checked(self._arguments | {"seed": draw_seed() if seed is None else seed})
+        state.check_threads(reading.threads)
         shared = SharedState(len(state.opener.videos), given_ranks=(rank, world_size))
         shared.ranks()  # which checks them
         self._planned = PlanItems(state, labels, None if pad is None else bool(pad), reading, seed is None, shared)

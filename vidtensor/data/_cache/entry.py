@@ -35,6 +35,7 @@ from vidtensor._reading import Timeline, VideoReader
 from vidtensor._sources import ResolvedSource, blocks_of, resolve
 from vidtensor.data._videos import Report, WriteError
 from vidtensor.errors import OpenError, VidtensorError
+from vidtensor.limits import Limits
 from vidtensor.transforms import Resize
 
 _FOOTER, _MAGIC, _VERSION = struct.Struct("<4Q2I8s"), b"vtframes", 2
@@ -64,6 +65,7 @@ class Facts(NamedTuple):
     peak_nits: float = 0
     is_tone_mapped: bool = False
     is_shared: bool = False  # it serves copies of its video too, so a change to that does not end it
+    variant: str = ""  # of the decoder options that it was made with; its file's name has this too
 
 
 class Entry(NamedTuple):
@@ -86,8 +88,8 @@ class Entry(NamedTuple):
     def video(self) -> ResolvedSource:
         return ResolvedSource(str(self.path), str(self.path), self.video_bytes, str(self.path), self.facts.peak_nits)
 
-    def open(self, threads: int = 1) -> VideoReader:
-        return VideoReader(self.video, Timeline(_core.Index.load(self.own_index)), threads)
+    def open(self, threads: int = 1, limits: Limits | None = None) -> VideoReader:
+        return VideoReader(self.video, Timeline(_core.Index.load(self.own_index)), threads, limits=limits)
 
 
 def read(path: Path) -> Entry:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from vidtensor._base import FilePath, checks, printable
-from vidtensor._reading import VideoReader
 from vidtensor._sources import ResolvedSource
 from vidtensor.data._cache import entry as entries
 from vidtensor.data._cache.entry import Entry, Facts, Settings
@@ -98,7 +97,8 @@ class CacheFolder:
 
     def _locate(self, videos: VideoList, video_id: int, source: ResolvedSource) -> tuple[Path, Entry | None, str]:
         """Returns where a video's entry belongs, and either the entry or what is wrong with it."""
-        key, stamp = videos.key(video_id, source), videos.stamp(source)
+        variant = videos.opening.picture_variant
+        key, stamp = videos.key(video_id, source) + variant, videos.stamp(source)
         free: tuple[Path, None, str] | None = None
         # Videos whose keys are alike take the next free number.
         for number in itertools.count():
@@ -106,13 +106,16 @@ class CacheFolder:
             try:
                 entry = entries.read(path)
             except FileNotFoundError:
-                return free or (path, None, "it has no entry: it was never cached, or has changed since")
+                how = " with these decoder_options" if variant else ""
+                return free or (path, None, f"it has no entry: it was never cached{how}, or has changed since")
             except (OSError, OpenError) as error:
                 free = free or (path, None, str(error))
                 if isinstance(error, OSError):
                     return free
                 continue
             facts = entry.facts
+            if facts.variant != variant:
+                continue
             if (stamp and stamp == facts.source_stamp) or videos.digest(video_id, source) == facts.source_digest:
                 if entry.settings != self.settings:
                     return path, None, f"its entry is stale: it has size={facts.size} and format={facts.format!r}"
@@ -143,7 +146,8 @@ class CacheFolder:
     def store(self, videos: VideoList, video_id: int, verify: bool, threads: int, report: Report) -> str:
         """Makes sure that a video has a current entry, and returns its file's name."""
         assert self.settings is not None
-        source = videos.resolve(video_id)
+        # A substitute would be stored as the frame itself, and later pass for that.
+        source, opening = videos.resolve(video_id), videos.opening._replace(substitutes_damaged=False)
         with _KEY_LOCKS[hash(videos.key(video_id, source)) % len(_KEY_LOCKS)]:
             stamp = videos.stamp(source)
             path, entry, _ = self._locate(videos, video_id, source)
@@ -154,14 +158,15 @@ class CacheFolder:
                 elif stamp not in (None, facts.source_stamp):
                     facts = facts._replace(source_name=source.name, source_stamp=stamp)
                 if facts.source_stretch is None:
-                    with closing(VideoReader(source, entry.source_timeline)) as video:
+                    with closing(opening.open(source, entry.source_timeline)) as video:
                         facts = facts._replace(source_stretch=video.stretch)
                 if facts != entry.facts:
                     entries.rewrite(entry._replace(facts=facts))
                 return path.name
             digest = videos.digest(video_id, source)
-            with closing(VideoReader(source, threads=threads)) as video:
-                entries.write(path, video, Facts(*self.settings, source.name, stamp, digest, *video.size), report)
+            with closing(opening.open(source, None, threads)) as video:
+                facts = Facts(*self.settings, source.name, stamp, digest, *video.size, variant=opening.picture_variant)
+                entries.write(path, video, facts, report)
             if videos.stamp(source) != stamp:
                 path.unlink()
                 raise OpenError(f"{printable(source.name)} changed while it was being cached")
@@ -173,5 +178,9 @@ class CacheFolder:
         for name in {path.name for path in self.root.glob("*.mkv")} - set(stored.values()):
             with suppress(OSError, OpenError):
                 facts = entries.read(self.root / name).facts
-                if facts.source_name in names and not facts.is_shared:
+                if (
+                    facts.source_name in names
+                    and not facts.is_shared
+                    and facts.variant == videos.opening.picture_variant
+                ):
                     (self.root / name).unlink()

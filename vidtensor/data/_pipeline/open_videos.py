@@ -1,9 +1,11 @@
 """Opening videos, from the frame cache or from the videos themselves, and keeping a few of them open."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from vidtensor._base import FilePath, Size, Stretch, checks, printable
@@ -12,7 +14,8 @@ from vidtensor._reading import Timeline, VideoReader
 from vidtensor.data._cache import CacheFolder, Entry
 from vidtensor.data._videos import VideoList, is_bad_for_good
 from vidtensor.data.indexes import IndexStore, find_index
-from vidtensor.errors import OpenError, RefusedIndexError, VidtensorError
+from vidtensor.errors import LimitError, OpenError, RefusedIndexError, VidtensorError
+from vidtensor.limits import DEFAULT_LIMITS
 from vidtensor.transforms._view import SQUARE
 
 _MOST_REMEMBERED_FRAMES = 500_000  # about 30 MB
@@ -30,13 +33,15 @@ class Opener:
         self._remembered_frames = 0
 
     def open(self, video_id: int, threads: int = 1) -> VideoReader:
-        source, known, reader = self.videos.resolve(video_id), self._remembered.get(video_id), None
-        if known is None and self.store is not None:
-            known = find_index(self.store, self.videos.key(video_id, source))
-        if known is not None:
-            with suppress(RefusedIndexError):
-                reader = VideoReader(source, known, threads)
-        reader = reader or VideoReader(source, threads=threads)
+        opening, known, reader = self.videos.opening, self._remembered.get(video_id), None
+        with self.videos.timed(video_id):
+            source = self.videos.resolve(video_id)
+            if known is None and self.store is not None:
+                known = find_index(self.store, self.videos.key(video_id, source) + opening.index_variant)
+            if known is not None:
+                with suppress(RefusedIndexError):
+                    reader = opening.open(source, known, threads)
+            reader = reader or opening.open(source, None, threads)
         count = len(reader.timeline)
         if reader.timeline.core.method() != "table" and self._remembered_frames + count <= _MOST_REMEMBERED_FRAMES:
             self._remembered_frames += 0 if video_id in self._remembered else count
@@ -61,6 +66,8 @@ class OpenVideos:
         self, opener: Opener, cache: CacheFolder | None, spec: OutputSpec, max_open: int, threads: int = 1
     ) -> None:
         self.opener, self.cache, self._spec, self._threads = opener, cache, spec, threads
+        if (given := opener.videos.opening.threads) is not None:
+            self._threads = given
         self._max_open = checks.integer("max_open", max_open, 1)
         self._uncached: set[int] = set()
         self._start_process()
@@ -69,7 +76,8 @@ class OpenVideos:
         self._lock, self._process = threading.Lock(), os.getpid()
         self._idle: list[OpenVideo] = []  # the least recently used comes first
 
-    def _open_entry(self, video_id: int, name: str, entry: Entry) -> OpenVideo:
+    def _open_entry(self, video_id: int, name: str, entry: Entry) -> OpenVideo | None:
+        """Returns None for a video that exceeds the limits, which must fail as it does without a cache."""
         facts, stretch = entry.facts, SQUARE
         if self._spec.squares_pixels and facts.source_stretch is not None:
             stretch = facts.source_stretch[0], facts.source_stretch[1]
@@ -77,7 +85,11 @@ class OpenVideos:
             with closing(self.opener.open(video_id)) as source:
                 stretch = source.stretch
         size = facts.source_height, facts.source_width
-        return OpenVideo(video_id, name, entry.open(self._threads), True, entry.source_timeline, size, stretch)
+        limits, timeline = self.opener.videos.opening.limits, entry.source_timeline
+        if math.prod(timeline.core.stored_size()) > limits.max_pixels or len(timeline) > limits.max_frames:
+            return None
+        reader = entry.open(self._threads, replace(limits, max_pixels=DEFAULT_LIMITS.max_pixels))
+        return OpenVideo(video_id, name, reader, True, timeline, size, stretch)
 
     def _open(self, video_id: int) -> OpenVideo:
         name, problem, remedy = printable(self.opener.videos.name(video_id)), "", _REBUILD
@@ -85,9 +97,10 @@ class OpenVideos:
             try:
                 entry = self.cache.find(self.opener.videos, video_id)
                 remedy = _REBUILD_DAMAGED  # an entry that is found but does not open is damaged
-                if self._spec.tone_map or not entry.facts.is_tone_mapped:
-                    return self._open_entry(video_id, name, entry)
-                problem, remedy = "its entry holds SDR, and not HDR's encoded values", "A lossless cache"
+                if entry.facts.is_tone_mapped and not self._spec.tone_map:
+                    problem, remedy = "its entry holds SDR, and not HDR's encoded values", "A lossless cache"
+                elif (video := self._open_entry(video_id, name, entry)) is not None:
+                    return video
             except (OpenError, OSError) as error:
                 if not is_bad_for_good(error):
                     raise
@@ -119,7 +132,8 @@ class OpenVideos:
             yield video
         except BaseException as error:
             video.reader.close()
-            if self.cache is None or not video.is_cached or not isinstance(error, VidtensorError | OSError):
+            is_damage = isinstance(error, VidtensorError | OSError) and not isinstance(error, LimitError)
+            if self.cache is None or not video.is_cached or not is_damage:
                 raise
             self._uncached.add(video_id)
             self.cache.warn(video.name, error, _REBUILD_DAMAGED)

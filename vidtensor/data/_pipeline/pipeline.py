@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from vidtensor import _core
 from vidtensor._base import OnBadVideo, Pixels, Purpose, check_not_stopped
 from vidtensor._output import OutputSpec, Views
+from vidtensor._reading import MANY_FRAMES
 from vidtensor.data._cache import size_to_build
 from vidtensor.data._pipeline.open_videos import OpenVideo, OpenVideos
 from vidtensor.data._pipeline.window import SlidingWindow
@@ -97,11 +98,18 @@ class Pipeline(NamedTuple):
         shape = spec.shape(clip.frames.shape, views.size)
         video.reader.check_bytes(spec, shape)
         out = None if slots is None else slots(clip.number, shape, spec.dtype)
+        frames = clip.frames.copy()  # reading writes the indices of substitutes into it
         if window is None:
-            data = video.reader.read(clip.frames, spec, views, out, _core.ACCESS_RANDOM)
+            data = video.reader.read(frames, spec, views, out, _core.ACCESS_RANDOM)
         else:
-            data = window.read(clip.frames, spec, views, out)
-        return Sample(clip.number, video.video_id, data, clip.frames, views.geometry[0].copy())
+            data = window.read(frames, spec, views, out)
+        return Sample(clip.number, video.video_id, data, frames, views.geometry[0].copy())
+
+    def check_length(self, video: OpenVideo, length: int) -> None:
+        """Refuses too large a clip before its frames are placed."""
+        if length > MANY_FRAMES:
+            size = self.views(video, Clip(0, np.broadcast_to(np.int64(0), length), 0, 0)).size
+            video.reader.check_bytes(self.spec, self.spec.shape((length,), size))
 
     def views(self, video: OpenVideo, clip: Clip) -> Views:
         spec, count, cache = self.spec, len(clip.frames), self.videos.cache

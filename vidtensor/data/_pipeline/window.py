@@ -26,7 +26,7 @@ class SlidingWindow:
     def __init__(self, reader: VideoReader, rows: NDArray[Any]) -> None:
         self._reader, self._converter = reader, _core.Converter()
         self._wanted: list[int] = np.unique(rows).tolist()
-        self._held: dict[int, object] = {}
+        self._held: dict[int, tuple[int, object]] = {}  # each with its own index, which a substitute's is not
         self._released = self._decoded = 0
 
     def _move_to(self, frames: list[int]) -> None:
@@ -39,12 +39,14 @@ class SlidingWindow:
             end = max(bisect.bisect_right(wanted, latest), self._decoded + per_read)
             numbers = wanted[self._decoded : end]
             access = _core.ACCESS_SEQUENTIAL if end < len(wanted) else _core.ACCESS_RANDOM
-            self._held.update(zip(numbers, self._reader.core.read_raw(np.array(numbers), access), strict=True))
+            raw = self._reader.core.read_raw(delivered := np.array(numbers), access)
+            self._held.update(zip(numbers, zip(delivered.tolist(), raw, strict=True), strict=True))
             self._decoded = end
 
     def read(self, frames: NDArray[np.int64], spec: OutputSpec, views: Views, out: Pixels) -> Pixels:
         if spec.is_for_gpu and spec.hwaccel == "nvdec":  # NVDEC has too few surfaces to hold frames in
             return self._reader.read(frames, spec, views, out, _core.ACCESS_UNKNOWN)
         self._move_to(numbers := frames.tolist())
-        write = partial(self._converter.write, tuple(map(self._held.get, numbers)))
+        frames[:], raw = zip(*(self._held[number] for number in numbers), strict=True)
+        write = partial(self._converter.write, raw)
         return produce(spec, views, spec.shape(frames.shape, views.size), out, write)

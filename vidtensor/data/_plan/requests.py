@@ -10,8 +10,7 @@ from vidtensor._reading import ClipSpec, Timeline
 from vidtensor.data._pipeline import Opener
 from vidtensor.data._plan.order import ranges
 from vidtensor.data._videos import Report, for_each_video, thread_count
-from vidtensor.errors import LimitError, UnfitError, UnfitIndexError
-from vidtensor.limits import DEFAULT_LIMITS
+from vidtensor.errors import UnfitError, UnfitIndexError
 
 _LARGEST = 2**31 - 1
 _MOST_OPENING_THREADS = 4
@@ -43,8 +42,6 @@ class Requests:
                 "so num_frames_per_clip and num_indices_between_frames do not apply"
             )
         self.clip = clip._replace(length=self.frames.shape[1]) if self.frames.ndim == 2 else clip
-        if self.clip.length > DEFAULT_LIMITS.max_frames:
-            raise LimitError(f"num_frames_per_clip={self.clip.length} exceeds Limits.max_frames")
         if (is_outside := (self.video_ids < 0) | (self.video_ids >= video_count)).any():
             request = is_outside.argmax()
             raise IndexError(f"request {request} is for video {self.video_ids[request]}, but there are {video_count}")

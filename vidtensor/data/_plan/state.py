@@ -89,6 +89,10 @@ class PlanState:
         tally.note_planned(opened, bad)
         return tally
 
+    def check_threads(self, threads: int) -> None:
+        if (given := self.opener.videos.opening.threads) is not None and threads not in (1, given):
+            raise ValueError(f"threads={threads} conflicts with threads={given} in the plan's decoder_options")
+
     def note_bad(self, video_id: int, message: str) -> None:
         self.bad.setdefault(video_id, message)
 

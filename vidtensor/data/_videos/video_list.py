@@ -1,14 +1,17 @@
-"""A list of videos: their names, and what identifies each."""
+"""A list of videos: their names, how they are opened, and what identifies each."""
 
 import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing
 
 from vidtensor import _core
 from vidtensor._base import SharedSource, printable
+from vidtensor._reading import DecoderOptions, Opening
 from vidtensor._sources import ResolvedSource, blocks_of, is_url, localised, name_of, resolve
+from vidtensor.limits import timed
 
 
 def _checked(position: int, given: SharedSource) -> str | bytes:
@@ -25,10 +28,11 @@ def _checked(position: int, given: SharedSource) -> str | bytes:
 
 
 class VideoList:
-    def __init__(self, videos: Iterable[SharedSource]) -> None:
+    def __init__(self, videos: Iterable[SharedSource], decoder_options: DecoderOptions | None = None) -> None:
         if isinstance(videos, str | bytes | bytearray | os.PathLike) or not isinstance(videos, Iterable):
             raise TypeError(f"videos must be a list of paths, URLs or bytes, not one {type(videos).__name__}")
         self.sources = [_checked(position, video) for position, video in enumerate(videos)]
+        self.opening = Opening.of_decoder_options(decoder_options)
         self._digests: dict[int, tuple[str | None, str]] = {}
 
     def __len__(self) -> int:
@@ -58,13 +62,18 @@ class VideoList:
         source = self.sources[video_id]
         return isinstance(source, str) and os.path.isabs(source)
 
+    def timed(self, video_id: int) -> AbstractContextManager[None]:
+        return timed(self.opening.limits, self.name(video_id))
+
     def resolve(self, video_id: int) -> ResolvedSource:
-        return resolve(self.sources[video_id])._replace(name=self.name(video_id))
+        with self.timed(video_id):
+            return resolve(self.sources[video_id], self.opening.storage_options)._replace(name=self.name(video_id))
 
     def key(self, video_id: int, source: ResolvedSource) -> str:
         """Returns the key of stored things. It survives a move to another folder, but two videos may share it."""
         stem = "" if isinstance(self.sources[video_id], bytes) else os.path.splitext(os.path.basename(source.name))[0]
-        fingerprint = _core.fingerprint(source.content, source.size, source.name)
+        with self.timed(video_id):
+            fingerprint = _core.fingerprint(source.content, source.size, source.name)
         return f"{re.sub(r'[^A-Za-z0-9_-]', '_', stem)[:64] or 'video'}-{fingerprint:016x}"
 
     def stamp(self, source: ResolvedSource) -> str | None:
@@ -74,12 +83,17 @@ class VideoList:
             return f"{status.st_size} {status.st_mtime_ns} {source.name}"
         return f"{source.size} {source.name}" if callable(source.content) else None
 
+    def _next_block(self, video_id: int, blocks: Iterator[bytes | memoryview]) -> bytes | memoryview | None:
+        with self.timed(video_id):
+            return next(blocks, None)
+
     def digest(self, video_id: int, source: ResolvedSource) -> str:
         """Returns a hash of the whole content, which is read only once."""
         stamp, known = self.stamp(source), self._digests.get(video_id)
         if known is None or known[0] != stamp:
             digest = hashlib.sha256()
-            for block in blocks_of(source):
-                digest.update(block)
+            with closing(blocks_of(source)) as blocks:
+                while block := self._next_block(video_id, blocks):
+                    digest.update(block)
             known = self._digests[video_id] = stamp, digest.hexdigest()
         return known[1]
