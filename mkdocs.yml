@@ -17,6 +17,7 @@ nav:
       - transforms.md
       - output.md
       - sources.md
+      - probing.md
       - errors.md
       - conversion.md
       - gpu.md
@@ -26,6 +27,7 @@ nav:
       - read-plans.md
       - frame-cache.md
       - bad-videos.md
+      - decoder-options.md
       - resuming.md
       - distributed.md
   - Go faster:
