@@ -172,7 +172,7 @@ static VtStatus name_mp4(VtSource *source, const uint8_t *head, int64_t size, Vt
     uint8_t block[VT_BOX_BLOCK_BYTES];
     VtReadAhead read_ahead = vt_read_ahead(source);
     VtBoxReader reader = {
-        .data = head, .size = size, .read_ahead = &read_ahead, .error = error, .block = block};
+        .given = {head, 0, size}, .read_ahead = &read_ahead, .error = error, .block = block};
     const char *missing = missing_from_mp4(&reader, vt_source_size(source));
     vt_read_ahead_clear(&read_ahead);
     VT_TRY(reader.status);
@@ -195,7 +195,7 @@ VtStatus vt_diagnose(VtSource *source, VtError *error) {
             error, VT_ERROR_OPEN,
             "it %s, as in an unfinished recording or download whose space was reserved but never written",
             size == vt_source_size(source) ? "holds only zero bytes" : "begins with nothing but zero bytes");
-    char line[HEAD_BYTES + 1];
+    char line[HEAD_BYTES + 1] = "";
     /* A few formats have a header of text, and their own error says more. */
     if (as_line(line, head, (size_t)size) && !av_strstart(line, "YUV4MPEG2", NULL))
         return name_text(line, error);

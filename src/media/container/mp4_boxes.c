@@ -6,27 +6,26 @@
 
 enum { SIZE_TO_THE_END = 0, SIZE_IN_64_BITS = 1, LARGE_BOX_HEADER_BYTES = 16 };
 
-static bool is_at_hand(const VtBoxReader *reader, int64_t position) {
-    return position >= reader->start && position + (int64_t)sizeof(uint32_t) <= reader->start + reader->size;
+static bool holds_word(const VtBytes *bytes, int64_t position) {
+    return position >= bytes->start && position + (int64_t)sizeof(uint32_t) <= bytes->start + bytes->size;
 }
 
 /* It reads no further than the horizon needs, as more could cost a slow source another request. */
 static void fetch(VtBoxReader *reader, int64_t position) {
     int64_t size = av_clip64(reader->horizon - position, LARGE_BOX_HEADER_BYTES, VT_BOX_BLOCK_BYTES);
-    reader->data = reader->block;
-    reader->start = position;
-    reader->size = 0;
+    reader->fetched = (VtBytes){.data = reader->block, .start = position};
     reader->status = vt_poll(reader->interrupt, reader->error);
     if (reader->status == VT_OK)
         reader->status = vt_read_ahead_read(reader->read_ahead, reader->block, position, size,
-                                            reader->horizon, &reader->size, reader->error);
+                                            reader->horizon, &reader->fetched.size, reader->error);
 }
 
 uint32_t vt_box_read_32(VtBoxReader *reader, int64_t position) {
-    if (reader->status == VT_OK && reader->read_ahead && !is_at_hand(reader, position))
+    const VtBytes *bytes = holds_word(&reader->given, position) ? &reader->given : &reader->fetched;
+    if (reader->status == VT_OK && reader->read_ahead && !holds_word(bytes, position))
         fetch(reader, position);
-    return reader->status == VT_OK && is_at_hand(reader, position)
-               ? AV_RB32(reader->data + (position - reader->start))
+    return reader->status == VT_OK && holds_word(bytes, position)
+               ? AV_RB32(bytes->data + (position - bytes->start))
                : 0;
 }
 

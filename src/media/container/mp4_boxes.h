@@ -15,18 +15,22 @@ typedef struct VtBox {
     bool is_cut;        /* It claims to reach beyond `end`. */
 } VtBox;
 
-/* After a failure every field is 0, so the status has to be checked only once, at the end. */
-typedef struct VtBoxReader {
-    /* These are the bytes that are at hand, and their position. Without a `read_ahead` there are no others.
-     */
+/* Some bytes of a file, and their position in it. */
+typedef struct VtBytes {
     const uint8_t *data;
     int64_t start, size;
+} VtBytes;
+
+/* After a failure every field is 0, so the status has to be checked only once, at the end. */
+typedef struct VtBoxReader {
+    VtBytes given; /* The user has these already. Without a `read_ahead` there are no others. */
     VtReadAhead *read_ahead;
     int64_t horizon; /* The bytes before this position will be wanted too. */
     const VtInterrupt *interrupt;
     VtStatus status;
     VtError *error;
-    uint8_t *block; /* With a `read_ahead`, this is room for VT_BOX_BLOCK_BYTES. */
+    uint8_t *block;  /* With a `read_ahead`, this is room for VT_BOX_BLOCK_BYTES. */
+    VtBytes fetched; /* These are the bytes in `block`. */
 } VtBoxReader;
 
 /* These give 0 beyond the end of the bytes. */

@@ -50,6 +50,8 @@ static void claim(Walk walk, double *total, double entries) {
                                  *total, walk.file_size);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): boxes nest, and MAX_DEPTH bounds how far they are followed. */
+
 static void check_children(Walk walk, int64_t start, int64_t end) {
     walk.reader->horizon = VT_MAX(walk.reader->horizon, end);
     if (++walk.depth > MAX_DEPTH)
@@ -113,11 +115,11 @@ static void check_compressed(Walk walk, VtBox cmov) {
         AV_WB32(packed + at, word);
     }
     uint8_t *moov = packed + lead + packed_size;
-    VtBoxReader inner = {.data = moov, .status = reader->status, .error = reader->error};
-    inner.size = (int64_t)vt_inflate(moov, (size_t)size, packed + lead, (size_t)packed_size);
+    VtBoxReader inner = {.given = {.data = moov}, .status = reader->status, .error = reader->error};
+    inner.given.size = (int64_t)vt_inflate(moov, (size_t)size, packed + lead, (size_t)packed_size);
     walk.reader = &inner;
     walk.track = NULL;
-    check_children(walk, 0, inner.size);
+    check_children(walk, 0, inner.given.size);
     reader->status = inner.status;
     free(packed);
 }
@@ -175,6 +177,8 @@ static void check_box(Walk walk, VtBox box) {
     }
 }
 
+/* NOLINTEND(misc-no-recursion) */
+
 /* A slow source gives the rest of a header in one piece, from which both the guard and libavformat then read.
  */
 static void read_ahead_to(VtBoxReader *reader, int64_t position, int64_t end) {
@@ -190,14 +194,13 @@ VtStatus vt_mp4_guard_check(VtMp4Guard *guard, VtReadAhead *read_ahead, const ui
     if (position >= file_size - MFRA_SIZE_BYTES)
         return VT_OK;
     uint8_t block[VT_BOX_BLOCK_BYTES];
-    VtBoxReader reader = {.read_ahead = read_ahead, .interrupt = interrupt, .error = error, .block = block};
+    VtBoxReader reader = {.given = {data, position, data ? size : 0},
+                          .read_ahead = read_ahead,
+                          .interrupt = interrupt,
+                          .error = error,
+                          .block = block};
     /* libavformat cannot act on a box before it has the whole header. */
     while (guard->next_box + VT_BOX_HEADER_BYTES <= position + size && reader.status == VT_OK) {
-        if (data && guard->next_box >= position) {
-            reader.data = data;
-            reader.start = position;
-            reader.size = size;
-        }
         VtBox box = vt_box_at(&reader, guard->next_box, file_size);
         if (box.type == VT_BOX_TYPE('m', 'o', 'o', 'v'))
             read_ahead_to(&reader, position + size, box.end);
