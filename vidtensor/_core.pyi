@@ -18,6 +18,7 @@ DTYPES: tuple[str, ...]
 LAYOUTS: tuple[str, ...]
 COLORS: tuple[str, ...]
 HWACCELS: tuple[str, ...]
+ON_ERROR: tuple[str, ...]
 INTERPOLATIONS: tuple[str, ...]
 ACCESS_UNKNOWN: int
 ACCESS_SEQUENTIAL: int
@@ -90,7 +91,7 @@ class Decoder:
         name: str,
         stream_index: int,
         threads: int,
-        nearest_on_error: bool,
+        on_error: int,
         max_pixels: int,
         max_frames: int,
         max_seconds: float,
@@ -98,6 +99,7 @@ class Decoder:
         color_range: int,
         peak_nits: float,
         index: Index | None,
+        scans: bool,
         /,
     ) -> Self: ...
     def close(self) -> None: ...
@@ -110,6 +112,7 @@ class Decoder:
     def read(
         self,
         frames: NDArray[np.int64],
+        damaged: NDArray[np.bool_] | None,
         access: int,
         hwaccel: int,
         views: bytes,

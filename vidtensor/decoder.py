@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vidtensor import _core
-from vidtensor._base import Hwaccel, Pixels, SeedStream, Source, check_seed, checks
+from vidtensor._base import Hwaccel, OnError, Pixels, SeedStream, Source, check_seed, checks
 from vidtensor._memory import gpu
 from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputOptions, preview
 from vidtensor._pictures import picture
@@ -73,8 +73,10 @@ class VideoDecoder:
         stream_index: The stream to read, counted over all streams. By default it is the best video stream.
         threads: The most threads that a call keeps busy, or 0 for every core allowed. Pixels never depend on it.
         on_error: With "raise", a damaged frame is a `DecodeError`. With "nearest", the nearest intact frame is
-            substituted, and the result's indices say which.
-        index: A `VideoIndex` of this file, which saves the scan.
+            substituted, and the result's indices say which. With "conceal", the frame comes as FFmpeg conceals it,
+            or else is substituted. A result's `damaged` marks both.
+        index: A `VideoIndex` of this file, which saves building one. With "scan", an MP4 is indexed by reading all
+            its packets, and not from its table.
         hwaccel: For a CUDA device, "nvdec" or "off" forces decoding on the GPU or the CPU; "auto" chooses.
         limits: Bounds on pixels, frames, bytes and time.
         color_space: Overrides the video's matrix tag, for example with "bt709", "bt601" or "bt2020".
@@ -100,8 +102,8 @@ class VideoDecoder:
         *,
         stream_index: int | None = None,
         threads: int = 1,
-        on_error: Literal["raise", "nearest"] = "raise",
-        index: VideoIndex | None = None,
+        on_error: OnError = "raise",
+        index: VideoIndex | Literal["scan"] | None = None,
         hwaccel: Hwaccel = "auto",
         limits: Limits | None = None,
         color_space: str | None = None,
@@ -109,12 +111,16 @@ class VideoDecoder:
         storage_options: Mapping[str, Any] | None = None,
         **output_options: Unpack[OutputOptions],
     ) -> None:
-        checks.instance("index", index, (VideoIndex, NoneType), "a VideoIndex (see VideoIndex.from_bytes)")
+        if index != "scan":
+            checks.instance(
+                "index", index, (VideoIndex, NoneType), '"scan" or a VideoIndex (see VideoIndex.from_bytes)'
+            )
         opening = Opening.checked(
             {
                 "stream_index": stream_index,
                 "threads": threads,
                 "on_error": on_error,
+                "index": "scan" if index == "scan" else None,
                 "limits": limits,
                 "color_space": color_space,
                 "color_range": color_range,
@@ -124,7 +130,10 @@ class VideoDecoder:
         if "out" in output_options:
             raise TypeError("out is given to each call, not to the decoder")
         spec = DEFAULT_SPEC.overridden(output_options if hwaccel == "auto" else {**output_options, "hwaccel": hwaccel})
-        seed, known = check_seed(output_options.get("seed")), None if index is None else timeline_of(index)
+        seed, known = (
+            check_seed(output_options.get("seed")),
+            timeline_of(index) if isinstance(index, VideoIndex) else None,
+        )
         with timed(opening.limits, source):
             reader = opening.open(resolve(source, storage_options), known)
         reader.defaults, reader.seeds.seed = spec, seed
@@ -252,7 +261,9 @@ class VideoDecoder:
         """
         batch = self._reader.batch(np.array(self._frame_number(index)), options)
         facts = float(batch.pts_seconds), float(batch.duration_seconds), int(batch.indices)
-        return Frame(batch.data, *facts, batch.geometry, layout=batch.layout, color=batch.color)
+        return Frame(
+            batch.data, *facts, batch.geometry, layout=batch.layout, color=batch.color, damaged=bool(batch.damaged)
+        )
 
     def get_raw_frame_at(self, index: SupportsIndex) -> RawFrame:
         """Returns a read-only copy of the decoded planes: cropped as the container says, but not converted or rotated.

@@ -12,6 +12,8 @@ from vidtensor._base import Color, Layout, Pixels
 from vidtensor._output import preview
 from vidtensor.tensor import Tensor
 
+_UNMARKED = np.zeros(0, bool)
+
 
 class _Pixels:
     data: Pixels
@@ -47,6 +49,8 @@ class Frame(_Pixels):
             continuous, so the top left pixel spans 0 to 1.
         layout: The order of the axes of `data`.
         color: The channels of `data`.
+        damaged: Whether the frame that was asked for is damaged, so that this is its concealed picture or a
+            substitute. See the decoder's `on_error`.
     """
 
     data: Pixels
@@ -56,6 +60,7 @@ class Frame(_Pixels):
     geometry: NDArray[np.float64]
     layout: Layout = field(default="NCHW", kw_only=True)
     color: Color = field(default="rgb", kw_only=True)
+    damaged: bool = field(default=False, kw_only=True)
 
     def __repr__(self) -> str:
         return f"Frame({self._describe()}, index={self.index}, pts_seconds={self.pts_seconds:g})"
@@ -75,6 +80,8 @@ class FrameBatch(_Pixels):
         geometry: The map from (x, y, 1) in the source as it is shown to (x, y) in `data`, as [2, 3] or [clips, 2, 3].
         layout: The order of the axes of each clip in `data`.
         color: The channels of `data`.
+        damaged: Which frames are concealed pictures or substitutes, in the shape of `indices`. See the decoder's
+            `on_error`.
     """
 
     data: Pixels
@@ -84,6 +91,16 @@ class FrameBatch(_Pixels):
     geometry: NDArray[np.float64]
     layout: Layout = field(default="NCHW", kw_only=True)
     color: Color = field(default="rgb", kw_only=True)
+    damaged: NDArray[np.bool_] = field(default_factory=lambda: _UNMARKED, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.damaged is _UNMARKED:
+            self.damaged = np.zeros(np.shape(self.indices), bool)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of format 1 has no marks."""
+        vars(self).update({"damaged": _UNMARKED} | state)
+        self.__post_init__()
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -97,7 +114,7 @@ class FrameBatch(_Pixels):
         if len(keys) > self.indices.ndim:
             raise IndexError(f"a batch of shape {self.indices.shape} takes at most {self.indices.ndim} indices")
         data, geometry = self.data, self.geometry
-        columns: list[NDArray[Any]] = [self.pts_seconds, self.duration_seconds, self.indices]
+        columns: list[NDArray[Any]] = [self.pts_seconds, self.duration_seconds, self.indices, self.damaged]
         # The last axis is indexed first, so that each key finds its axis where it was.
         for axis in reversed(range(len(keys))):
             part = _plain_key(keys[axis], self.indices.shape[axis])
@@ -105,13 +122,13 @@ class FrameBatch(_Pixels):
             data = data[_on_axis(axis + 1 if comes_after_channels else axis, part)]
             columns = [column[_on_axis(axis, part)] for column in columns]
             geometry = geometry[part] if axis == 0 and geometry.ndim == 3 else geometry
-        pts, duration, indices = columns
+        pts, duration, indices, damaged = columns
         if indices.ndim == 0:
             facts = float(pts), float(duration), int(indices)
-            return Frame(data, *facts, geometry, layout=self.layout, color=self.color)
+            return Frame(data, *facts, geometry, layout=self.layout, color=self.color, damaged=bool(damaged))
         one_frame_per_clip = indices.ndim == 1 and geometry.ndim == 3
         layout = "NCHW" if one_frame_per_clip and self.layout == "CNHW" else self.layout
-        return FrameBatch(data, pts, duration, indices, geometry, layout=layout, color=self.color)
+        return FrameBatch(data, pts, duration, indices, geometry, layout=layout, color=self.color, damaged=damaged)
 
     def __repr__(self) -> str:
         indices = np.array2string(self.indices, separator=", ", threshold=32).replace("\n", "")

@@ -46,17 +46,17 @@ static bool open_decoder(Decoder *self, const VtDecoderOptions *options) {
     return end_call(&call, self, status);
 }
 
-/* Decoder(source, size, name, stream_index, threads, nearest_on_error, max_pixels, max_frames, max_seconds,
- * color_space, color_range, peak_nits, index) */
+/* Decoder(source, size, name, stream_index, threads, on_error, max_pixels, max_frames, max_seconds,
+ * color_space, color_range, peak_nits, index, scans) */
 static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *source, *name, *index;
     long long size, max_pixels, max_frames;
-    int stream_index, threads, nearest, color_space, color_range;
+    int stream_index, threads, on_error, color_space, color_range, scans;
     float peak_nits;
     double max_seconds;
-    if (!PyArg_ParseTuple(arguments, "OLUiipLLdiifO", &source, &size, &name, &stream_index, &threads,
-                          &nearest, &max_pixels, &max_frames, &max_seconds, &color_space, &color_range,
-                          &peak_nits, &index))
+    if (!PyArg_ParseTuple(arguments, "OLUiiiLLdiifOp", &source, &size, &name, &stream_index, &threads,
+                          &on_error, &max_pixels, &max_frames, &max_seconds, &color_space, &color_range,
+                          &peak_nits, &index, &scans))
         return NULL;
     if (index != Py_None && Py_TYPE(index) != ((VtModuleState *)PyType_GetModuleState(type))->index_type)
         return PyErr_Format(PyExc_TypeError, "index must be an Index or None");
@@ -70,7 +70,8 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
                                            .color_space = color_space,
                                            .color_range = color_range},
                                 .threads = threads,
-                                .nearest_on_error = nearest,
+                                .on_error = (VtOnError)on_error,
+                                .scans = scans,
                                 .max_frames = max_frames,
                                 .peak_nits = peak_nits,
                                 .index = index == Py_None ? NULL : ((VtPyIndex *)index)->index};
@@ -151,21 +152,24 @@ static PyObject *get_backend(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 /* ---- Reading ---- */
 
-/* read(frames, hint, hwaccel, views, format, target, queue) -> array. `frames` has the shape [clips, frames],
- * and the numbers of any substitute frames are written into it. */
+/* read(frames, damaged, hint, hwaccel, views, format, target, queue) -> array. `frames` has the shape [clips,
+ * frames], and the numbers of any substitute frames are written into it. `damaged` is None, or a boolean for
+ * each frame to fill in. */
 static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     Decoder *self = (Decoder *)object;
     PyArrayObject *frames;
-    PyObject *views, *format, *target;
+    PyObject *damaged, *views, *format, *target;
     int hint, hwaccel;
     VtQueue queue;
-    if (!PyArg_ParseTuple(arguments, "O!iiOOOO&", &PyArray_Type, &frames, &hint, &hwaccel, &views, &format,
-                          &target, vt_py_parse_queue, &queue))
+    if (!PyArg_ParseTuple(arguments, "O!OiiOOOO&", &PyArray_Type, &frames, &damaged, &hint, &hwaccel, &views,
+                          &format, &target, vt_py_parse_queue, &queue))
         return NULL;
     int64_t *numbers = vt_py_frame_numbers(frames);
     if (!numbers)
         return NULL;
-    if (PyArray_NDIM(frames) != 2)
+    PyArrayObject *marks = PyArray_Check(damaged) ? (PyArrayObject *)damaged : NULL;
+    bool marks_fit = !marks || (PyArray_ISCARRAY(marks) && PyArray_NBYTES(marks) == PyArray_SIZE(frames));
+    if (PyArray_NDIM(frames) != 2 || !marks_fit)
         return PyErr_Format(PyExc_ValueError, "malformed request");
     VtBatch batch = {.clip_count = (size_t)PyArray_DIM(frames, 0),
                      .frames_per_clip = (size_t)PyArray_DIM(frames, 1),
@@ -174,7 +178,10 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     if (!out)
         return NULL;
     VtBackendReport backend = {.reason = "the result was for the CPU"};
-    VtReadOptions options = {.hint = (VtAccessHint)hint, .hwaccel = (VtHwaccel)hwaccel, .report = &backend};
+    VtReadOptions options = {.hint = (VtAccessHint)hint,
+                             .hwaccel = (VtHwaccel)hwaccel,
+                             .report = &backend,
+                             .damaged = marks ? PyArray_DATA(marks) : NULL};
     VtPyCall call;
     if (vt_py_begin_timed_call(&call, self->max_seconds) &&
         end_call(&call, self,

@@ -15,6 +15,8 @@ static const char *const layouts[] = {[VT_NCHW] = "NCHW", [VT_NHWC] = "NHWC", [V
 static const char *const colors[] = {[VT_RGB] = "rgb", [VT_BGR] = "bgr", [VT_GRAY] = "gray"};
 static const char *const hwaccels[] = {
     [VT_HWACCEL_AUTO] = "auto", [VT_HWACCEL_NVDEC] = "nvdec", [VT_HWACCEL_OFF] = "off"};
+static const char *const on_errors[] = {
+    [VT_ON_ERROR_RAISE] = "raise", [VT_ON_ERROR_NEAREST] = "nearest", [VT_ON_ERROR_CONCEAL] = "conceal"};
 static const char *const interpolations[] = {
     [VT_BILINEAR] = "bilinear", [VT_BICUBIC] = "bicubic", [VT_NEAREST] = "nearest"};
 
@@ -27,6 +29,7 @@ static const struct {
     {"LAYOUTS", layouts, VT_COUNT_OF(layouts)},
     {"COLORS", colors, VT_COUNT_OF(colors)},
     {"HWACCELS", hwaccels, VT_COUNT_OF(hwaccels)},
+    {"ON_ERROR", on_errors, VT_COUNT_OF(on_errors)},
     {"INTERPOLATIONS", interpolations, VT_COUNT_OF(interpolations)},
 };
 

@@ -69,7 +69,7 @@ static bool check_clip(const char *path) {
         CHECK(expected[frame] || strstr(path, "/damaged/"));
     check_upgrade(path, vt_decoder_index(decoder));
     options.index = reloaded(vt_decoder_index(decoder));
-    options.nearest_on_error = true;
+    options.on_error = VT_ON_ERROR_NEAREST;
     vt_decoder_free(decoder);
     for (options.threads = 1; options.threads <= 4; options.threads += 3) {
         CHECK_OK(open_path(&decoder, path, &options, &error));

@@ -56,7 +56,7 @@ static int check_shared_decoder(const char *path, int seed) {
     vt_decoder_free(decoder);
 
     options.threads = THREAD_BUDGET;
-    options.nearest_on_error = true;
+    options.on_error = VT_ON_ERROR_NEAREST;
     CHECK_OK(open_path(&decoder, path, &options, &error));
     Shared shared = {.decoder = decoder, .expected = expected, .seeds = seed};
     pthread_t callers[CALLERS];

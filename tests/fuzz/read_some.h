@@ -7,7 +7,15 @@
 
 enum { SIDE = 20, FRAMES = 4 };
 /* These are the bits of `choice`. */
-enum { TWO_THREADS = 1, NEAREST_ON_ERROR = 2, RESIZE = 4, SNAP = 8, SEQUENTIAL = 16, PICTURE_INFO = 32 };
+enum {
+    TWO_THREADS = 1,
+    NEAREST_ON_ERROR = 2,
+    RESIZE = 4,
+    SNAP = 8,
+    SEQUENTIAL = 16,
+    PICTURE_INFO = 32,
+    CONCEAL = 64
+};
 
 static inline VtAxis fuzz_axis(int size, bool resize) {
     int scaled = resize ? SIDE : size, kept = scaled < SIDE ? scaled : SIDE;
@@ -24,7 +32,9 @@ static inline void read_some(const uint8_t *data, size_t size, VtIndex *index, u
     VtError error;
     VtDecoderOptions options = vt_decoder_defaults();
     options.threads = choice & TWO_THREADS ? 2 : 1;
-    options.nearest_on_error = choice & NEAREST_ON_ERROR;
+    options.on_error = choice & CONCEAL            ? VT_ON_ERROR_CONCEAL
+                       : choice & NEAREST_ON_ERROR ? VT_ON_ERROR_NEAREST
+                                                   : VT_ON_ERROR_RAISE;
     options.stream.max_pixels = 1 << 18;
     options.max_frames = 1000;
     options.index = index;

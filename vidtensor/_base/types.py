@@ -40,6 +40,7 @@ Device: TypeAlias = str | TorchDevice
 Layout: TypeAlias = Literal["NCHW", "NHWC", "CNHW"]
 Color: TypeAlias = Literal["rgb", "bgr", "gray"]
 Hwaccel: TypeAlias = Literal["auto", "nvdec", "off"]
+OnError: TypeAlias = Literal["raise", "nearest", "conceal"]
 Policy: TypeAlias = Literal["repeat_last", "wrap", "error"]
 OnBadVideo: TypeAlias = Literal["raise", "skip", "replace"]
 Order: TypeAlias = Literal["grouped", "sequential", "random"]

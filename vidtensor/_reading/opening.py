@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from types import NoneType
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from vidtensor._base import checks
+from vidtensor import _core
+from vidtensor._base import OnError, checks
 from vidtensor._output import CallOptions
 from vidtensor._reading.reader import AS_TAGGED, BEST_STREAM, VideoReader
 from vidtensor._reading.timeline import Timeline
@@ -22,7 +23,9 @@ class DecoderOptions(TypedDict, total=False):
     Attributes:
         limits: Bounds on each video, and on each read of it.
         on_error: With "nearest", the nearest intact frame is substituted for a damaged one, and a sample's frame
-            indices say which. A frame cache never stores a substitute, so its builder disregards this.
+            indices say which. With "conceal", a damaged frame comes as FFmpeg conceals it. A frame cache stores
+            only intact frames, so its builder disregards this.
+        index: With "scan", an MP4 is indexed by reading all its packets, and not from its table.
         stream_index: The stream to read of every video.
         color_space: Overrides every video's matrix tag.
         color_range: Overrides every video's range tag.
@@ -31,7 +34,8 @@ class DecoderOptions(TypedDict, total=False):
     """
 
     limits: Limits | None
-    on_error: Literal["raise", "nearest"]
+    on_error: OnError
+    index: Literal["scan"] | None
     stream_index: int | None
     color_space: str | None
     color_range: str | None
@@ -49,9 +53,9 @@ def _color_tags(color_space: str | None, color_range: str | None) -> tuple[int, 
     return numbers.space if desc.color_space else AS_TAGGED, numbers.range if desc.color_range else AS_TAGGED
 
 
-def _check_key(key: object) -> None:
-    if key == "index":
-        raise ValueError("decoder_options cannot hold 'index', which is of one video: give an IndexStore as indexes=")
+def _check_item(key: object, value: object) -> None:
+    if key == "index" and value not in ("scan", None):
+        raise ValueError("decoder_options cannot hold the 'index' of one video: give an IndexStore as indexes=")
     if key in CallOptions.__optional_keys__:
         raise ValueError(f"decoder_options cannot hold {key!r}: give output options as arguments of their own")
     if key not in DecoderOptions.__optional_keys__:
@@ -65,9 +69,10 @@ class Opening(NamedTuple):
     given: DecoderOptions  # they make it again, as from a pickle
     stream_index: int
     threads: int | None  # None leaves them to whoever opens the video
-    substitutes_damaged: bool
+    on_error: OnError
     limits: Limits
     color_tags: tuple[int, int]
+    scans: bool
 
     @classmethod
     def checked(cls, given: DecoderOptions) -> "Opening":
@@ -77,15 +82,15 @@ class Opening(NamedTuple):
         stream = BEST_STREAM if stream is None else min(checks.integer("stream_index", stream, 0), _LARGEST_C_INT)
         if "threads" in given:
             threads = min(checks.integer("threads", given["threads"], 0), _LARGEST_C_INT)
-        substitutes = checks.choice("on_error", given.get("on_error", "raise"), ("raise", "nearest")) == "nearest"
+        on_error = checks.choice("on_error", given.get("on_error", "raise"), _core.ON_ERROR)
         tags = _color_tags(given.get("color_space"), given.get("color_range"))
-        return cls(given, stream, threads, substitutes, limits or DEFAULT_LIMITS, tags)
+        return cls(given, stream, threads, on_error, limits or DEFAULT_LIMITS, tags, given.get("index") == "scan")
 
     @classmethod
     def of_decoder_options(cls, options: DecoderOptions | None) -> "Opening":
         checks.instance("decoder_options", options, (NoneType, Mapping), "a dict")
-        for key in options or ():
-            _check_key(key)
+        for key, value in (options or {}).items():
+            _check_item(key, value)
         return cls.checked({**options} if options else {})
 
     @property
@@ -95,7 +100,8 @@ class Opening(NamedTuple):
     @property
     def index_variant(self) -> str:
         """What tells a stored index from those that other options give of the same file. By default it is empty."""
-        return "" if self.stream_index == BEST_STREAM else f"-stream{self.stream_index}"
+        stream = "" if self.stream_index == BEST_STREAM else f"-stream{self.stream_index}"
+        return f"{stream}-scan" if self.scans else stream
 
     @property
     def picture_variant(self) -> str:
@@ -105,5 +111,5 @@ class Opening(NamedTuple):
 
     def open(self, source: ResolvedSource, timeline: Timeline | None = None, threads: int = 1) -> VideoReader:
         threads = threads if self.threads is None else self.threads
-        choices = self.stream_index, self.substitutes_damaged, self.limits, self.color_tags
+        choices = self.stream_index, self.on_error, self.limits, self.color_tags, self.scans
         return VideoReader(source, timeline, threads, *choices)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor import _core
-from vidtensor._base import Pixels, Seed, SeedStream, Source, Stretch, check_seed, printable
+from vidtensor._base import OnError, Pixels, Seed, SeedStream, Source, Stretch, check_seed, printable
 from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputSpec, Views, produce, writable_memory
 from vidtensor._reading.timeline import Timeline
 from vidtensor._sources import ResolvedSource
@@ -33,14 +33,15 @@ class VideoReader:
         timeline: Timeline | None = None,
         threads: int = 1,
         stream_index: int = BEST_STREAM,
-        substitutes_damaged: bool = False,
+        on_error: OnError = "raise",
         limits: Limits | None = None,
         color_tags: tuple[int, int] = (AS_TAGGED, AS_TAGGED),
+        scans: bool = False,
     ) -> None:
         index, limits = None if timeline is None else timeline.core, limits or DEFAULT_LIMITS
         bounds = limits.max_pixels, limits.max_frames, limits.max_seconds or 0
-        reading = stream_index, threads, substitutes_damaged, *bounds, *color_tags
-        self.core = _core.Decoder(source.content, source.size, source.name, *reading, source.peak_nits, index)
+        reading = stream_index, threads, _core.ON_ERROR.index(on_error), *bounds, *color_tags
+        self.core = _core.Decoder(source.content, source.size, source.name, *reading, source.peak_nits, index, scans)
         self.name, self.limits, self.is_local = printable(source.name), limits, not callable(source.content)
         self.origin: Source | None = source.origin  # None once it is closed
         self.timeline, self.size = Timeline(self.core.index()), self.core.size()
@@ -87,17 +88,26 @@ class VideoReader:
         seed = self.seed_for(given) if spec.is_random or "seed" in given else None
         return spec.views(self.size, clip_count, frame_count, seed, self.stretch if spec.squares_pixels else SQUARE)
 
-    def read(self, indices: NDArray[np.int64], spec: OutputSpec, views: Views, out: Pixels, access: int) -> Pixels:
+    def read(
+        self,
+        indices: NDArray[np.int64],
+        spec: OutputSpec,
+        views: Views,
+        out: Pixels,
+        access: int,
+        damaged: NDArray[np.bool_] | None = None,
+    ) -> Pixels:
         """`indices` has up to two dimensions, and is updated where a substitute frame was used.
 
         `access` is one of the core's ACCESS hints, which say whether the next read will go on from this one.
+        `damaged` has the shape of `indices`, and is set where a frame was concealed or substituted.
         """
         shape = spec.shape(indices.shape, views.size)
         self.check_count(indices.size)
         if out is None:
             self.check_bytes(spec, shape)
         clips = indices if indices.ndim == 2 else indices.reshape(1, indices.size)
-        write = partial(self.core.read, clips, access, _core.HWACCELS.index(spec.hwaccel))
+        write = partial(self.core.read, clips, damaged, access, _core.HWACCELS.index(spec.hwaccel))
         return produce(spec, views, shape, out, write)
 
     def batch(self, indices: NDArray[np.int64], given: CallOptions) -> FrameBatch:
@@ -106,8 +116,9 @@ class VideoReader:
         clip_count, frame_count = indices.shape if indices.ndim == 2 else (1, indices.size)
         with self.timed():
             views = self.views(spec, clip_count, frame_count, given)
-            data = self.read(indices, spec, views, out, _core.ACCESS_UNKNOWN)
+            damaged = np.zeros(indices.shape, bool)
+            data = self.read(indices, spec, views, out, _core.ACCESS_UNKNOWN, damaged)
         geometry = views.geometry.repeat(clip_count // len(views.geometry), axis=0)
         times = self.timeline.pts[indices], self.timeline.durations[indices]
         geometry = geometry if indices.ndim == 2 else geometry[0]
-        return FrameBatch(data, *times, indices, geometry, layout=spec.layout, color=spec.color)
+        return FrameBatch(data, *times, indices, geometry, layout=spec.layout, color=spec.color, damaged=damaged)

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "access/decoder/gpu_backend.h"
-#include "access/indexer/indexer.h"
+#include "access/decoder/substitutes.h"
+#include "access/decoder/table_guard.h"
 #include "base/cpu.h"
 #include "base/error.h"
 #include "base/sync.h"
@@ -29,9 +30,9 @@ struct VtDecoder {
     VtGpuBackend gpu_backend;
     VtHwaccel hwaccel; /* This and `backend` belong to the current call. */
     VtBackendReport backend;
-    bool nearest_on_error;
-    /* There is a VtOutcome for each frame. It is allocated when a substitute is first needed. */
-    uint8_t *known_outcomes;
+    VtOnError on_error;
+    VtSubstitutes substitutes;
+    VtTableGuard guard;
     VtPictureInfo picture;
 };
 
@@ -107,11 +108,13 @@ static VtStatus open_video(VtDecoder *decoder, VtSource *source, const VtDecoder
     VtIndexerOptions indexing = {.stream = &decoder->stream,
                                  .counters = &decoder->counters,
                                  .max_frames = options->max_frames,
-                                 .saved = options->index};
+                                 .saved = options->index,
+                                 .scans = options->scans};
     VtDemuxer *demuxer = vt_container_take_demuxer(decoder->container);
     VtStatus status = vt_index_obtain(&decoder->index, &indexing, &demuxer, interrupt, error);
     vt_demuxer_free(demuxer);
     VT_TRY(status);
+    decoder->guard = vt_table_guard(indexing, decoder->index);
     int threads = options->threads > 0 ? options->threads : vt_cpu_count();
     decoder->pool =
         vt_worker_pool(&decoder->stream, decoder->index, &decoder->counters, VT_MIN(threads, MAX_THREADS));
@@ -127,7 +130,7 @@ VtStatus vt_decoder_open(VtDecoder **result, VtSource *source, const VtDecoderOp
     }
     vt_call_lock_init(&decoder->lock);
     decoder->fork_generation = vt_fork_generation();
-    decoder->nearest_on_error = options->nearest_on_error;
+    decoder->on_error = options->on_error;
     VtStatus status = open_video(decoder, source, options, interrupt, error);
     /* libavformat takes some archives and texts for media, so they fail only after their header. */
     if (decoder->container && (status == VT_ERROR_OPEN || status == VT_ERROR_NO_VIDEO))
@@ -148,6 +151,8 @@ VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtEr
     VT_TRY(lock_decoder(decoder, interrupt, error));
     vt_worker_pool_clear(&decoder->pool);
     vt_gpu_backend_clear(&decoder->gpu_backend);
+    vt_substitutes_clear(&decoder->substitutes);
+    vt_table_guard_clear(&decoder->guard);
     VtContainer *container = decoder->container;
     vt_global_lock();
     decoder->bytes_read = bytes_read_by(decoder);
@@ -167,7 +172,6 @@ void vt_decoder_free(VtDecoder *decoder) {
     vt_decoder_close(decoder, NULL, &ignored);
 
     vt_index_release(decoder->index);
-    free(decoder->known_outcomes);
     free(decoder);
 }
 
@@ -183,7 +187,7 @@ VtStats vt_decoder_stats(const VtDecoder *decoder) {
                      decoder->counters.frames_converted, bytes_read};
 }
 
-/* ---- Substitute frames ---- */
+/* ---- Requests ---- */
 
 static VtStatus fail_frame(int32_t frame, VtOutcome outcome, VtError *error) {
     const char *cause =
@@ -194,70 +198,44 @@ static VtStatus fail_frame(int32_t frame, VtOutcome outcome, VtError *error) {
     return vt_fail(error, VT_ERROR_DECODE, "frame %d cannot be decoded: %s", frame, cause);
 }
 
-/* Decodes the GOP that holds a frame, to learn which of its frames are intact. */
-static VtStatus test_gop(VtDecoder *decoder, int32_t frame, const VtInterrupt *interrupt, VtError *error) {
-    const VtIndex *index = decoder->index;
-    int32_t key = vt_index_keyframe_for(index, frame), first = index->keyframes[key].first_frame;
-    int32_t end = key + 1 < index->header.keyframe_count ? index->keyframes[key + 1].first_frame
-                                                         : index->header.frame_count;
-    VtWanted wanted = {.count = (size_t)(end - first),
-                       .frames = vt_array_new((size_t)(end - first), sizeof(int32_t))};
-    if (!wanted.frames)
-        return vt_fail_memory(error);
-    for (size_t i = 0; i < wanted.count; i++)
-        wanted.frames[i] = first + (int32_t)i;
-    uint8_t *outcomes = memset(decoder->known_outcomes + first, VT_OUTCOME_PENDING, wanted.count);
-    VtStatus status = vt_worker_pool_decode(
-        &decoder->pool, &(VtRequest){.wanted = &wanted, .outcomes = outcomes, .hint = VT_ACCESS_RANDOM},
-        interrupt, error);
-    if (status != VT_OK)
-        memset(outcomes, VT_OUTCOME_PENDING, wanted.count);
-    vt_wanted_clear(&wanted);
-    return status;
-}
-
-/* Finds the intact frame that is nearest to the damaged frame `failed`. Of two that are equally near, the
- * earlier wins. */
-static VtStatus find_substitute(VtDecoder *decoder, int32_t failed, VtOutcome outcome, int64_t *substitute,
-                                const VtInterrupt *interrupt, VtError *error) {
-    int32_t count = decoder->index->header.frame_count;
-    if (!decoder->known_outcomes)
-        decoder->known_outcomes = vt_array_new((size_t)count, 1);
-    if (!decoder->known_outcomes)
-        return vt_fail_memory(error);
-    VT_TRY(vt_poll(interrupt, error));
-    if (decoder->known_outcomes[failed] == VT_OUTCOME_PENDING)
-        VT_TRY(test_gop(decoder, failed, interrupt, error));
-    decoder->known_outcomes[failed] = (uint8_t)outcome;
-    for (int32_t step = 2; step < 2 * count; step++) {
-        int32_t frame = failed + (step % 2 ? step / 2 : -(step / 2));
-        if (frame < 0 || frame >= count)
-            continue;
-        if (decoder->known_outcomes[frame] == VT_OUTCOME_PENDING)
-            VT_TRY(test_gop(decoder, frame, interrupt, error));
-        if (decoder->known_outcomes[frame] == VT_OUTCOME_DELIVERED) {
-            *substitute = frame;
-            return VT_OK;
-        }
-    }
-    return vt_fail(error, VT_ERROR_DECODE, "frame %d cannot be decoded, and nor can any other", failed);
-}
-
 static bool only_describes(const VtRequest *request) { return !request->batch && !request->raw; }
 
 /* A stream whose parameter sets change is counted, so any other has one format throughout. The exception is
  * MPEG-2, whose broadcasts switch their aspect ratio without being counted. */
 static bool has_one_kind_of_picture(const VtDecoder *decoder) {
-    return decoder->index->header.method != VT_METHOD_COUNTED &&
+    return decoder->pool.index->header.method != VT_METHOD_COUNTED &&
            decoder->stream.parameters->codec_id != AV_CODEC_ID_MPEG2VIDEO;
 }
 
-/* Decodes the frames in `pending` that are not negative. Each one that is delivered becomes -1 there. Each of
- * the others is replaced by its substitute, both there and in `frames`, for the next round. */
-static VtStatus decode_round(VtDecoder *decoder, VtRequest request, int64_t *frames, int64_t *pending,
-                             size_t count, bool *finished, const VtInterrupt *interrupt, VtError *error) {
+/* A request's frame number for each slot, and what became of each. */
+typedef struct Slots {
+    size_t count;
+    int64_t *frames;
+    uint8_t *damaged; /* It may be NULL. */
+    int64_t *pending; /* This is the frame that each slot still needs, or -1. */
+} Slots;
+
+/* Decides what the slots of a frame get that was not delivered intact. */
+static VtStatus handle_damage(VtDecoder *decoder, const VtRequest *request, int32_t frame, VtOutcome outcome,
+                              int64_t *substitute, const VtInterrupt *interrupt, VtError *error) {
+    /* Decoding with the wrong parameter sets looks like damage. */
+    if (outcome != VT_OUTCOME_CUT_OFF)
+        VT_TRY(vt_table_guard_audit(&decoder->guard, VT_AUDIT_FULL, interrupt, error));
+    if (outcome == VT_OUTCOME_CONCEALED)
+        return VT_OK;
+    if (decoder->on_error == VT_ON_ERROR_RAISE && !only_describes(request))
+        return fail_frame(frame, outcome, error);
+    return vt_find_substitute(&decoder->substitutes, &decoder->pool, frame, decoder->guard.valid_frames,
+                              substitute, interrupt, error);
+}
+
+/* Decodes the pending frames. Each one that is not delivered leaves its substitute pending for the next
+ * round.
+ */
+static VtStatus decode_round(VtDecoder *decoder, VtRequest request, Slots slots, bool *finished,
+                             const VtInterrupt *interrupt, VtError *error) {
     VtWanted wanted;
-    VtStatus status = vt_wanted_build(&wanted, pending, count, error);
+    VtStatus status = vt_wanted_build(&wanted, slots.pending, slots.count, error);
     request.wanted = &wanted;
     request.outcomes = vt_array_new(wanted.count, 1);
     if (status == VT_OK && !request.outcomes)
@@ -270,17 +248,17 @@ static VtStatus decode_round(VtDecoder *decoder, VtRequest request, int64_t *fra
     *finished = true;
     for (size_t i = 0; i < wanted.count && status == VT_OK; i++) {
         int64_t substitute = -1;
-        if (request.outcomes[i] != VT_OUTCOME_DELIVERED) {
-            *finished = false;
-            status = decoder->nearest_on_error || only_describes(&request)
-                         ? find_substitute(decoder, wanted.frames[i], request.outcomes[i], &substitute,
-                                           interrupt, error)
-                         : fail_frame(wanted.frames[i], request.outcomes[i], error);
-        }
+        bool is_damaged = request.outcomes[i] != VT_OUTCOME_DELIVERED;
+        if (is_damaged)
+            status = handle_damage(decoder, &request, wanted.frames[i], request.outcomes[i], &substitute,
+                                   interrupt, error);
+        *finished = *finished && substitute < 0;
         for (size_t s = wanted.first_slot[i]; s < wanted.first_slot[i + 1]; s++) {
-            pending[wanted.slots[s]] = substitute;
-            if (substitute >= 0)
-                frames[wanted.slots[s]] = substitute;
+            size_t slot = wanted.slots[s];
+            slots.pending[slot] = substitute;
+            slots.frames[slot] = substitute >= 0 ? substitute : slots.frames[slot];
+            if (is_damaged && slots.damaged)
+                slots.damaged[slot] = true;
         }
     }
     free(request.outcomes);
@@ -288,21 +266,48 @@ static VtStatus decode_round(VtDecoder *decoder, VtRequest request, int64_t *fra
     return status;
 }
 
-static VtStatus decode_frames(VtDecoder *decoder, VtRequest request, int64_t *frames, size_t count,
+/* Makes one attempt with the present index. `asked` has the frames as the caller gave them. */
+static VtStatus fill_slots(VtDecoder *decoder, VtRequest request, const int64_t *asked, Slots slots,
+                           const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(vt_table_guard_audit(&decoder->guard, VT_AUDIT_CHEAP, interrupt, error));
+    VT_TRY(vt_table_guard_check(&decoder->guard, asked, slots.count, error));
+    for (size_t i = 0; i < slots.count; i++)
+        slots.frames[i] = slots.pending[i] = asked[i];
+    if (slots.damaged)
+        memset(slots.damaged, false, slots.count);
+    request.conceals = decoder->on_error == VT_ON_ERROR_CONCEAL && !only_describes(&request);
+    if (!decoder->picture.pixel_format && (only_describes(&request) || has_one_kind_of_picture(decoder)))
+        request.info = &decoder->picture;
+    for (bool finished = false; !finished;)
+        VT_TRY(decode_round(decoder, request, slots, &finished, interrupt, error));
+    return VT_OK;
+}
+
+/* Replaces a table that has been contradicted, and with it all that was learned from it. */
+static VtStatus switch_to_scan(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(vt_table_guard_rescan(&decoder->guard, interrupt, error));
+    vt_substitutes_clear(&decoder->substitutes);
+    vt_gpu_backend_drop_decoders(&decoder->gpu_backend);
+    vt_worker_pool_clear(&decoder->pool);
+    decoder->pool = vt_worker_pool(&decoder->stream, decoder->guard.scanned, &decoder->counters,
+                                   decoder->pool.thread_budget);
+    return VT_OK;
+}
+
+static VtStatus decode_frames(VtDecoder *decoder, VtRequest request, Slots slots,
                               const VtInterrupt *interrupt, VtError *error) {
     if (!decoder->container)
         return vt_fail(error, VT_ERROR_ARGUMENT, "the decoder is closed");
-    int64_t *pending = vt_array_new(count, sizeof *pending);
-    if (!pending)
+    int64_t *asked = vt_array_new(2 * slots.count, sizeof *asked);
+    if (!asked)
         return vt_fail_memory(error);
-    for (size_t i = 0; i < count; i++)
-        pending[i] = frames[i];
-    if (!decoder->picture.pixel_format && (only_describes(&request) || has_one_kind_of_picture(decoder)))
-        request.info = &decoder->picture;
-    VtStatus status = VT_OK;
-    for (bool finished = false; status == VT_OK && !finished;)
-        status = decode_round(decoder, request, frames, pending, count, &finished, interrupt, error);
-    free(pending);
+    slots.pending = asked + slots.count;
+    for (size_t i = 0; i < slots.count; i++)
+        asked[i] = slots.frames[i];
+    VtStatus status = fill_slots(decoder, request, asked, slots, interrupt, error);
+    if (status == VT_ERROR_INDEX && (status = switch_to_scan(decoder, interrupt, error)) == VT_OK)
+        status = fill_slots(decoder, request, asked, slots, interrupt, error);
+    free(asked);
     /* If the file was replaced, its new bytes may have passed for frames or for damage. A table is the only
      * kind of index that has no hashes to notice that. */
     if (decoder->index->header.method == VT_METHOD_TABLE && (status == VT_OK || status == VT_ERROR_DECODE))
@@ -320,8 +325,9 @@ VtStatus vt_decoder_picture_info(VtDecoder *decoder, VtPictureInfo *info, VtAcce
     VT_TRY(lock_decoder(decoder, interrupt, error));
     int64_t first = 0;
     VtRequest request = {.hint = hint};
-    VtStatus status =
-        decoder->picture.pixel_format ? VT_OK : decode_frames(decoder, request, &first, 1, interrupt, error);
+    VtStatus status = decoder->picture.pixel_format
+                          ? VT_OK
+                          : decode_frames(decoder, request, (Slots){1, &first}, interrupt, error);
     *info = decoder->picture;
     vt_call_unlock(&decoder->lock);
     return status;
@@ -334,16 +340,15 @@ static VtStatus check_frames(const VtDecoder *decoder, const int64_t *frames, si
     return VT_OK;
 }
 
-static VtStatus decode_for_gpu(VtDecoder *decoder, VtRequest request, int64_t *frames, size_t count,
-                               VtHwaccel hwaccel, const VtInterrupt *interrupt, VtError *error) {
-    bool expects_damage = hwaccel == VT_HWACCEL_AUTO && decoder->nearest_on_error;
+static VtStatus decode_for_gpu(VtDecoder *decoder, VtRequest request, Slots slots, VtHwaccel hwaccel,
+                               const VtInterrupt *interrupt, VtError *error) {
+    bool expects_damage = hwaccel == VT_HWACCEL_AUTO && decoder->on_error != VT_ON_ERROR_RAISE;
     decoder->hwaccel = expects_damage ? VT_HWACCEL_OFF : hwaccel;
-    VT_TRY(vt_launcher_begin(&decoder->gpu_backend.launcher, request.batch->queue, count, error));
+    VT_TRY(vt_launcher_begin(&decoder->gpu_backend.launcher, request.batch->queue, slots.count, error));
     request.launcher = decoder->gpu_backend.launcher;
-    VtStatus status = decode_frames(decoder, request, frames, count, interrupt, error);
+    VtStatus status = decode_frames(decoder, request, slots, interrupt, error);
     if (expects_damage)
-        decoder->backend =
-            (VtBackendReport){.reason = "on_error='nearest' was given, and NVDEC hides damage"};
+        decoder->backend = (VtBackendReport){.reason = "on_error expects damage, and NVDEC hides damage"};
     return vt_launcher_end(request.launcher, status, error);
 }
 
@@ -354,9 +359,10 @@ VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *bat
     VT_TRY(check_frames(decoder, frames, count, error));
     VT_TRY(lock_decoder(decoder, interrupt, error));
     VtRequest request = {.batch = batch, .hint = options.hint};
+    Slots slots = {count, frames, options.damaged};
     VtStatus status = batch->queue.gpu
-                          ? decode_for_gpu(decoder, request, frames, count, options.hwaccel, interrupt, error)
-                          : decode_frames(decoder, request, frames, count, interrupt, error);
+                          ? decode_for_gpu(decoder, request, slots, options.hwaccel, interrupt, error)
+                          : decode_frames(decoder, request, slots, interrupt, error);
     if (options.report && batch->queue.gpu)
         *options.report = decoder->backend;
     vt_call_unlock(&decoder->lock);
@@ -369,8 +375,8 @@ VtStatus vt_decoder_read_raw(VtDecoder *decoder, int64_t *frames, size_t count, 
         raw[i] = NULL;
     VT_TRY(check_frames(decoder, frames, count, error));
     VT_TRY(lock_decoder(decoder, interrupt, error));
-    VtStatus status =
-        decode_frames(decoder, (VtRequest){.raw = raw, .hint = hint}, frames, count, interrupt, error);
+    VtStatus status = decode_frames(decoder, (VtRequest){.raw = raw, .hint = hint}, (Slots){count, frames},
+                                    interrupt, error);
     vt_call_unlock(&decoder->lock);
     for (size_t i = 0; i < count && status != VT_OK; i++) {
         vt_raw_frame_free(raw[i]);

@@ -14,8 +14,9 @@ typedef struct VtDecoder VtDecoder;
 
 typedef struct VtDecoderOptions {
     VtVideoStreamOptions stream;
-    int threads;           /* 0 means vt_cpu_count(). */
-    bool nearest_on_error; /* The nearest intact frame is substituted for a damaged one. */
+    int threads; /* 0 means vt_cpu_count(). */
+    VtOnError on_error;
+    bool scans; /* An MP4 is indexed by reading all its packets, and not from its table. */
     int64_t max_frames;
     float peak_nits; /* Unless it is 0, it overrides the stream's peak luminance. */
     VtIndex *index;  /* This is a saved index, or NULL. The decoder retains it. */

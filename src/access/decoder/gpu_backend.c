@@ -25,6 +25,13 @@ static VtStatus check_stream(const VtVideoStream *stream, const VtIndex *index, 
     return vt_nvdec_find(&ignored, &config, error);
 }
 
+void vt_gpu_backend_drop_decoders(VtGpuBackend *backend) {
+    for (int i = 0; i < backend->pool.worker_count; i++)
+        backend->pool.workers[i]->gop.is_stale = true;
+    vt_worker_pool_clear(&backend->pool);
+    backend->pool.gpu = NULL;
+}
+
 static VtStatus try_nvdec(VtGpuBackend *backend, const VtWorkerPool *cpu, const VtRequest *request,
                           const VtInterrupt *interrupt, VtError *error) {
     const VtGpu *gpu = request->batch->queue.gpu;
@@ -35,11 +42,8 @@ static VtStatus try_nvdec(VtGpuBackend *backend, const VtWorkerPool *cpu, const 
         backend->pool.gpu = gpu;
     }
     VtStatus status = vt_worker_pool_decode(&backend->pool, request, interrupt, error);
-    if (status == VT_ERROR_OPEN) {
-        for (int i = 0; i < backend->pool.worker_count; i++)
-            backend->pool.workers[i]->gop.is_stale = true;
-        vt_worker_pool_clear(&backend->pool);
-    }
+    if (status == VT_ERROR_OPEN)
+        vt_gpu_backend_drop_decoders(backend);
     return status;
 }
 

@@ -16,6 +16,8 @@ typedef struct VtGpuBackend {
 /* Does what vt_worker_pool_decode does, for a request whose batch is on a GPU. It fills in `report`. */
 VtStatus vt_gpu_backend_decode(VtGpuBackend *backend, VtWorkerPool *cpu, VtRequest request, VtHwaccel hwaccel,
                                VtBackendReport *report, const VtInterrupt *interrupt, VtError *error);
+/* Closes the hardware decoders, without offering them to other files. */
+void vt_gpu_backend_drop_decoders(VtGpuBackend *backend);
 void vt_gpu_backend_clear(VtGpuBackend *backend);
 
 #endif

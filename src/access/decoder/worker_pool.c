@@ -1,5 +1,6 @@
 #include "access/decoder/worker_pool.h"
 
+#include "access/gop/conceal.h"
 #include "access/gop/counted.h"
 #include "access/gop/exact.h"
 #include "access/gop/recovery.h"
@@ -257,7 +258,7 @@ static void run_workers(Call *call, Thread *threads) {
 }
 
 static VtStatus retry_failed_runs(Call *call, Thread *caller, VtError *error) {
-    if (call->request->skips_retries || is_counted(call->pool))
+    if (call->request->skips_retries)
         return VT_OK;
     call->workers = 1;
     for (size_t r = 0; r < call->run_count; r++) {
@@ -266,8 +267,10 @@ static VtStatus retry_failed_runs(Call *call, Thread *caller, VtError *error) {
         for (size_t i = 0; i < run->wanted_count; i++)
             delivered = delivered && call->request->outcomes[run->first_wanted + i] == VT_OUTCOME_DELIVERED;
         VtTask task = task_for(caller, run);
-        if (!delivered)
+        if (!delivered && !is_counted(call->pool))
             VT_TRY(vt_recover_run(&caller->worker->gop, &task, error));
+        if (!delivered && call->request->conceals && !call->pool->gpu)
+            VT_TRY(vt_conceal_run(&caller->worker->gop, &task, error));
     }
     return VT_OK;
 }

@@ -45,6 +45,7 @@ typedef struct VtRequest {
     VtPictureInfo *info;
     VtLauncher *launcher; /* A batch on a GPU needs this. */
     bool skips_retries;   /* Another pool will decode the frames that are not delivered. */
+    bool conceals;        /* Damaged frames are delivered too, if they come out of a codec on the CPU. */
 } VtRequest;
 
 /* Returns an empty pool that decodes on the CPU. The arguments are borrowed. */

@@ -113,8 +113,10 @@ static VtStatus inspect(VtPass *pass, const AVPacket *packet, int32_t number, Vt
     gop->is_stale |= info->changes_parameter_sets && !vt_brings_initial_sets(&pass->index->header, info);
     if (is_table(pass))
         VT_TRY(vt_table_check_packet(&gop->table_check, number, info, pass->error));
-    if (info->lacks_reference || flags & VT_PACKET_DAMAGED)
-        note_damage(pass, (VtInFlight){.packet = number, .is_disposable = info->is_disposable},
+    /* What was lost with a disposable packet need not have been disposable. */
+    bool is_harmed = flags & VT_PACKET_DAMAGED || packet->flags & AV_PKT_FLAG_CORRUPT;
+    if (info->lacks_reference || is_harmed)
+        note_damage(pass, (VtInFlight){.packet = number, .is_disposable = info->is_disposable && !is_harmed},
                     VT_OUTCOME_CORRUPT);
     if (info->needs_dropped_picture)
         gop->keeps_all_packets = pass->has_given_up = true;

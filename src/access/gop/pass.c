@@ -138,11 +138,12 @@ static void note_new_codec(VtGopDecoder *gop) {
 static VtStatus open_codec(VtPass *pass, VtPassStart start, const VtPacketInfo *keyframe) {
     VtGopDecoder *gop = pass->gop;
     const VtCodec *codec = &gop->tagged.codec;
-    /* H.264's frame threads can lose a frame's error flags, so they run in strict mode. That works only from
-     * an IDR picture, because the start of an open GOP always has harmless faults. */
+    /* Frame threads can lose a frame's error flags in H.264 and MPEG-4, so they run in strict mode. In H.264
+     * that works only from an IDR picture, because the start of an open GOP always has harmless faults. */
+    bool can_be_strict = gop->headers.codec == AV_CODEC_ID_MPEG4 ||
+                         (gop->headers.codec == AV_CODEC_ID_H264 && keyframe->is_idr);
     VtCodecMode mode = {.threads = start.threads,
-                        .is_strict = start.threads > 1 && gop->headers.codec == AV_CODEC_ID_H264 &&
-                                     keyframe->is_idr && !pass->is_counted,
+                        .is_strict = start.threads > 1 && can_be_strict && !pass->is_counted,
                         .conceals = start.conceals};
     if (gop->tagged.gpu && !codec->context && !start.needs_new_codec) {
         vt_tagged_codec_open_from_pool(&gop->tagged);

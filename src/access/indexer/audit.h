@@ -12,7 +12,7 @@ typedef enum VtAudit {
     /* It checks what costs little beside a read: every packet of a small file, and otherwise the keyframes
      * that opening left out, unless they are many or the source is slow. */
     VT_AUDIT_CHEAP,
-    VT_AUDIT_FULL, /* It reads the whole stream. */
+    VT_AUDIT_FULL, /* It checks every packet, unless the source is both slow and large. */
 } VtAudit;
 
 /* Fails with VT_ERROR_INDEX if a packet contradicts the index, as the note "Checking a table" describes. */

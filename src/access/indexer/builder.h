@@ -16,7 +16,8 @@ typedef struct VtPacketRecord {
         fields; /* Its frame is displayed for this many field periods, or it is 0 if the stream has none. */
     bool has_output : 1, is_random_access : 1, is_idr : 1, is_recovery_point : 1, is_malformed : 1,
         is_irregular : 1, is_splice : 1, is_radl : 1, lacks_reference : 1;
-    bool follows_loss : 1; /* The container lost some of the stream just before this packet. */
+    bool follows_loss : 1;  /* The container lost some of the stream just before this packet. */
+    bool ends_in_break : 1; /* That loss may begin within this packet. */
     /* It is a recovery point but not an intra picture, so frames are exact only from the next recovery point
      * on. */
     bool is_intra_refresh : 1;
@@ -37,6 +38,7 @@ typedef struct VtIndexBuilder {
     bool needs_counting; /* Something in the stream as a whole rules out the faster methods. */
     int safe_reordering; /* Beyond this depth, a sequential decode outputs frames out of order or loses them.
                           */
+    int64_t frames_lost; /* The container knows that it lost this many frames, or it is -1. */
     double coded_fps;    /* This is the frame rate in the bitstream, or 0. */
 } VtIndexBuilder;
 

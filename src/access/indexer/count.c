@@ -1,5 +1,6 @@
 #include "access/indexer/count.h"
 
+#include <libavutil/avstring.h>
 #include <string.h>
 
 #include "access/index/damage.h"
@@ -29,7 +30,8 @@ typedef struct Count {
     VtFrame *frames;
     size_t capacity;
     int32_t count, last_sent;
-    bool sized;
+    bool sized, has_intra_picture;
+    bool invents_references; /* Before its first keyframe, the decoder predicts from a grey picture. */
 } Count;
 
 static VtStatus insert_frame(Count *count, int32_t at, VtFrame frame) {
@@ -65,6 +67,9 @@ static VtStatus add_picture(Count *count, int32_t tag) {
         count->results[tag].is_disposable |=
             !vt_parser_knows(count->headers.codec) && picture->pict_type == AV_PICTURE_TYPE_B;
     }
+    count->has_intra_picture |= picture->pict_type == AV_PICTURE_TYPE_I;
+    if (tag >= 0 && !count->has_intra_picture && count->invents_references)
+        index->packets[tag].flags |= VT_PACKET_DAMAGED;
     bool discarded = tag >= 0 && index->packets[tag].flags & VT_PACKET_DISCARD;
     if (!count->sized) {
         index->header.width = picture->width;
@@ -133,12 +138,15 @@ static void spread_damage(Count *count, int32_t end) {
          * pictures. */
         bool harmless = !result->gave_frame && !record->is_malformed &&
                         (!record->has_output || (leading && (result->frames_before <= 1 || leads_splice)));
-        result->failed = begun && ((result->failed && !harmless) || record->lacks_reference ||
-                                   build->index->packets[p].flags & VT_PACKET_DAMAGED);
-        result->is_damaged = result->failed || vt_damage_reaches(latest, p, leading ? previous_key : key);
+        bool is_harmed = build->index->packets[p].flags & VT_PACKET_DAMAGED;
+        result->failed = begun && ((result->failed && !harmless) || record->lacks_reference || is_harmed);
+        /* Intra refresh heals the picture only by the next recovery point. */
+        bool needs_previous = leading || build->records[key].is_intra_refresh;
+        result->is_damaged =
+            result->failed || vt_damage_reaches(latest, p, needs_previous ? previous_key : key);
         /* These streams' headers are not trusted, so a leading picture is treated like any other reference.
          */
-        if (result->failed && !result->is_disposable && !leads_splice)
+        if (result->failed && (!result->is_disposable || is_harmed) && !leads_splice)
             latest.packet = p;
     }
 }
@@ -186,6 +194,9 @@ static VtStatus run(Count *count, int32_t end) {
         return vt_fail_memory(build->error);
     vt_parser_init(&count->headers, build->stream->parameters);
     VT_TRY(vt_tagged_codec_open(&count->tagged, (VtCodecMode){.threads = 1}, build->error));
+    count->invents_references = av_match_name(
+        count->tagged.codec.context->codec->name,
+        "mpeg1video,mpeg2video,mpeg4,h263,h263p,flv,msmpeg4v1,msmpeg4v2,msmpeg4,wmv1,wmv2,theora,vp3");
     VT_TRY(decode_all(count, end));
     AVRational rate = count->tagged.codec.context->framerate;
     build->coded_fps = rate.num > 0 && rate.den > 0 ? av_q2d(rate) : 0;

@@ -5,6 +5,8 @@
 
 #include "access/index/saved.h"
 #include "access/indexer/count.h"
+#include "access/indexer/edits.h"
+#include "access/indexer/losses.h"
 #include "access/indexer/presentation.h"
 #include "access/indexer/scan.h"
 #include "access/indexer/splices.h"
@@ -307,7 +309,8 @@ static VtStatus finish(VtIndexBuilder *build) {
         if (!(index->frames[f].flags & VT_FRAME_UNTAGGED))
             index->packets[index->frames[f].packet].frame = f;
     VT_TRY(list_keyframes(build));
-    return vt_assign_times(build);
+    VT_TRY(vt_assign_times(build));
+    return vt_insert_lost_frames(build);
 }
 
 /* ---- Trying the methods in order ---- */
@@ -333,17 +336,21 @@ static VtStatus begin(VtIndexBuilder *build, VtMethod method, uint64_t fingerpri
 }
 
 /* For HEVC pictures before the first random access point, some versions of FFmpeg output grey garbage and
- * others output nothing. So decoding starts at that point. */
+ * others output nothing. So decoding starts at that point, or else what it gives before it is thrown away. */
 static void choose_start(VtIndexBuilder *build) {
+    VtIndex *index = build->index;
     if (build->stream->parameters->codec_id != AV_CODEC_ID_HEVC)
         return;
-    for (int32_t p = 0; p < build->index->header.packet_count && !build->records[p].is_malformed; p++) {
-        if (build->records[p].is_random_access) {
-            build->start = build->index->header.parameter_set_packet >= 0
-                               ? VT_MIN(p, build->index->header.parameter_set_packet)
-                               : p;
+    int32_t key = 0, parameter_set_packet = index->header.parameter_set_packet;
+    while (key < index->header.packet_count && !build->records[key].is_random_access)
+        if (build->records[key++].is_malformed)
             return;
-        }
+    if (key == index->header.packet_count)
+        return;
+    build->start = parameter_set_packet >= 0 ? VT_MIN(key, parameter_set_packet) : key;
+    for (int32_t p = build->start; p < key; p++) {
+        index->packets[p].flags |= VT_PACKET_DISCARD;
+        index->packets[key].flags |= VT_PACKET_SPLICE;
     }
 }
 
@@ -353,6 +360,7 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t
         VT_TRY(begin(build, VT_METHOD_TABLE, fingerprint));
         VT_TRY(vt_list_table(build, *demuxer, &trusted));
         if (trusted) {
+            VT_TRY(vt_correct_edit_times(build));
             measure_reordering(build);
             VT_TRY(order_without_counting(build, &trusted));
         }
@@ -366,7 +374,9 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t
     VT_TRY(vt_list_by_scanning(build, *demuxer));
     if (build->index->header.packet_count == 0)
         return vt_fail(build->error, VT_ERROR_OPEN, "its video stream is empty");
+    VT_TRY(vt_correct_edit_times(build));
     choose_start(build);
+    vt_flag_packets_at_losses(build);
     vt_mark_splices(build);
     order_damage_by_time(build);
     measure_reordering(build);
@@ -408,6 +418,31 @@ static VtStatus check_saved(const VtIndexBuilder *build, const VtIndex *saved, c
     return vt_check_frame_count(header->frame_count, build->max_frames, build->error);
 }
 
+/* Format 1 was written without the checks that some kinds of file need. */
+static bool is_in_doubt(const VtIndex *format_1, const VtVideoStream *stream) {
+    const VtIndexHeader *header = &format_1->header;
+    const AVCodecParameters *parameters = stream->parameters;
+    bool is_miscropped = parameters->width > 0 && parameters->width != header->width;
+    if (header->method == VT_METHOD_TABLE || format_1->keyframes[0].timestamp == AV_NOPTS_VALUE ||
+        (vt_codec_has_picture_order_count(parameters->codec_id) &&
+         (header->method == VT_METHOD_COUNTED || is_miscropped)))
+        return true;
+    for (int32_t p = 1; p < header->packet_count; p++)
+        if (format_1->packets[p].flags & ~format_1->packets[p - 1].flags & VT_PACKET_DISCARD)
+            return true;
+    /* A gap in the times may be a loss. */
+    const double gap = 1.5, usual = header->frame_count > 1 ? vt_usual_duration(format_1) : 0;
+    for (int32_t f = 0; f < header->frame_count - 1 && header->method == VT_METHOD_SCANNED; f++)
+        if (format_1->duration_seconds[f] > gap * usual)
+            return true;
+    return false;
+}
+
+static bool is_outdated(const VtIndex *saved, const VtVideoStream *stream) {
+    return (saved->header.method == VT_METHOD_COUNTED && saved->header.counted_by != decoder_build()) ||
+           (saved->header.time_base_den == 0 && is_in_doubt(saved, stream));
+}
+
 static VtStatus upgrade_format_1(VtIndexBuilder *build, const VtIndex *saved) {
     VT_TRY(vt_index_copy(&build->index, saved, build->error));
     return vt_mark_unrecorded_shifts(build->index, build->stream, build->error);
@@ -426,8 +461,7 @@ VtStatus vt_index_obtain(VtIndex **index, const VtIndexerOptions *options, VtDem
     if (saved)
         VT_TRY(check_saved(&build, saved, *demuxer, fingerprint));
     VtStatus status;
-    if (!saved ||
-        (saved->header.method == VT_METHOD_COUNTED && saved->header.counted_by != decoder_build())) {
+    if (!saved || is_outdated(saved, build.stream)) {
         status = build_index(&build, demuxer, fingerprint, options->scans);
     } else if (saved->header.time_base_den == 0) {
         status = upgrade_format_1(&build, saved);

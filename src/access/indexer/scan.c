@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/util.h"
+#include "media/container/continuity.h"
 
 enum { MAX_PAYLOAD_OFFSET = 32, COMPARED_BYTES = 256 };
 
@@ -93,7 +94,22 @@ static void fill_record(Scan *scan, int32_t number, const VtPacketInfo *info) {
     scan->keyframe = record->is_random_access ? number : scan->keyframe;
 }
 
-static VtStatus scan_packet(Scan *scan, const VtDemuxer *demuxer, const AVPacket *packet) {
+/* Follows the container from the packet before `number` to that packet, or to the end if there is none. */
+static VtStatus note_continuity(VtIndexBuilder *build, VtDemuxer *demuxer, int32_t number) {
+    const VtPacket *packets = build->index->packets;
+    bool is_end = number == build->index->header.packet_count;
+    if (number == 0 || (!is_end && packets[number].position < 0))
+        return VT_OK;
+    VtContinuity continuity;
+    VT_TRY(vt_check_continuity(demuxer, packets[number - 1].position, is_end ? -1 : packets[number].position,
+                               &continuity, build->error));
+    build->records[number - 1].ends_in_break = continuity == VT_BREAKS_AT_ONCE;
+    if (!is_end)
+        build->records[number].follows_loss = continuity != VT_CONTINUOUS || demuxer->follows_loss;
+    return VT_OK;
+}
+
+static VtStatus scan_packet(Scan *scan, VtDemuxer *demuxer, const AVPacket *packet) {
     VtIndexBuilder *build = scan->build;
     int32_t number = build->index->header.packet_count;
     VT_TRY(vt_list_packet(build, packet));
@@ -105,6 +121,8 @@ static VtStatus scan_packet(Scan *scan, const VtDemuxer *demuxer, const AVPacket
     }
     fill_record(scan, number, &info);
     build->records[number].fields = fields_displayed(demuxer, scan->headers.codec);
+    build->index->packets[number].flags |= info.fails_checksum ? VT_PACKET_DAMAGED : 0;
+    VT_TRY(note_continuity(build, demuxer, number));
     note_parameter_sets(scan, number, &info);
     vt_list_reordering(build, &info, number == 0);
     if (!scan->is_sized && info.width > 0) {
@@ -125,5 +143,7 @@ VtStatus vt_list_by_scanning(VtIndexBuilder *build, VtDemuxer *demuxer) {
            packet->size)
         status = scan_packet(&scan, demuxer, packet);
     av_packet_free(&packet);
-    return status;
+    VT_TRY(status);
+    build->frames_lost = vt_frames_lost(demuxer);
+    return note_continuity(build, demuxer, build->index->header.packet_count);
 }

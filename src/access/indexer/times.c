@@ -159,8 +159,7 @@ static int compare_seconds(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-/* Returns the median duration of frames that are sampled across the video, leaving out its last frame. */
-static double usual_duration(const VtIndex *index) {
+double vt_usual_duration(const VtIndex *index) {
     double sample[DURATION_SAMPLES];
     int64_t frames = index->header.frame_count - 1, count = VT_MIN(frames, (int64_t)VT_COUNT_OF(sample));
     for (int64_t i = 0; i < count; i++)
@@ -177,7 +176,7 @@ void vt_correct_last_duration(VtIndex *index, const VtVideoStream *stream) {
     if (last == 0)
         return;
     double pts = index->pts_seconds[last], guess = index->duration_seconds[last],
-           usual = usual_duration(index);
+           usual = vt_usual_duration(index);
     double begin = isnan(info->header_begin_seconds) ? index->pts_seconds[0] : info->header_begin_seconds;
     double left_of_stream = begin + info->header_duration_seconds - pts, duration;
     /* Where frames are reordered, an MP4's packet lasts until the next one is decoded, which says nothing

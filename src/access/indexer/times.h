@@ -6,6 +6,9 @@
 
 /* Fills in each frame's PTS and duration, and the list of time shifts. */
 VtStatus vt_assign_times(VtIndexBuilder *build);
+/* Returns the median duration of frames that are sampled across the video, leaving out its last frame. There
+ * must be at least two. */
+double vt_usual_duration(const VtIndex *index);
 /* The last frame's duration is mostly a guess. This corrects it if the container's header knows better. */
 void vt_correct_last_duration(VtIndex *index, const VtVideoStream *stream);
 

@@ -169,7 +169,7 @@ static void add_picture(VtNalScan *scan, const Slice *slice) {
         *state = (VtH264State){0};
     bool is_first = !state->has_reference, has_gap = skips_frame_num(state, slice);
     int64_t poc = count_picture(state, slice);
-    bool is_intra = slice->reference_lists == 0, recovers = scan->recovers_at_once || scan->recovers_later;
+    bool is_intra = slice->reference_lists == 0;
     bool is_splice = is_intra && scan->recovers_at_once && !is_first && !is_second_field &&
                      (has_gap || poc <= parser->latest_in_epoch);
     if (slice->resets_references) {
@@ -184,8 +184,7 @@ static void add_picture(VtNalScan *scan, const Slice *slice) {
         state->has_splice = info->is_splice = true;
         state->splice_order = order;
     }
-    info->lacks_reference |=
-        !is_intra && ((has_gap && !recovers) || (state->has_splice && order < state->splice_order));
+    info->lacks_reference |= !is_splice && (has_gap || (state->has_splice && order < state->splice_order));
     if (slice->is_reference) {
         state->has_reference = true;
         state->prev_ref_frame_num = state->prev_frame_num;

@@ -9,7 +9,7 @@
 #define VT_UNKNOWN_ORDER INT64_MIN
 
 typedef struct VtPacketInfo {
-    bool is_malformed;
+    bool is_malformed, fails_checksum;
     bool has_output;   /* The packet yields a frame. */
     bool is_irregular; /* Only decoding can tell which frames this packet and its neighbours yield. */
     /* Decoding may start here, and then every frame from this one on, in display order, is exact. */

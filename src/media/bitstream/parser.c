@@ -27,6 +27,7 @@ static const Codec codecs[] = {
     {AV_CODEC_ID_MPEG2VIDEO, vt_parse_mpeg2, .finds_random_access = true},
     {AV_CODEC_ID_MPEG4, vt_parse_mpeg4, .finds_random_access = true},
     {AV_CODEC_ID_MJPEG, vt_parse_mjpeg, .finds_display_metadata = true},
+    {AV_CODEC_ID_FFV1, vt_parse_ffv1},
     {AV_CODEC_ID_THEORA, vt_parse_theora},
 };
 

@@ -1,5 +1,7 @@
 #include "media/codec/codec.h"
 
+#include <libavutil/avstring.h>
+
 #include "base/util.h"
 #include "media/codec/frame_pool.h"
 #include "media/codec/nvdec.h"
@@ -7,7 +9,6 @@
 
 /* A decoder that only repeats an error is treated as having nothing more to give. */
 enum { MAX_ERRORS_IN_A_ROW = 64 };
-enum { PADDING_ALLOWANCE_PIXELS = 65536 };
 
 static void configure(AVCodecContext *context, const VtCodecConfig *config) {
     enum AVCodecID id = config->parameters->codec_id;
@@ -22,8 +23,10 @@ static void configure(AVCodecContext *context, const VtCodecConfig *config) {
         context->err_recognition |= AV_EF_EXPLODE;
     /* FFmpeg counts padding against its limit, so it gets a loose one. Each frame is checked exactly later.
      */
-    context->max_pixels =
-        VT_MIN(2 * VT_MIN(config->max_pixels, INT32_MAX) + PADDING_ALLOWANCE_PIXELS, INT32_MAX);
+    context->max_pixels = vt_padded_max_pixels(config->max_pixels);
+    /* Without this, Microsoft's MPEG-4 decoders only log a block that has too many coefficients. */
+    if (!config->conceals && av_match_name(context->codec->name, "msmpeg4v1,msmpeg4v2,msmpeg4,wmv1,wmv2"))
+        context->err_recognition |= AV_EF_BITSTREAM;
     if (id == AV_CODEC_ID_H264) {
         context->has_b_frames = config->reorder_depth;
         if (config->outputs_all_frames)

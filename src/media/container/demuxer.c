@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "media/container/diagnosis.h"
 #include "media/container/images.h"
+#include "media/container/transport_stream.h"
 #include "media/ffmpeg/log.h"
 
 enum { IO_BUFFER_SIZE = 16 << 10, MAX_STALLED_READS = 16 };
@@ -294,6 +295,41 @@ static VtStatus next_of_stream(VtDemuxer *demuxer, AVPacket *packet, VtError *er
     return VT_OK;
 }
 
+static VtStatus fetch_parser_input(VtDemuxer *demuxer, VtError *error) {
+    AVPacket *input = demuxer->unparsed;
+    VT_TRY(next_of_stream(demuxer, input, error));
+    demuxer->input_ended = input->size == 0;
+    int64_t start = demuxer->fed_bytes;
+    demuxer->fed_bytes += input->size;
+    if (!(input->flags & AV_PKT_FLAG_CORRUPT) || demuxer->framing != VT_FRAMING_MULTIPLEX)
+        return VT_OK;
+    VtHeaderReader reader = {.read_ahead = &demuxer->read_ahead, .error = error};
+    VtPesDamage damage = {.is_incomplete = true};
+    if (vt_source_is_seekable(reader.read_ahead->source) &&
+        av_match_name("mpegts", demuxer->format->iformat->name))
+        damage = vt_examine_flagged_pes(&reader, input->pos);
+    if (damage.is_incomplete) {
+        demuxer->damage_start = demuxer->damage_end > demuxer->parsed_bytes ? demuxer->damage_start : start;
+        demuxer->damage_end = demuxer->fed_bytes;
+    }
+    if (damage.may_lose_others)
+        demuxer->loss_at = demuxer->fed_bytes;
+    return reader.status;
+}
+
+/* The parser holds a picture back until it sees the next, so damage is traced by its place in the input. */
+static void flag_damage(VtDemuxer *demuxer, AVPacket *packet) {
+    /* A parser may leave the zero byte of a start code with either picture. */
+    enum { SLACK_BYTES = 1 };
+    int64_t start = demuxer->parsed_bytes + SLACK_BYTES,
+            end = demuxer->parsed_bytes + packet->size - SLACK_BYTES;
+    if (start < demuxer->damage_end && end > demuxer->damage_start)
+        packet->flags |= AV_PKT_FLAG_CORRUPT;
+    demuxer->follows_loss = demuxer->loss_at > 0 && start >= demuxer->loss_at;
+    if (demuxer->follows_loss)
+        demuxer->loss_at = 0;
+}
+
 static VtStatus next_from_parser(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
     AVCodecParserContext *parser = demuxer->parser;
     AVPacket *input = demuxer->unparsed;
@@ -301,10 +337,8 @@ static VtStatus next_from_parser(VtDemuxer *demuxer, AVPacket *packet, VtError *
     int size = 0;
     av_packet_unref(packet);
     while (size <= 0) {
-        if (input->size == 0 && !demuxer->input_ended) {
-            VT_TRY(next_of_stream(demuxer, input, error));
-            demuxer->input_ended = input->size == 0;
-        }
+        if (input->size == 0 && !demuxer->input_ended)
+            VT_TRY(fetch_parser_input(demuxer, error));
         int used = av_parser_parse2(parser, demuxer->parser_context, &data, &size, input->data, input->size,
                                     input->pts, input->dts, input->pos);
         if (demuxer->input_ended && size <= 0)
@@ -324,6 +358,7 @@ static VtStatus next_from_parser(VtDemuxer *demuxer, AVPacket *packet, VtError *
     packet->pos = demuxer->framing == VT_FRAMING_ELEMENTARY ? demuxer->parsed_bytes : parser->pos;
     if (parser->key_frame == 1 || (parser->key_frame == -1 && parser->pict_type == AV_PICTURE_TYPE_I))
         packet->flags |= AV_PKT_FLAG_KEY;
+    flag_damage(demuxer, packet);
     demuxer->parsed_bytes += size;
     return VT_OK;
 }
@@ -342,7 +377,8 @@ bool vt_demuxer_seek(VtDemuxer *demuxer, VtSeekUnit unit, int64_t target) {
         demuxer->parser = fresh;
         av_packet_unref(demuxer->unparsed);
         demuxer->input_ended = false;
-        demuxer->parsed_bytes = target;
+        demuxer->parsed_bytes = demuxer->fed_bytes = target;
+        demuxer->damage_end = demuxer->loss_at = 0;
     }
     return (unsigned)demuxer->stream_index < demuxer->format->nb_streams &&
            av_seek_frame(demuxer->format, demuxer->stream_index, target,

@@ -53,6 +53,10 @@ typedef struct VtDemuxer {
     AVPacket *unparsed;
     int64_t parsed_bytes;
     bool input_ended;
+    /* These count the parser's input, as `parsed_bytes` counts its output. They give the span that is known
+     * to be damaged, and the place before which some is lost, or 0. */
+    int64_t fed_bytes, damage_start, damage_end, loss_at;
+    bool follows_loss; /* Packets may be lost just before the one that was given last. */
 } VtDemuxer;
 
 /* If `input_format` is NULL, the format is detected from the content. The source is borrowed. */
@@ -76,7 +80,8 @@ VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecPa
 /* Makes an MP4's packets come with their true positions, sizes, times and flags, but without reading their
  * data, which holds garbage. Call it before any packet is read. */
 void vt_demuxer_skip_payloads(VtDemuxer *demuxer);
-/* Reads the next packet of the selected stream. At the end, `packet->size` is 0. */
+/* Reads the next packet of the selected stream. One that is known to be damaged has AV_PKT_FLAG_CORRUPT. At
+ * the end, `packet->size` is 0. */
 VtStatus vt_demuxer_next(VtDemuxer *demuxer, AVPacket *packet, VtError *error);
 
 typedef enum VtSeekUnit { VT_SEEK_TIMESTAMP, VT_SEEK_BYTE } VtSeekUnit;

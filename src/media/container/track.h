@@ -29,4 +29,9 @@ VtStatus vt_mp4_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *s
 VtStatus vt_matroska_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *stream, VtError *error);
 VtStatus vt_flv_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *stream, VtError *error);
 
+/* Finds when each edit of an MP4's track begins, leaving out empty edits. `*matches` becomes true if there
+ * are exactly `count`, and only then are the times valid. */
+VtStatus vt_mp4_read_edit_starts(VtSource *source, int track_id, double *start_seconds, int count,
+                                 bool *matches, VtError *error);
+
 #endif

@@ -1,4 +1,5 @@
-/* Reads the clean aperture, the encryption and the auxiliary tracks of MP4, MOV and AVIF (ISO/IEC 14496-12).
+/* Reads the clean aperture, the encryption, the auxiliary tracks and the edits of MP4, MOV and AVIF (ISO/IEC
+ * 14496-12).
  */
 #include <libavutil/intreadwrite.h>
 
@@ -8,8 +9,9 @@ enum { BOX_HEADER_BYTES = 8, LARGE_BOX_HEADER_BYTES = 16, MAX_BOXES_SKIPPED = 40
 /* These fields come before the child boxes in 'stsd' and in a VisualSampleEntry. */
 enum { STSD_FIELD_BYTES = 8, SAMPLE_ENTRY_FIELD_BYTES = 78, SAMPLE_ENTRY_WIDTH_OFFSET = 24 };
 
-/* The track_ID in 'tkhd' follows two times, which take 32 bits in version 0 and 64 bits in version 1. */
-enum { TRACK_ID_OFFSET_V0 = 12, TRACK_ID_OFFSET_V1 = 20 };
+/* The track_ID in 'tkhd' and the timescale in 'mvhd' follow two times, which take 32 bits in version 0 and 64
+ * bits in version 1. */
+enum { AFTER_TIMES_V0 = 12, AFTER_TIMES_V1 = 20 };
 /* 'clap' holds four fractions: cleanApertureWidth, cleanApertureHeight, horizOff and vertOff. */
 enum { CLAP_WIDTH = 0, CLAP_HEIGHT = 8, CLAP_HORIZ_OFF = 16, CLAP_VERT_OFF = 24, CLAP_BYTES = 32 };
 
@@ -40,15 +42,22 @@ static VtSpan child(VtHeaderReader *reader, VtSpan parent, const char *type) {
     return next_box(reader, &parent, type);
 }
 
+static uint32_t read_field_after_times(VtHeaderReader *reader, VtSpan box) {
+    uint8_t fields[AFTER_TIMES_V1 + sizeof(uint32_t)];
+    vt_header_read(reader, box, fields, sizeof fields);
+    int version = fields[0];
+    return AV_RB32(fields + (version == 1 ? AFTER_TIMES_V1 : AFTER_TIMES_V0));
+}
+
+static VtSpan find_moov(VtHeaderReader *reader) {
+    return child(reader, (VtSpan){0, vt_source_size(reader->read_ahead->source)}, "moov");
+}
+
 static VtSpan find_trak(VtHeaderReader *reader, int track_id) {
-    VtSpan moov = child(reader, (VtSpan){0, vt_source_size(reader->read_ahead->source)}, "moov");
-    for (VtSpan trak; (trak = next_box(reader, &moov, "trak")).end;) {
-        uint8_t tkhd[TRACK_ID_OFFSET_V1 + sizeof(uint32_t)];
-        vt_header_read(reader, child(reader, trak, "tkhd"), tkhd, sizeof tkhd);
-        int version = tkhd[0];
-        if (AV_RB32(tkhd + (version == 1 ? TRACK_ID_OFFSET_V1 : TRACK_ID_OFFSET_V0)) == (uint32_t)track_id)
+    VtSpan moov = find_moov(reader);
+    for (VtSpan trak; (trak = next_box(reader, &moov, "trak")).end;)
+        if (read_field_after_times(reader, child(reader, trak, "tkhd")) == (uint32_t)track_id)
             return trak;
-    }
     return (VtSpan){0};
 }
 
@@ -102,5 +111,31 @@ VtStatus vt_mp4_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *s
     VtSpan stsd = child(&reader, child(&reader, minf, "stbl"), "stsd");
     track->is_encrypted = is_encrypted(&reader, stsd);
     read_clean_aperture(&reader, stsd, &track->crop);
+    return reader.status;
+}
+
+VtStatus vt_mp4_read_edit_starts(VtSource *source, int track_id, double *start_seconds, int count,
+                                 bool *matches, VtError *error) {
+    /* Each entry has a segment_duration, a media_time and a rate. The first two are wider in version 1. */
+    enum { ELST_FIELD_BYTES = 8, ENTRY_BYTES_V0 = 12, ENTRY_BYTES_V1 = 20 };
+    VtReadAhead read_ahead = vt_read_ahead(source);
+    VtHeaderReader reader = {.read_ahead = &read_ahead, .error = error};
+    double timescale = read_field_after_times(&reader, child(&reader, find_moov(&reader), "mvhd"));
+    VtSpan elst = child(&reader, child(&reader, find_trak(&reader, track_id), "edts"), "elst");
+    uint8_t entry[ENTRY_BYTES_V1];
+    vt_header_read(&reader, elst, entry, ELST_FIELD_BYTES);
+    bool is_wide = entry[0] == 1;
+    int entry_bytes = is_wide ? ENTRY_BYTES_V1 : ENTRY_BYTES_V0, found = 0;
+    double elapsed = 0;
+    for (elst.start += ELST_FIELD_BYTES;
+         timescale > 0 && elst.end - elst.start >= entry_bytes && found <= count; elst.start += entry_bytes) {
+        vt_header_read(&reader, elst, entry, entry_bytes);
+        bool is_empty = (int8_t)entry[is_wide ? sizeof(uint64_t) : sizeof(uint32_t)] < 0;
+        if (!is_empty && found++ < count)
+            start_seconds[found - 1] = elapsed / timescale;
+        elapsed += (double)(is_wide ? AV_RB64(entry) : AV_RB32(entry));
+    }
+    *matches = found == count;
+    vt_read_ahead_clear(&read_ahead);
     return reader.status;
 }

@@ -25,6 +25,7 @@ typedef struct VtVideoStream {
     const VtContainer *container;
     const AVCodecParameters *parameters; /* These belong to the container. */
     AVRational aspect;                   /* This is the sample aspect ratio. */
+    int track_id;
     VtCrop crop;
     VtOrientation orientation;
     int color_space, color_range;

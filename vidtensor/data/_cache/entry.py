@@ -115,7 +115,9 @@ def migrated(entry: Entry, source: ResolvedSource) -> Entry | None:
             info, facts = video.core.info(), entry.facts
             is_cropped = video.size != (facts.source_height, facts.source_width)
             holds_hdr = facts.format == "jpeg" and stored.core.info()["is_tagged_hdr"]
-            if is_cropped or info["is_oriented_by_bitstream"] or holds_hdr:
+            steps, old_steps = np.diff(video.timeline.pts), np.diff(entry.source_timeline.pts)
+            is_renumbered = steps.shape != old_steps.shape or not np.allclose(steps, old_steps)
+            if is_cropped or is_renumbered or info["is_oriented_by_bitstream"] or holds_hdr:
                 return None
     except VidtensorError:  # it is of another stream, such as an alpha track; or it or the video is damaged
         return None

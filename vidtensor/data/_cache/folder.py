@@ -147,7 +147,7 @@ class CacheFolder:
         """Makes sure that a video has a current entry, and returns its file's name."""
         assert self.settings is not None
         # A substitute would be stored as the frame itself, and later pass for that.
-        source, opening = videos.resolve(video_id), videos.opening._replace(substitutes_damaged=False)
+        source, opening = videos.resolve(video_id), videos.opening._replace(on_error="raise")
         with _KEY_LOCKS[hash(videos.key(video_id, source)) % len(_KEY_LOCKS)]:
             stamp = videos.stamp(source)
             path, entry, _ = self._locate(videos, video_id, source)

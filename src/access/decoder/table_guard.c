@@ -1,0 +1,60 @@
+#include "access/decoder/table_guard.h"
+
+#include <inttypes.h>
+
+#include "base/util.h"
+
+VtTableGuard vt_table_guard(VtIndexerOptions indexing, const VtIndex *index) {
+    indexing.saved = NULL;
+    indexing.scans = true;
+    return (VtTableGuard){.indexing = indexing, .table = index, .valid_frames = index->header.frame_count};
+}
+
+void vt_table_guard_clear(VtTableGuard *guard) {
+    vt_index_release(guard->scanned);
+    guard->scanned = NULL;
+}
+
+VtStatus vt_table_guard_audit(VtTableGuard *guard, VtAudit audit, const VtInterrupt *interrupt,
+                              VtError *error) {
+    if (guard->audited >= audit)
+        return VT_OK;
+    VT_TRY(vt_audit_table(guard->indexing.stream, guard->table, audit, interrupt, error));
+    guard->audited = audit;
+    return VT_OK;
+}
+
+static int32_t count_valid_frames(const VtIndex *table, const VtIndex *scanned) {
+    if (scanned->header.frame_count == table->header.frame_count)
+        return table->header.frame_count;
+    int32_t frame = 0;
+    while (frame < VT_MIN(table->header.frame_count, scanned->header.frame_count) &&
+           table->frames[frame].packet == scanned->frames[frame].packet)
+        frame++;
+    return frame;
+}
+
+VtStatus vt_table_guard_rescan(VtTableGuard *guard, const VtInterrupt *interrupt, VtError *error) {
+    guard->contradiction = *error;
+    VT_TRY(vt_source_check_unchanged(guard->indexing.stream->container->source, error));
+    VtDemuxer *demuxer = NULL;
+    VtStatus status = vt_index_obtain(&guard->scanned, &guard->indexing, &demuxer, interrupt, error);
+    vt_demuxer_free(demuxer);
+    VT_TRY(status);
+    guard->audited = VT_AUDIT_FULL;
+    guard->valid_frames = count_valid_frames(guard->table, guard->scanned);
+    return VT_OK;
+}
+
+VtStatus vt_table_guard_check(const VtTableGuard *guard, const int64_t *frames, size_t count,
+                              VtError *error) {
+    for (size_t i = 0; i < count && guard->scanned; i++)
+        if (frames[i] >= guard->valid_frames)
+            return vt_fail(error, VT_ERROR_DECODE,
+                           "frame %" PRId64
+                           " cannot be decoded: the file has %d frames, not the %d in its table, "
+                           "because %.60s; open it with index=\"scan\" to number them rightly",
+                           frames[i], guard->scanned->header.frame_count, guard->table->header.frame_count,
+                           guard->contradiction.message);
+    return VT_OK;
+}

@@ -1,0 +1,122 @@
+#include "access/indexer/losses.h"
+
+#include "access/indexer/times.h"
+#include "base/util.h"
+
+/* A longer gap is more likely a damaged timestamp than a loss. */
+enum { MAX_FRAMES_LOST = 1 << 12 };
+/* A stream that goes on at a keyframe after a longer gap, with no packet broken, was cut on purpose. */
+static const double max_seconds_lost_cleanly = 1;
+
+void vt_flag_packets_at_losses(VtIndexBuilder *build) {
+    for (int32_t p = 0; p < build->index->header.packet_count; p++) {
+        VtPacketRecord *record = &build->records[p];
+        if (build->frames_lost == 0)
+            record->follows_loss = record->ends_in_break = false;
+        if (record->ends_in_break || (record->follows_loss && !record->is_random_access))
+            build->index->packets[p].flags |= VT_PACKET_DAMAGED;
+    }
+}
+
+/* Returns the packet after a loss that may have taken the frames just before this one, or -1. */
+static int32_t loss_before(const VtIndexBuilder *build, int32_t frame) {
+    const VtIndex *index = build->index;
+    int32_t before = index->frames[frame - 1].packet, after = index->frames[frame].packet;
+    /* A reordered frame may be decoded well before or after its neighbours. */
+    bool is_reordered = index->header.reorder_depth > 0;
+    int32_t reach = is_reordered ? VT_MAX_REORDER_DEPTH / 2 : 0;
+    int32_t last = VT_MIN(VT_MAX(before, after) + reach, index->header.packet_count - 1);
+    for (int32_t p = VT_MAX(VT_MIN(before, after) + 1 - reach, 1); p <= last; p++)
+        if (build->records[p].follows_loss)
+            return p;
+    return -1;
+}
+
+/* Fills in how many frames are lost before each frame, and returns their sum. */
+static int64_t count_lost_frames(const VtIndexBuilder *build, int32_t *lost) {
+    const VtIndex *index = build->index;
+    double usual = vt_usual_duration(index);
+    int64_t total = 0;
+    for (int32_t f = 1; f < index->header.frame_count; f++) {
+        double gap = index->pts_seconds[f] - index->pts_seconds[f - 1], missing = round(gap / usual) - 1;
+        /* AVI's times only count its chunks, so they show no gap. */
+        bool is_counted_by_header = build->frames_lost > 0;
+        if (is_counted_by_header)
+            missing = f < index->header.packet_count && build->records[f].follows_loss
+                          ? (double)(build->frames_lost - total)
+                          : 0;
+        if (!(missing >= 1 && missing <= MAX_FRAMES_LOST))
+            continue;
+        int32_t packet = is_counted_by_header ? f : loss_before(build, f);
+        if (packet < 0 || (gap > max_seconds_lost_cleanly && build->records[packet].is_random_access &&
+                           !vt_is_known_damage(build, packet - 1)))
+            continue;
+        lost[f] = (int32_t)missing;
+        total += lost[f];
+    }
+    return total;
+}
+
+static bool grow_frame_lists(VtIndex *index, size_t count) {
+    VtFrame *frames = realloc(index->frames, count * sizeof *frames);
+    index->frames = frames ? frames : index->frames;
+    double *times = realloc(index->pts_seconds, count * sizeof *times);
+    index->pts_seconds = times ? times : index->pts_seconds;
+    double *durations = realloc(index->duration_seconds, count * sizeof *durations);
+    index->duration_seconds = durations ? durations : index->duration_seconds;
+    return frames && times && durations;
+}
+
+/* `lost` becomes the number of frames that are inserted before each frame in all. */
+static void spread_frames(VtIndex *index, int32_t *lost, int32_t total) {
+    int32_t count = index->header.frame_count;
+    for (int32_t f = count - 1, shift = total; f >= 0; f--) {
+        int32_t after = f + 1 < count ? lost[f + 1] - shift : 0, own = lost[f];
+        VtFrame frame = index->frames[f];
+        double seconds = index->pts_seconds[f], duration = index->duration_seconds[f] / (after + 1);
+        for (int32_t i = 0; i <= after; i++) {
+            index->frames[f + shift + i] = i ? (VtFrame){frame.packet, 0, VT_FRAME_LOST} : frame;
+            index->pts_seconds[f + shift + i] = seconds + i * duration;
+            index->duration_seconds[f + shift + i] = duration;
+        }
+        lost[f] = shift;
+        shift -= own;
+    }
+    index->header.frame_count += total;
+}
+
+static void renumber(VtIndex *index, const int32_t *shifts) {
+    for (int32_t p = 0; p < index->header.packet_count; p++)
+        index->packets[p].frame += index->packets[p].frame >= 0 ? shifts[index->packets[p].frame] : 0;
+    for (int32_t k = 0; k < index->header.keyframe_count; k++)
+        index->keyframes[k].first_frame += shifts[index->keyframes[k].first_frame];
+    for (size_t i = 0; i < index->time_shift_count; i++)
+        index->time_shifts[i].first_frame += shifts[index->time_shifts[i].first_frame];
+}
+
+static bool has_loss(const VtIndexBuilder *build) {
+    for (int32_t p = 0; p < build->index->header.packet_count; p++)
+        if (build->records[p].follows_loss)
+            return true;
+    return false;
+}
+
+static VtStatus insert(VtIndexBuilder *build, int32_t *lost) {
+    VtIndex *index = build->index;
+    int64_t total = count_lost_frames(build, lost), count = index->header.frame_count + total;
+    VT_TRY(vt_check_frame_count(count, build->max_frames, build->error));
+    if (!grow_frame_lists(index, (size_t)count))
+        return vt_fail_memory(build->error);
+    spread_frames(index, lost, (int32_t)total);
+    renumber(index, lost);
+    return VT_OK;
+}
+
+VtStatus vt_insert_lost_frames(VtIndexBuilder *build) {
+    if (build->index->header.frame_count < 2 || !has_loss(build))
+        return VT_OK;
+    int32_t *lost = vt_array_new((size_t)build->index->header.frame_count, sizeof *lost);
+    VtStatus status = lost ? insert(build, lost) : vt_fail_memory(build->error);
+    free(lost);
+    return status;
+}

@@ -1,0 +1,39 @@
+/* FFV1 (RFC 9043). From version 3 on its slices may have a CRC, and FFmpeg only logs a wrong one. */
+#include <libavutil/crc.h>
+#include <libavutil/intreadwrite.h>
+
+#include "media/bitstream/codecs.h"
+
+/* A slice footer holds slice_size, error_status and slice_crc_parity. */
+enum { FOOTER_BYTES = 8 };
+/* Version 4 starts its CRC from this value, and expects it at the end. Version 3 uses 0. */
+enum { VERSION_4_CRC = 0x7A8C4079 };
+
+/* Returns where the slice that ends here begins, or a negative number. */
+static int slice_start(const uint8_t *data, int end) {
+    return end < FOOTER_BYTES ? -1 : end - FOOTER_BYTES - (int)AV_RB24(data + end - FOOTER_BYTES);
+}
+
+static bool has_right_crc(const uint8_t *slice, int size) {
+    const AVCRC *table = av_crc_get_table(AV_CRC_32_IEEE);
+    return av_crc(table, 0, slice, (size_t)size) == 0 ||
+           av_crc(table, VERSION_4_CRC, slice, (size_t)size) == VERSION_4_CRC;
+}
+
+/* Whether slices have a CRC is range coded in the extradata. But only then do such footers lead back from the
+ * end of a frame to its start. */
+VtPacketInfo vt_parse_ffv1(VtHeaderParser *parser, VtPacketBytes packet) {
+    (void)parser;
+    VtPacketInfo info = {.has_output = true, .pictures = 1};
+    int end = packet.size;
+    while (end > 0)
+        end = slice_start(packet.data, end);
+    if (end < 0 || packet.size < packet.whole_size)
+        return info;
+    for (end = packet.size; end > 0 && !info.fails_checksum;) {
+        int start = slice_start(packet.data, end);
+        info.fails_checksum = !has_right_crc(packet.data + start, end - start);
+        end = start;
+    }
+    return info;
+}

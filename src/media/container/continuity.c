@@ -1,0 +1,242 @@
+#include "media/container/continuity.h"
+
+#include <libavutil/avstring.h>
+#include <libavutil/crc.h>
+#include <libavutil/intreadwrite.h>
+
+#include "base/util.h"
+
+/* Follows the elements of a container: its blocks, tags, chunks or pages. */
+typedef struct Walk {
+    VtDemuxer *demuxer;
+    int64_t file_size;
+    VtStatus status; /* After a failure every read gives zeros. */
+    VtError *error;
+} Walk;
+
+typedef struct Element {
+    /* This is the distance to the next element, which may be its first child. It is 0 if it is not valid. */
+    int64_t step;
+    uint32_t track; /* If it is not 0, this names the track of which the element holds a packet. */
+} Element;
+
+/* Bytes beyond the end of the file are zeros. Most are still in libavformat's buffer. */
+static void peek(Walk *walk, int64_t position, uint8_t *data, int size) {
+    const AVIOContext *io = walk->demuxer->io;
+    int64_t before_end = io->pos - position, got = 0;
+    if (before_end >= size && before_end <= io->buf_end - io->buffer) {
+        memcpy(data, io->buf_end - before_end, (size_t)size);
+        return;
+    }
+    if (walk->status == VT_OK && position >= 0)
+        walk->status =
+            vt_read_ahead_read(&walk->demuxer->read_ahead, data, position, size, 0, &got, walk->error);
+    got = walk->status == VT_OK ? got : 0;
+    memset(data + got, 0, (size_t)(size - got));
+}
+
+/* ---- Matroska (RFC 9559) ---- */
+
+enum { SIMPLE_BLOCK = 0xA3, BLOCK = 0xA1, MAX_ID_BYTES = 4, MAX_SIZE_BYTES = 8 };
+
+static int vint_bytes(uint8_t first) { return 8 - av_log2(first); }
+
+static int64_t vint_value(const uint8_t *data, int bytes) {
+    int64_t value = data[0] & (0xFF >> bytes);
+    for (int i = 1; i < bytes; i++)
+        value = value << 8 | data[i];
+    return value;
+}
+
+static Element read_matroska_element(Walk *walk, int64_t position) {
+    enum { SEGMENT = 0x18538067, CLUSTER = 0x1F43B675, BLOCK_GROUP = 0xA0 };
+    /* These are all the other elements of a cluster and of a block group, and then those of a file. */
+    static const uint32_t skipped[] = {
+        0xE7,       0xA7,       0xAB,       0x5854,     0xAF,       0xBF,       0xEC,      0x9B, 0xFA,
+        0xFB,       0xFD,       0xA2,       0xA4,       0x75A1,     0x75A2,     0x8E,      0xC8, 0x1A45DFA3,
+        0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367};
+    uint8_t header[MAX_ID_BYTES + MAX_SIZE_BYTES + 1];
+    peek(walk, position, header, sizeof header);
+    int id_bytes = vint_bytes(header[0]);
+    if (id_bytes > MAX_ID_BYTES || !header[id_bytes])
+        return (Element){0};
+    uint32_t id = AV_RB32(header) >> 8 * (MAX_ID_BYTES - id_bytes);
+    int size_bytes = vint_bytes(header[id_bytes]), header_bytes = id_bytes + size_bytes;
+    int64_t whole = header_bytes + vint_value(header + id_bytes, size_bytes);
+    if (id == SEGMENT || id == CLUSTER || id == BLOCK_GROUP)
+        return (Element){header_bytes};
+    /* A block begins with its track's number, which takes one byte for the first 127 tracks. */
+    if (id == SIMPLE_BLOCK || id == BLOCK)
+        return (Element){whole, header[header_bytes] & 0x80 ? header[header_bytes] : 0};
+    for (size_t i = 0; i < VT_COUNT_OF(skipped); i++)
+        if (id == skipped[i])
+            return (Element){whole};
+    return (Element){0};
+}
+
+/* A packet's position is that of its block's content, which follows an ID and a size of unknown length. */
+static int64_t find_matroska_block(Walk *walk, int64_t position) {
+    uint8_t before[1 + MAX_SIZE_BYTES];
+    peek(walk, position - (int64_t)sizeof before, before, sizeof before);
+    for (int size_bytes = 1; size_bytes <= MAX_SIZE_BYTES; size_bytes++) {
+        const uint8_t *id = before + MAX_SIZE_BYTES - size_bytes;
+        if ((*id == SIMPLE_BLOCK || *id == BLOCK) && id[1] && vint_bytes(id[1]) == size_bytes)
+            return position - size_bytes - 1;
+    }
+    return -1;
+}
+
+/* ---- FLV ---- */
+
+/* Each tag is followed by its own size. libavformat accepts what faulty muxers write there, too. */
+static Element read_flv_tag(Walk *walk, int64_t position) {
+    enum { HEADER_BYTES = 11, TRAILER_BYTES = 4, FILE_HEADER_BYTES = 13 };
+    uint8_t header[4], trailer[TRAILER_BYTES];
+    peek(walk, position, header, sizeof header);
+    if (memcmp(header, "FLV", 3) == 0)
+        return (Element){FILE_HEADER_BYTES};
+    int64_t size = AV_RB24(header + 1), end = position + HEADER_BYTES + size;
+    peek(walk, end, trailer, sizeof trailer);
+    int64_t claimed = AV_RB32(trailer);
+    bool is_valid = claimed == size + HEADER_BYTES || claimed == size + HEADER_BYTES - 1 ||
+                    (claimed == size && size > 0) || end + TRAILER_BYTES > walk->file_size;
+    return (Element){is_valid ? end + TRAILER_BYTES - position : 0};
+}
+
+/* ---- AVI ---- */
+
+enum { CHUNK_HEADER_BYTES = 8 };
+
+static Element read_avi_chunk(Walk *walk, int64_t position) {
+    enum { LIST_HEADER_BYTES = 12 };
+    uint8_t header[CHUNK_HEADER_BYTES];
+    peek(walk, position, header, sizeof header);
+    for (int i = 0; i < 4; i++)
+        if (!av_isgraph(header[i]) && header[i] != ' ')
+            return (Element){0};
+    if (memcmp(header, "LIST", 4) == 0 || memcmp(header, "RIFF", 4) == 0)
+        return (Element){LIST_HEADER_BYTES};
+    return (Element){CHUNK_HEADER_BYTES + (int64_t)vt_round_up(AV_RL32(header + 4), 2)};
+}
+
+static int64_t find_avi_chunk(Walk *walk, int64_t position) {
+    (void)walk;
+    return position - CHUNK_HEADER_BYTES;
+}
+
+/* ---- Ogg (RFC 3533) ---- */
+
+static Element read_ogg_page(Walk *walk, int64_t position) {
+    enum {
+        CRC_OFFSET = 22,
+        SEGMENT_COUNT_OFFSET = 26,
+        HEADER_BYTES = 27,
+        MAX_SEGMENTS = 255,
+        BLOCK_BYTES = 4096
+    };
+    uint8_t data[BLOCK_BYTES];
+    peek(walk, position, data, HEADER_BYTES + MAX_SEGMENTS);
+    if (memcmp(data, "OggS", 4) != 0)
+        return (Element){0};
+    int header_bytes = HEADER_BYTES + data[SEGMENT_COUNT_OFFSET], size = header_bytes;
+    for (int at = HEADER_BYTES; at < header_bytes; at++)
+        size += data[at];
+    uint32_t claimed = AV_RB32(data + CRC_OFFSET);
+    AV_WB32(data + CRC_OFFSET, 0);
+    const AVCRC *table = av_crc_get_table(AV_CRC_32_IEEE);
+    uint32_t crc = av_crc(table, 0, data, (size_t)header_bytes);
+    for (int at = header_bytes; at < size; at += BLOCK_BYTES) {
+        peek(walk, position + at, data, VT_MIN(size - at, BLOCK_BYTES));
+        crc = av_crc(table, crc, data, (size_t)VT_MIN(size - at, BLOCK_BYTES));
+    }
+    return (Element){crc == claimed || position + size > walk->file_size ? size : 0};
+}
+
+/* ---- ASF ---- */
+
+/* All its data packets have one size, so one that is out of step shows a loss. */
+static Element read_asf_packet(Walk *walk, int64_t position) {
+    (void)position;
+    return (Element){VT_MAX(walk->demuxer->format->packet_size, 1)};
+}
+
+/* ---- Walking ---- */
+
+typedef struct Format {
+    const char *name;
+    Element (*read_element)(Walk *walk, int64_t position);
+    /* Returns where a packet's element begins, or -1. It is NULL if that is the packet's position. */
+    int64_t (*find_element)(Walk *walk, int64_t position);
+    /* Nothing in an element shows that it is whole, so only the header that follows it does. */
+    bool is_unframed;
+} Format;
+
+static const Format formats[] = {
+    {"matroska,webm", read_matroska_element, find_matroska_block, .is_unframed = true},
+    {"avi", read_avi_chunk, find_avi_chunk, .is_unframed = true},
+    {"asf", read_asf_packet, .is_unframed = true},
+    {"flv", read_flv_tag},
+    {"ogg", read_ogg_page},
+};
+
+static int64_t element_of(const Format *format, Walk *walk, int64_t position) {
+    return format->find_element ? format->find_element(walk, position) : position;
+}
+
+static VtContinuity walk_between(const Format *format, Walk *walk, int64_t position, int64_t next) {
+    int64_t at = element_of(format, walk, position), end = element_of(format, walk, next);
+    if (at < 0 || end <= at)
+        return VT_CONTINUOUS;
+    Element first = format->read_element(walk, at);
+    if (!first.step)
+        return VT_BREAKS_AT_ONCE;
+    bool is_adjacent = true;
+    for (at += first.step; at < end; is_adjacent = false) {
+        Element element = format->read_element(walk, at);
+        if (!element.step)
+            break;
+        /* The demuxer has passed over a packet. */
+        if (first.track && element.track == first.track)
+            return VT_BREAKS_LATER;
+        at += element.step;
+    }
+    if (at == end)
+        return VT_CONTINUOUS;
+    return format->is_unframed && is_adjacent ? VT_BREAKS_AT_ONCE : VT_BREAKS_LATER;
+}
+
+/* A file that is cut short, or padded with zeros, ends with a whole packet. */
+static VtContinuity check_last(const Format *format, Walk *walk, int64_t position) {
+    enum { LONGEST_HEADER = 16 };
+    static const uint8_t zeros[LONGEST_HEADER];
+    int64_t at = element_of(format, walk, position);
+    if (at < 0)
+        return VT_CONTINUOUS;
+    Element last = format->read_element(walk, at);
+    if (!last.step)
+        return VT_BREAKS_AT_ONCE;
+    at += last.step;
+    if (!format->is_unframed || at + LONGEST_HEADER > walk->file_size)
+        return VT_CONTINUOUS;
+    uint8_t after[LONGEST_HEADER];
+    peek(walk, at, after, sizeof after);
+    bool is_fine = memcmp(after, zeros, sizeof after) == 0 || format->read_element(walk, at).step;
+    return is_fine ? VT_CONTINUOUS : VT_BREAKS_AT_ONCE;
+}
+
+VtStatus vt_check_continuity(VtDemuxer *demuxer, int64_t position, int64_t next, VtContinuity *result,
+                             VtError *error) {
+    *result = VT_CONTINUOUS;
+    Walk walk = {.demuxer = demuxer, .file_size = vt_source_size(demuxer->read_ahead.source), .error = error};
+    for (const Format *format = formats; format < formats + VT_COUNT_OF(formats) && position >= 0; format++)
+        if (strcmp(format->name, demuxer->format->iformat->name) == 0)
+            *result =
+                next < 0 ? check_last(format, &walk, position) : walk_between(format, &walk, position, next);
+    return walk.status;
+}
+
+int64_t vt_frames_lost(const VtDemuxer *demuxer) {
+    if (strcmp(demuxer->format->iformat->name, "avi") != 0)
+        return -1;
+    return VT_MAX(demuxer->format->streams[demuxer->stream_index]->nb_frames - demuxer->packets_given, 0);
+}

@@ -1,0 +1,71 @@
+/* Names are those of ITU-T H.222.0, section 2.4.3. */
+#include "media/container/transport_stream.h"
+
+#include <libavutil/intreadwrite.h>
+
+#include "base/util.h"
+
+enum { SYNC_BYTE = 0x47, PROGRAM_ASSOCIATION_PID = 0, COUNTER_MODULUS = 16, MAX_PACKETS_EXAMINED = 1 << 16 };
+
+typedef struct Packet {
+    bool is_valid, payload_unit_start_indicator, has_payload;
+    bool is_stuffed; /* A muxer fills the last packet of a PES packet through its adaptation field. */
+    unsigned pid, continuity_counter;
+} Packet;
+
+static Packet read_packet(VtHeaderReader *reader, int64_t position) {
+    enum { TRANSPORT_ERROR = 0x80, UNIT_START = 0x40, PID_MASK = 0x1FFF, ADAPTATION = 0x20, PAYLOAD = 0x10 };
+    uint8_t header[4];
+    vt_header_read(reader, (VtSpan){position, vt_source_size(reader->read_ahead->source)}, header,
+                   sizeof header);
+    return (Packet){.is_valid = header[0] == SYNC_BYTE && !(header[1] & TRANSPORT_ERROR),
+                    .payload_unit_start_indicator = header[1] & UNIT_START,
+                    .has_payload = header[3] & PAYLOAD,
+                    .is_stuffed = header[3] & ADAPTATION,
+                    .pid = AV_RB16(header + 1) & PID_MASK,
+                    .continuity_counter = header[3] % COUNTER_MODULUS};
+}
+
+/* Blu-ray and AVCHD put a time before each packet, and DVB may put an error correction code after it. Returns
+ * the distance between packets, or 0, and moves `*position` to the sync byte. */
+static int find_stride(VtHeaderReader *reader, int64_t *position) {
+    static const struct {
+        int stride, offset;
+    } layouts[] = {{188, 0}, {192, 4}, {204, 0}, {204, 16}};
+    for (size_t i = 0; i < VT_COUNT_OF(layouts); i++) {
+        int64_t first = *position + layouts[i].offset;
+        if (read_packet(reader, first).is_valid && read_packet(reader, first + layouts[i].stride).is_valid) {
+            *position = first;
+            return layouts[i].stride;
+        }
+    }
+    return 0;
+}
+
+VtPesDamage vt_examine_flagged_pes(VtHeaderReader *reader, int64_t position) {
+    const VtPesDamage anything = {.is_incomplete = true, .may_lose_others = true};
+    int stride = position >= 0 ? find_stride(reader, &position) : 0;
+    Packet last = read_packet(reader, position);
+    bool has_new_muxer = false;
+    for (int examined = 0; stride && examined < MAX_PACKETS_EXAMINED; examined++) {
+        Packet packet = read_packet(reader, position += stride);
+        if (!packet.is_valid)
+            break;
+        has_new_muxer |= packet.pid == PROGRAM_ASSOCIATION_PID && packet.continuity_counter == 0;
+        if (packet.pid != last.pid || !packet.has_payload)
+            continue;
+        bool continues = packet.continuity_counter == (last.continuity_counter + 1) % COUNTER_MODULUS;
+        if (!packet.payload_unit_start_indicator && continues) {
+            last = packet;
+            continue;
+        }
+        if (!packet.payload_unit_start_indicator || continues)
+            break;
+        /* A recording begins with its counters at 0. */
+        if (has_new_muxer && packet.continuity_counter <= 1)
+            return (VtPesDamage){0};
+        return (VtPesDamage){.is_incomplete = !last.is_stuffed || last.payload_unit_start_indicator,
+                             .may_lose_others = true};
+    }
+    return anything;
+}
