@@ -171,5 +171,7 @@ def draw_encoding(encoder, seed, like=None):
     """With `like`, it is mostly of that encoding's size, as the parts of a join are."""
     rng = random.Random(f"{encoder} {seed}")
     options = ENCODERS[encoder][0](rng, gop=rng.choice([6, 9, 12, 17]))
-    size = (like.width, like.height) if like and rng.random() < 0.7 else rng.choice(SIZES)
-    return Encoding(encoder, " ".join(options.split()), *size, rng.randrange(30, 60), rng.getrandbits(32))
+    width, height = (like.width, like.height) if like and rng.random() < 0.7 else rng.choice(SIZES)
+    if "interlaced" in options:  # Each field of 4:2:0 has an even height.
+        height += height % 4
+    return Encoding(encoder, " ".join(options.split()), width, height, rng.randrange(30, 60), rng.getrandbits(32))
