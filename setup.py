@@ -47,6 +47,7 @@ def link_ffmpeg(extension: Extension) -> None:
         names = ("avformat", "avcodec", "swscale", "avutil", "dav1d", "z")
         extension.extra_objects += [f"{prefix}/lib/lib{name}.a" for name in names]
         extension.extra_link_args += ["-Wl,-Bsymbolic,--exclude-libs,ALL,--gc-sections,-z,noexecstack"]
+        extension.define_macros += [("VT_PRIVATE_FFMPEG", "1")]
         return
     extension.extra_compile_args += pkg_config("--cflags")
     extension.extra_link_args += pkg_config("--libs")

@@ -6,10 +6,22 @@
 /* This lies past the most verbose level, but within the byte that FFmpeg keeps a level in. */
 enum { SILENCING_OFFSET = 128 };
 
-int vt_log_level_offset(void) {
+static bool is_log_wanted(void) {
     const char *asked = getenv("VIDTENSOR_FFMPEG_LOG");
+    return asked && *asked && *asked != '0';
+}
 
-    return asked && *asked && *asked != '0' ? 0 : SILENCING_OFFSET;
+/* This also runs when the library is loaded, because converting a picture uses swscale but makes no context
+ * of ours. A panic still gets through, as it is the only explanation of the abort that follows it. */
+__attribute__((constructor)) static void set_level_if_private(void) {
+#ifdef VT_PRIVATE_FFMPEG
+    av_log_set_level(is_log_wanted() ? AV_LOG_INFO : AV_LOG_PANIC);
+#endif
+}
+
+int vt_log_level_offset(void) {
+    set_level_if_private(); /* The variable may have changed since loading. */
+    return is_log_wanted() ? 0 : SILENCING_OFFSET;
 }
 
 AVCodecContext *vt_quiet_context(const AVCodec *codec, const AVCodecParameters *parameters) {

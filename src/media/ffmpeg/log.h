@@ -1,5 +1,9 @@
-/* Keeps FFmpeg from printing. Its log level and callback belong to the whole process, and other libraries may
- * have set them. So each context of ours adds an offset to the level of its own messages instead. */
+/* Keeps FFmpeg from printing. A shared FFmpeg's log level and callback belong to the whole process, and other
+ * libraries may have set them. So each context of ours adds an offset to the level of its own messages
+ * instead, which misses the few messages that name no context or one that FFmpeg made.
+ *
+ * The build defines VT_PRIVATE_FFMPEG if FFmpeg is linked in with hidden symbols, as in the wheel. Nobody
+ * else can use that FFmpeg, so its level is set too, which silences those messages as well. */
 #ifndef VT_MEDIA_FFMPEG_LOG_H
 #define VT_MEDIA_FFMPEG_LOG_H
 
