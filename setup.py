@@ -78,6 +78,10 @@ def compile_kernel(nvcc: str, fatbin: Path) -> None:
 class BuildCore(build_ext):
     """Looks for FFmpeg only when compiling, so that an sdist needs none, and compiles on every core."""
 
+    def get_ext_filename(self, fullname: str) -> str:
+        """Python 3.15 would add the platform to the suffix, and older versions do not look for such a file."""
+        return os.path.join(*fullname.split(".")) + ".abi3.so"
+
     def build_extension(self, extension: Extension) -> None:
         link_ffmpeg(extension)
         if nvcc := find_nvcc():
