@@ -142,7 +142,10 @@ check-ffmpeg: build $(VENV)/has-test
 	@tools/install-system cuda
 	for version in $(FFMPEG_VERSIONS); do tools/test-variant ffmpeg-$$version $(PYTEST_FLAGS) -m 'not slow and not plain_build' || exit; done
 
+# The wheel is built on the newest Python, and its tests run it on the oldest.
+check-wheel: export WHEEL_PYTHON ?= newest
 check-wheel: wheel lib $(VENV)/has-test
+	@tools/install-system cuda
 	tools/test-variant wheel $(PYTEST_FLAGS) -m 'not slow'
 
 # A short run from a fixed seed, on a corpus that starts with only the project's clips.
