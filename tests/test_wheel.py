@@ -20,7 +20,8 @@ pytestmark = pytest.mark.skipif(not WHEEL.name, reason="left to `make check-whee
 
 MAX_BYTES = 15e6
 OLDEST_PYTHON = "3.11"
-# The first Python whose None, True and False are immortal. Its headers let an extension forget their references.
+# The first Python whose None, True and False are immortal. Its headers let an extension forget their references,
+# which the newest headers no longer do.
 IMMORTALS_PYTHON = "3.12"
 BUILD_TIMEOUT_SECONDS = 900
 
