@@ -38,7 +38,8 @@ def run(*command):
 def _names_that_ffmpeg_loads():
     """It wants them all to be there, though it calls few."""
     mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-    paths = [path for path in mapped if re.search(r"/libav(util|codec)\.so", path)] or [vt._core.__file__]
+    # The wheel's FFmpeg lies in the extension itself, even when another package has loaded a shared one.
+    paths = [vt._core.__file__, *(path for path in mapped if re.search(r"/libav(util|codec)\.so", path))]
     found = (re.findall(rb"\0(cu(?:vid)?[A-Z]\w+)(?=\0)", Path(path).read_bytes()) for path in paths)
     return sorted({name.decode() for names in found for name in names})
 
