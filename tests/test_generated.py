@@ -93,7 +93,10 @@ def faults(video, path):
 
     if video.edit_list:  # FFmpeg gets some edit lists wrong.
         pictures = [packet.picture for packet in video.edit_list]
-        yield from exact_faults(ours, pictures, seconds_of(range(len(pictures))))
+        if "intra-refresh=1" in video.encoding.options:  # The demuxer begins an edit too late to refresh the picture.
+            yield from placement_faults(ours, pictures, None)
+        else:
+            yield from exact_faults(ours, pictures, seconds_of(range(len(pictures))))
         return
     if video.container_crop:  # FFmpeg ignores it before version 7.1.
         plain = path.with_stem("uncropped")

@@ -69,6 +69,9 @@ def silent_changes(ours, original, path):
     if not (complaints := sorted(theirs.complaints - original.complaints)):
         return
     frames, seconds = original.surveyed.frames, original.surveyed.seconds
+    # A file that has lost only its start is like one that was cut there.
+    if ours.frames == theirs.frames == frames[-len(ours.frames) :]:
+        return
     changed = {"are damaged": [], "have another index": [], "have another time": []}
     for index, frame in enumerate(ours.frames):
         if frame not in frames:

@@ -138,12 +138,14 @@ static void note_new_codec(VtGopDecoder *gop) {
 static VtStatus open_codec(VtPass *pass, VtPassStart start, const VtPacketInfo *keyframe) {
     VtGopDecoder *gop = pass->gop;
     const VtCodec *codec = &gop->tagged.codec;
-    /* Frame threads can lose a frame's error flags in H.264 and MPEG-4, so they run in strict mode. In H.264
-     * that works only from an IDR picture, because the start of an open GOP always has harmless faults. */
-    bool can_be_strict = gop->headers.codec == AV_CODEC_ID_MPEG4 ||
-                         (gop->headers.codec == AV_CODEC_ID_H264 && keyframe->is_idr);
-    VtCodecMode mode = {.threads = start.threads,
-                        .is_strict = start.threads > 1 && can_be_strict && !pass->is_counted,
+    /* H.264's frame threads can lose a frame's error flags, so they run in strict mode. The start of an open
+     * GOP often has harmless faults, which then cost a retry. So that is risked only where FFmpeg needs it.
+     * MPEG-4's threads lose the flags too, and abort in strict mode, so they need hashes to check them. */
+    int threads = gop->headers.codec == AV_CODEC_ID_MPEG4 && !pass->is_counted ? 1 : start.threads;
+    bool must_be_strict =
+        gop->headers.codec == AV_CODEC_ID_H264 && (keyframe->is_idr || !VT_H264_THREADS_KEEP_SLICE_ERRORS);
+    VtCodecMode mode = {.threads = threads,
+                        .is_strict = threads > 1 && must_be_strict && !pass->is_counted,
                         .conceals = start.conceals};
     if (gop->tagged.gpu && !codec->context && !start.needs_new_codec) {
         vt_tagged_codec_open_from_pool(&gop->tagged);

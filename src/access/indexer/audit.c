@@ -73,8 +73,7 @@ static VtStatus check_keyframes(const VtVideoStream *stream, const VtIndex *inde
 VtStatus vt_audit_table(const VtVideoStream *stream, const VtIndex *index, VtAudit audit,
                         const VtInterrupt *interrupt, VtError *error) {
     VtSource *source = stream->container->source;
-    if (index->header.method != VT_METHOD_TABLE ||
-        !vt_codec_has_picture_order_count(stream->parameters->codec_id))
+    if (index->header.method != VT_METHOD_TABLE || !vt_parser_knows(stream->parameters->codec_id))
         return VT_OK;
     int64_t size = vt_source_size(source);
     VtTableCheck check = vt_table_check(index, &index->keyframes[0]);

@@ -68,7 +68,7 @@ static VtStatus add_picture(Count *count, int32_t tag) {
             !vt_parser_knows(count->headers.codec) && picture->pict_type == AV_PICTURE_TYPE_B;
     }
     count->has_intra_picture |= picture->pict_type == AV_PICTURE_TYPE_I;
-    if (tag >= 0 && !count->has_intra_picture && count->invents_references)
+    if (tag >= 0 && !count->has_intra_picture && count->invents_references && picture->pict_type != AV_PICTURE_TYPE_B)
         index->packets[tag].flags |= VT_PACKET_DAMAGED;
     bool discarded = tag >= 0 && index->packets[tag].flags & VT_PACKET_DISCARD;
     if (!count->sized) {

@@ -5,15 +5,20 @@
 
 /* A longer gap is more likely a damaged timestamp than a loss. */
 enum { MAX_FRAMES_LOST = 1 << 12 };
+enum { MAX_FRAMES_MISTIMED = 255 }; /* An Ogg page holds no more packets than this. */
 /* A stream that goes on at a keyframe after a longer gap, with no packet broken, was cut on purpose. */
 static const double max_seconds_lost_cleanly = 1;
 
 void vt_flag_packets_at_losses(VtIndexBuilder *build) {
+    /* Any other codec's keyframes are only the claims of a container that is damaged. */
+    enum AVCodecID codec = build->stream->parameters->codec_id;
+    bool has_sure_keyframes = vt_parser_knows(codec) || vt_is_intra_only(codec);
     for (int32_t p = 0; p < build->index->header.packet_count; p++) {
         VtPacketRecord *record = &build->records[p];
         if (build->frames_lost == 0)
             record->follows_loss = record->ends_in_break = false;
-        if (record->ends_in_break || (record->follows_loss && !record->is_random_access))
+        bool recovers = record->is_random_access && has_sure_keyframes;
+        if (record->ends_in_break || (record->follows_loss && !recovers))
             build->index->packets[p].flags |= VT_PACKET_DAMAGED;
     }
 }
@@ -26,7 +31,11 @@ static int32_t loss_before(const VtIndexBuilder *build, int32_t frame) {
     bool is_reordered = index->header.reorder_depth > 0;
     int32_t reach = is_reordered ? VT_MAX_REORDER_DEPTH / 2 : 0;
     int32_t last = VT_MIN(VT_MAX(before, after) + reach, index->header.packet_count - 1);
-    for (int32_t p = VT_MAX(VT_MIN(before, after) + 1 - reach, 1); p <= last; p++)
+    int32_t first = VT_MIN(before, after) + 1 - reach;
+    /* Ogg's times are right again only after the damaged frames. */
+    for (int32_t f = frame - 1; f >= VT_MAX(frame - MAX_FRAMES_MISTIMED, 0) && index->frames[f].flags & VT_FRAME_DAMAGED; f--)
+        first = VT_MIN(first, index->frames[f].packet);
+    for (int32_t p = VT_MAX(first, 1); p <= last; p++)
         if (build->records[p].follows_loss)
             return p;
     return -1;

@@ -64,9 +64,11 @@ static void note_parameter_sets(Scan *scan, int32_t number, const VtPacketInfo *
 }
 
 /* Soft telecine shows some frames for three fields. Only a stream without timestamps needs to know. */
-static uint8_t fields_displayed(const VtDemuxer *demuxer, enum AVCodecID codec) {
+static uint8_t fields_displayed(const VtDemuxer *demuxer) {
     enum { FIELDS_PER_FRAME = 2, MOST_FIELDS = 6 };
-    if (!demuxer->parser || (codec != AV_CODEC_ID_MPEG2VIDEO && codec != AV_CODEC_ID_H264))
+    /* Only the parser knows a raw MPEG-2 stream from MPEG-1. */
+    enum AVCodecID codec = demuxer->parser ? demuxer->parser_context->codec_id : AV_CODEC_ID_NONE;
+    if (codec != AV_CODEC_ID_MPEG2VIDEO && codec != AV_CODEC_ID_H264)
         return 0;
     return (uint8_t)av_clip(demuxer->parser->repeat_pict + 1, FIELDS_PER_FRAME, MOST_FIELDS);
 }
@@ -120,7 +122,7 @@ static VtStatus scan_packet(Scan *scan, VtDemuxer *demuxer, const AVPacket *pack
         VT_TRY(find_payload_offset(build, packet));
     }
     fill_record(scan, number, &info);
-    build->records[number].fields = fields_displayed(demuxer, scan->headers.codec);
+    build->records[number].fields = fields_displayed(demuxer);
     build->index->packets[number].flags |= info.fails_checksum ? VT_PACKET_DAMAGED : 0;
     VT_TRY(note_continuity(build, demuxer, number));
     note_parameter_sets(scan, number, &info);

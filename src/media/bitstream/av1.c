@@ -4,7 +4,7 @@
 #include "media/bitstream/codecs.h"
 #include "media/bitstream/display.h"
 
-enum { OBU_SEQUENCE_HEADER = 1, OBU_FRAME_HEADER = 3, OBU_METADATA = 5, OBU_FRAME = 6 };
+enum { OBU_RESERVED = 0, OBU_SEQUENCE_HEADER = 1, OBU_FRAME_HEADER = 3, OBU_METADATA = 5, OBU_FRAME = 6 };
 enum { KEY_FRAME, INTER_FRAME, INTRA_ONLY_FRAME, SWITCH_FRAME };
 /* With these values, a sequence leaves the choice to each frame. */
 enum { SELECT_SCREEN_CONTENT_TOOLS = 2, SELECT_INTEGER_MV = 2 };
@@ -175,7 +175,8 @@ VtPacketInfo vt_parse_av1(VtHeaderParser *parser, VtPacketBytes packet) {
         bool obu_has_size_field = vt_bits_flag(&header);
         at += 1 + obu_extension_flag;
         int64_t obu_size = obu_has_size_field ? read_leb128(packet, &at) : packet.whole_size - at;
-        if (obu_forbidden_bit || obu_size < 0 || obu_size > packet.whole_size - at) {
+        bool is_zeroed = obu_type == OBU_RESERVED && !unit.info.has_output;
+        if (obu_forbidden_bit || is_zeroed || obu_size < 0 || obu_size > packet.whole_size - at) {
             unit.info.is_malformed = true;
             break;
         }

@@ -11,7 +11,8 @@ enum { VERSION_4_CRC = 0x7A8C4079 };
 
 /* Returns where the slice that ends here begins, or a negative number. */
 static int slice_start(const uint8_t *data, int end) {
-    return end < FOOTER_BYTES ? -1 : end - FOOTER_BYTES - (int)AV_RB24(data + end - FOOTER_BYTES);
+    int slice_size = end < FOOTER_BYTES ? 0 : (int)AV_RB24(data + end - FOOTER_BYTES);
+    return slice_size > 0 ? end - FOOTER_BYTES - slice_size : -1;
 }
 
 static bool has_right_crc(const uint8_t *slice, int size) {
@@ -23,14 +24,15 @@ static bool has_right_crc(const uint8_t *slice, int size) {
 /* Whether slices have a CRC is range coded in the extradata. But only then do such footers lead back from the
  * end of a frame to its start. */
 VtPacketInfo vt_parse_ffv1(VtHeaderParser *parser, VtPacketBytes packet) {
-    (void)parser;
     VtPacketInfo info = {.has_output = true, .pictures = 1};
+    if (packet.size < packet.whole_size)
+        return info;
     int end = packet.size;
     while (end > 0)
         end = slice_start(packet.data, end);
-    if (end < 0 || packet.size < packet.whole_size)
-        return info;
-    for (end = packet.size; end > 0 && !info.fails_checksum;) {
+    parser->has_slice_crcs |= end == 0;
+    info.fails_checksum = parser->has_slice_crcs && end < 0;
+    for (end = packet.size; parser->has_slice_crcs && end > 0 && !info.fails_checksum;) {
         int start = slice_start(packet.data, end);
         info.fails_checksum = !has_right_crc(packet.data + start, end - start);
         end = start;

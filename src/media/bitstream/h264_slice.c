@@ -151,7 +151,9 @@ static int64_t count_picture(VtH264State *state, const Slice *slice) {
 static bool skips_frame_num(const VtH264State *state, const Slice *slice) {
     int64_t step =
         (slice->frame_num - state->prev_ref_frame_num) & ((1 << slice->sps->log2_max_frame_num) - 1);
-    return state->has_reference && !slice->sps->gaps_in_frame_num_value_allowed_flag && step > 1;
+    /* Some encoders never count at all. */
+    bool repeats = step == 0 && !slice->field_pic_flag && slice->frame_num > 0;
+    return state->has_reference && !slice->sps->gaps_in_frame_num_value_allowed_flag && (step > 1 || repeats);
 }
 
 static void begin_epoch(VtHeaderParser *parser, int64_t poc) {

@@ -142,18 +142,23 @@ static void add_picture(VtNalScan *scan, VtBits *bits, VtActiveSets sets, uint32
                        .poc = vt_nal_unwrap_poc(state->prev_tid0_poc, slice_pic_order_cnt_lsb, lsb_bits)};
     bool is_irap = nal_unit_type >= BLA_W_LP;
     if (is_irap)
-        picture.poc = begin_irap(scan, nal_unit_type, picture.poc, slice_pic_order_cnt_lsb);
+        picture.poc = state->irap_poc = begin_irap(scan, nal_unit_type, picture.poc, slice_pic_order_cnt_lsb);
     if (temporal_id == 0 && (is_irap || (nal_unit_type < RADL_N && nal_unit_type % 2 == 1)))
         state->prev_tid0_poc = picture.poc;
     parser->latest_in_epoch = VT_MAX(parser->latest_in_epoch, picture.poc);
     if (scan->info.display_order == VT_UNKNOWN_ORDER)
         scan->info.display_order = vt_display_order(parser, picture.poc);
 
-    bool is_skipped = state->skips_rasl && (nal_unit_type == RASL_N || nal_unit_type == RASL_R);
+    /* A RASL picture that is not displayed before the latest IRAP picture belongs to one that is lost. */
+    bool is_rasl = nal_unit_type == RASL_N || nal_unit_type == RASL_R;
+    bool is_skipped = is_rasl && state->skips_rasl && picture.poc < state->irap_poc;
     scan->is_hidden = is_skipped || !pic_output_flag;
-    if (!is_idr(nal_unit_type) &&
-        (state->sets.owner != sets.pps->seq_parameter_set_id || !read_entries(&picture, bits, &state->sets)))
+    bool has_sets = state->sets.owner == sets.pps->seq_parameter_set_id;
+    if (!is_idr(nal_unit_type) && !(has_sets && read_entries(&picture, bits, &state->sets))) {
+        /* The header is damaged, or was written for other parameter sets. */
+        scan->info.lacks_reference |= has_sets && !is_irap && !vt_bits_overran(bits);
         state->knows_references = false;
+    }
     apply_entries(state, &picture, &scan->info, !is_irap && !is_skipped);
 }
 

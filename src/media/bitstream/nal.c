@@ -33,8 +33,10 @@ static bool update_version(VtNalScan *scan, VtSetVersion *version, VtNalUnit uni
 
 VtSps *vt_nal_add_sps(VtNalScan *scan, VtNalUnit unit, uint32_t id) {
     scan->info.sequence_hash = hash_of(scan->info.sequence_hash, unit);
+    bool was_known = id < VT_MAX_SPS_COUNT && scan->parser->sps[id].version.sent_at > 0;
     if (id >= VT_MAX_SPS_COUNT || !update_version(scan, &scan->parser->sps[id].version, unit))
         return NULL;
+    scan->replaced_sps_ids |= (uint32_t)was_known << id;
     scan->info.changes_sequence = true;
     VtSps *sps = &scan->parser->sps[id];
     *sps = (VtSps){.version = sps->version, .max_num_reorder = VT_REORDERING_UNDECLARED};
@@ -66,6 +68,7 @@ bool vt_nal_activate(VtNalScan *scan, uint32_t pic_parameter_set_id, VtActiveSet
     note_use(scan, &sps->version);
     if (!pps->version.is_usable || !sps->version.is_usable)
         return false;
+    scan->uses_replaced_sps |= scan->replaced_sps_ids >> pps->seq_parameter_set_id & 1;
     *sets = (VtActiveSets){sps, pps};
     scan->info.width = sps->width;
     scan->info.height = sps->height;
@@ -230,6 +233,8 @@ VtPacketInfo vt_nal_scan_packet(VtNalScan *scan, VtPacketBytes packet) {
     info.is_random_access = has_picture && (scan->is_idr || (scan->recovers_at_once && !scan->is_predicted));
     info.is_recovery_point = has_picture && !info.is_random_access &&
                              (scan->recovers_at_once || scan->recovers_later || !scan->is_predicted);
+    /* No picture is predicted across a change of the SPS that it uses. */
+    info.lacks_reference |= scan->uses_replaced_sps && scan->is_predicted;
     info.is_splice = info.is_splice && info.is_random_access;
     info.lacks_vps = scan->parser->codec == AV_CODEC_ID_HEVC && info.sequence_hash && !scan->has_vps;
     if (!has_picture)

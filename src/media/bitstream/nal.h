@@ -22,6 +22,8 @@ typedef struct VtNalScan {
     bool is_referenced, is_predicted, is_idr, recovers_at_once, recovers_later;
     bool is_hidden; /* Its picture is never output. */
     bool has_vps;
+    uint32_t replaced_sps_ids; /* There is a bit for each SPS that has had other content until this packet. */
+    bool uses_replaced_sps;
 } VtNalScan;
 
 VtPacketInfo vt_nal_scan_packet(VtNalScan *scan, VtPacketBytes packet);

@@ -82,7 +82,7 @@ typedef struct VtHevcReference {
 typedef struct VtHevcState {
     int top_temporal_id; /* This is the highest sub-layer. */
     VtHevcReferenceSets sets;
-    int64_t prev_tid0_poc;
+    int64_t prev_tid0_poc, irap_poc;
     bool has_irap;         /* An IRAP picture has been seen since the start. */
     bool has_ended;        /* The sequence has ended since that picture. */
     bool skips_rasl;       /* This is NoRaslOutputFlag of the latest IRAP picture. */

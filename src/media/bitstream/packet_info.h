@@ -79,6 +79,7 @@ typedef struct VtHeaderParser {
     uint32_t sequence_hash;  /* This is the latest one, for a codec whose sequence headers have no IDs. */
     VtDisplayMetadata display;
     VtAv1Sequence av1;
+    bool has_slice_crcs; /* This is for FFV1. */
 
     /* The rest is for H.264 and HEVC. */
     int length_size; /* Each NAL unit follows a length of this many bytes, or a start code if it is 0. */

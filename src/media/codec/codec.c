@@ -1,10 +1,9 @@
 #include "media/codec/codec.h"
 
-#include <libavutil/avstring.h>
-
 #include "base/util.h"
 #include "media/codec/frame_pool.h"
 #include "media/codec/nvdec.h"
+#include "media/codec/strictness.h"
 #include "media/ffmpeg/log.h"
 
 /* A decoder that only repeats an error is treated as having nothing more to give. */
@@ -19,14 +18,10 @@ static void configure(AVCodecContext *context, const VtCodecConfig *config) {
     context->flags |= AV_CODEC_FLAG_UNALIGNED;
     if (config->conceals)
         context->flags |= AV_CODEC_FLAG_OUTPUT_CORRUPT;
-    if (config->is_strict)
-        context->err_recognition |= AV_EF_EXPLODE;
+    context->err_recognition = vt_error_recognition(config, NULL);
     /* FFmpeg counts padding against its limit, so it gets a loose one. Each frame is checked exactly later.
      */
     context->max_pixels = vt_padded_max_pixels(config->max_pixels);
-    /* Without this, Microsoft's MPEG-4 decoders only log a block that has too many coefficients. */
-    if (!config->conceals && av_match_name(context->codec->name, "msmpeg4v1,msmpeg4v2,msmpeg4,wmv1,wmv2"))
-        context->err_recognition |= AV_EF_BITSTREAM;
     if (id == AV_CODEC_ID_H264) {
         context->has_b_frames = config->reorder_depth;
         if (config->outputs_all_frames)
@@ -78,6 +73,7 @@ void vt_codec_close(VtCodec *codec) {
 bool vt_codec_send(VtCodec *codec, const AVPacket *packet) {
     codec->has_input = true;
     codec->errors_in_a_row = 0;
+    codec->context->err_recognition = vt_error_recognition(&codec->config, packet);
     return avcodec_send_packet(codec->context, packet) >= 0;
 }
 

@@ -18,6 +18,7 @@ typedef struct Element {
     /* This is the distance to the next element, which may be its first child. It is 0 if it is not valid. */
     int64_t step;
     uint32_t track; /* If it is not 0, this names the track of which the element holds a packet. */
+    bool ends_packets; /* It is of a kind that follows the last packet, such as an index. */
 } Element;
 
 /* Bytes beyond the end of the file are zeros. Most are still in libavformat's buffer. */
@@ -70,7 +71,7 @@ static Element read_matroska_element(Walk *walk, int64_t position) {
         return (Element){whole, header[header_bytes] & 0x80 ? header[header_bytes] : 0};
     for (size_t i = 0; i < VT_COUNT_OF(skipped); i++)
         if (id == skipped[i])
-            return (Element){whole};
+            return (Element){whole, .ends_packets = id_bytes == MAX_ID_BYTES};
     return (Element){0};
 }
 
@@ -88,10 +89,20 @@ static int64_t find_matroska_block(Walk *walk, int64_t position) {
 
 /* ---- FLV ---- */
 
+/* Returns false for a video tag that the demuxer need not give as a packet. `body` has its first two bytes. */
+static bool holds_picture(const uint8_t *body) {
+    enum { IS_EX_HEADER = 0x80, COMMAND_FRAME = 5, CODED_FRAME = 1 };
+    enum { H264 = 7, MPEG4 = 9, HEVC = 12 };
+    int frame_type = body[0] >> 4, codec_id = body[0] & 0x0F;
+    bool has_packet_type = codec_id == H264 || codec_id == MPEG4 || codec_id == HEVC;
+    return !(body[0] & IS_EX_HEADER) && frame_type != COMMAND_FRAME && (!has_packet_type || body[1] == CODED_FRAME);
+}
+
 /* Each tag is followed by its own size. libavformat accepts what faulty muxers write there, too. */
 static Element read_flv_tag(Walk *walk, int64_t position) {
     enum { HEADER_BYTES = 11, TRAILER_BYTES = 4, FILE_HEADER_BYTES = 13 };
-    uint8_t header[4], trailer[TRAILER_BYTES];
+    enum { VIDEO_TAG = 9, MOST_BYTES_WITHOUT_PICTURE = 5 };
+    uint8_t header[HEADER_BYTES + 2], trailer[TRAILER_BYTES];
     peek(walk, position, header, sizeof header);
     if (memcmp(header, "FLV", 3) == 0)
         return (Element){FILE_HEADER_BYTES};
@@ -100,7 +111,8 @@ static Element read_flv_tag(Walk *walk, int64_t position) {
     int64_t claimed = AV_RB32(trailer);
     bool is_valid = claimed == size + HEADER_BYTES || claimed == size + HEADER_BYTES - 1 ||
                     (claimed == size && size > 0) || end + TRAILER_BYTES > walk->file_size;
-    return (Element){is_valid ? end + TRAILER_BYTES - position : 0};
+    bool is_packet = header[0] == VIDEO_TAG && size > MOST_BYTES_WITHOUT_PICTURE && holds_picture(header + HEADER_BYTES);
+    return (Element){is_valid ? end + TRAILER_BYTES - position : 0, is_packet ? VIDEO_TAG : 0};
 }
 
 /* ---- AVI ---- */
@@ -116,7 +128,7 @@ static Element read_avi_chunk(Walk *walk, int64_t position) {
             return (Element){0};
     if (memcmp(header, "LIST", 4) == 0 || memcmp(header, "RIFF", 4) == 0)
         return (Element){LIST_HEADER_BYTES};
-    return (Element){CHUNK_HEADER_BYTES + (int64_t)vt_round_up(AV_RL32(header + 4), 2)};
+    return (Element){CHUNK_HEADER_BYTES + (int64_t)vt_round_up(AV_RL32(header + 4), 2), .ends_packets = memcmp(header, "idx1", 4) == 0};
 }
 
 static int64_t find_avi_chunk(Walk *walk, int64_t position) {
@@ -154,10 +166,23 @@ static Element read_ogg_page(Walk *walk, int64_t position) {
 
 /* ---- ASF ---- */
 
-/* All its data packets have one size, so one that is out of step shows a loss. */
+/* Data packets all have one size, and nearly all files begin each with the same error correction data. */
+static const uint8_t asf_packet_start[] = {0x82, 0, 0};
+
+static int64_t find_asf_packet(Walk *walk, int64_t position) {
+    uint8_t start[sizeof asf_packet_start];
+    peek(walk, position, start, sizeof start);
+    return memcmp(start, asf_packet_start, sizeof start) == 0 ? position : -1;
+}
+
 static Element read_asf_packet(Walk *walk, int64_t position) {
-    (void)position;
-    return (Element){VT_MAX(walk->demuxer->format->packet_size, 1)};
+    /* The GUIDs of the two kinds of index begin with these. */
+    const uint32_t simple_index = 0x33000890, index = 0xD6E229D3;
+    uint8_t start[4];
+    peek(walk, position, start, sizeof start);
+    if (AV_RL32(start) == simple_index || AV_RL32(start) == index)
+        return (Element){.step = 1, .ends_packets = true};
+    return (Element){find_asf_packet(walk, position) < 0 ? 0 : walk->demuxer->format->packet_size};
 }
 
 /* ---- Walking ---- */
@@ -174,7 +199,7 @@ typedef struct Format {
 static const Format formats[] = {
     {"matroska,webm", read_matroska_element, find_matroska_block, .is_unframed = true},
     {"avi", read_avi_chunk, find_avi_chunk, .is_unframed = true},
-    {"asf", read_asf_packet, .is_unframed = true},
+    {"asf", read_asf_packet, find_asf_packet, .is_unframed = true},
     {"flv", read_flv_tag},
     {"ogg", read_ogg_page},
 };
@@ -205,10 +230,16 @@ static VtContinuity walk_between(const Format *format, Walk *walk, int64_t posit
     return format->is_unframed && is_adjacent ? VT_BREAKS_AT_ONCE : VT_BREAKS_LATER;
 }
 
-/* A file that is cut short, or padded with zeros, ends with a whole packet. */
+static bool is_zeroed(Walk *walk, int64_t position) {
+    uint8_t data[sizeof(uint64_t)];
+    peek(walk, position, data, sizeof data);
+    return AV_RN64(data) == 0;
+}
+
+/* Follows the file from its last packet to its end. One that is cut short, or padded with zeros, is not broken.
+ * No later packet could show a loss, so any break is held against the last. */
 static VtContinuity check_last(const Format *format, Walk *walk, int64_t position) {
-    enum { LONGEST_HEADER = 16 };
-    static const uint8_t zeros[LONGEST_HEADER];
+    enum { LONGEST_HEADER = 16, MAX_ELEMENTS = 256 };
     int64_t at = element_of(format, walk, position);
     if (at < 0)
         return VT_CONTINUOUS;
@@ -216,12 +247,19 @@ static VtContinuity check_last(const Format *format, Walk *walk, int64_t positio
     if (!last.step)
         return VT_BREAKS_AT_ONCE;
     at += last.step;
-    if (!format->is_unframed || at + LONGEST_HEADER > walk->file_size)
-        return VT_CONTINUOUS;
-    uint8_t after[LONGEST_HEADER];
-    peek(walk, at, after, sizeof after);
-    bool is_fine = memcmp(after, zeros, sizeof after) == 0 || format->read_element(walk, at).step;
-    return is_fine ? VT_CONTINUOUS : VT_BREAKS_AT_ONCE;
+    for (int seen = 0; format->is_unframed && seen < MAX_ELEMENTS && at + LONGEST_HEADER <= walk->file_size; seen++) {
+        Element element = format->read_element(walk, at);
+        if (!element.step) {
+            bool is_padding = is_zeroed(walk, at) && (seen > 0 || !is_zeroed(walk, at - (int64_t)sizeof(uint64_t)));
+            return is_padding ? VT_CONTINUOUS : VT_BREAKS_AT_ONCE;
+        }
+        at += element.step;
+        if (element.ends_packets || at > walk->file_size)
+            break;
+        if (last.track && element.track == last.track)
+            return VT_BREAKS_AT_ONCE;
+    }
+    return VT_CONTINUOUS;
 }
 
 VtStatus vt_check_continuity(VtDemuxer *demuxer, int64_t position, int64_t next, VtContinuity *result,

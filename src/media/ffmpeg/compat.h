@@ -14,6 +14,9 @@
 #error "vidtensor needs FFmpeg 5.1 or later"
 #endif
 
+/* Before FFmpeg 6.1, a frame that another thread outputs does not say that a slice of it failed. */
+enum { VT_H264_THREADS_KEEP_SLICE_ERRORS = LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100) };
+
 /* Returns NaN for an unknown time. */
 static inline double vt_to_seconds(int64_t ticks, AVRational time_base) {
     return ticks == AV_NOPTS_VALUE || time_base.den == 0 ? NAN
