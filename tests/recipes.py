@@ -31,6 +31,7 @@ class Video:
     data: bytes = b""
     has_true_times: bool = True  # whether the file has the times of `stream`
     has_headers_throughout: bool = True  # whether every keyframe brings its parameter sets
+    has_unlike_parts: bool = False  # which were encoded with other settings
     is_two_files: bool = False  # one after the other
     harmed_gops: set = field(default_factory=set)  # (part, gop) of those that lost data
     edit_list: list | None = None  # the packets that it shows
@@ -94,6 +95,7 @@ def _second_part(rng, video):
     encoding = video.encoding
     if rng.random() < 0.5:
         encoding = encoders.draw_encoding(encoding.encoder, encoding.footage_seed, like=encoding)
+        video.has_unlike_parts = True
     return _trim(rng, video, _source(rng, video, encoding), 0.6)
 
 

@@ -57,9 +57,9 @@ def placement_faults(ours, pictures, seconds):
 def is_as_ffmpeg_unawares(ours, theirs, video):
     """Whether FFmpeg notices no harm, and each frame that does not raise is its frame."""
     complaints, expected, frames = theirs.complaints, theirs.frames, ours.frames
+    pictures = {packet.picture for packet in video.stream.packets}
     if complaints and not all(video.stream.decodable()[:PACKETS_BEFORE_OUTPUT]):
         # What it says of a start without references tells nothing of the rest, so compare from the first true picture.
-        pictures = {packet.picture for packet in video.stream.packets}
         complaints = theirs.later_complaints
         expected = list(itertools.dropwhile(lambda frame: frame not in pictures, expected))
         frames = list(itertools.dropwhile(lambda frame: frame is None, frames))
@@ -70,12 +70,41 @@ def is_as_ffmpeg_unawares(ours, theirs, video):
     return all(one in (None, other) for one, other in zip(frames, expected, strict=True))
 
 
+def without_early_garbage(ours, theirs, video):
+    """Only H.264 and HEVC name their references, so in other codecs a loss may not show until a later picture.
+
+    If it is reported then, the pictures before may be whatever FFmpeg makes of them.
+    """
+    if video.encoding.encoder in ("x264", "x265") or not ours.error:
+        return ours
+    garbage = set(theirs.frames) - {packet.picture for packet in video.stream.packets}
+    return ours._replace(frames=[None if frame in garbage else frame for frame in ours.frames])
+
+
+def is_misconfigured(theirs, video):
+    """Whether a join has left one part with the other's settings.
+
+    Its pictures then decode to garbage or out of order, often with no fault that a decoder could notice.
+    """
+    if video.has_headers_throughout or not video.has_unlike_parts:
+        return False
+    keyframes = {}
+    for packet in itertools.compress(video.stream.packets, video.stream.decodable()):
+        keyframes.setdefault((packet.part, packet.gop), packet.picture)
+    pictures = [packet.picture for packet in video.stream.shown()]
+    true_frames = [frame for frame in theirs.frames if frame in pictures]
+    return not set(true_frames).issuperset(keyframes.values()) or not is_in_order(true_frames, pictures)
+
+
 def untouched_pictures(video, theirs):
     """The decodable pictures that depend on no GOP that lost data."""
     gops, decoded = {}, set(theirs.frames)
     for packet in itertools.compress(video.stream.packets, video.stream.decodable()):
         if not video.harmed_gops & {(packet.part, packet.gop), (packet.part, packet.needs)}:
             gops.setdefault((packet.part, packet.gop), []).append(packet)
+    # Keyframes before the first parameter sets are not decodable, though the ffmpeg program looks ahead for those.
+    if video.is_two_files and not video.has_headers_throughout and video.stream.packets[0].number > 0:
+        gops = {(part, gop): packets for (part, gop), packets in gops.items() if part > 0}
     # An edit can also leave a GOP without its parameter sets, and only decoding tells. But where HEVC has them all,
     # it is FFmpeg that is wrong if it rejects pictures after a join.
     needs_no_proof = video.encoding.encoder == "x265" and video.has_headers_throughout
@@ -86,6 +115,11 @@ def untouched_pictures(video, theirs):
 def faults(video, path):
     path.write_bytes(video.data)
     ours, stream = survey(path), video.stream
+    theirs = None if video.edit_list or video.container_crop else program_oracle.decode(path)
+    if theirs and is_misconfigured(theirs, video):
+        if theirs.later_complaints and not ours.error and ours.frames != theirs.frames:
+            yield f"nothing raises, but FFmpeg says {sorted(theirs.later_complaints)}"
+        return
     yield from inconsistencies(path, ours, requests=12, batches=6, thread_counts=(1, 2, 5, 1))
 
     def seconds_of(ticks):
@@ -104,7 +138,6 @@ def faults(video, path):
         yield from exact_faults(ours, program_oracle.decode(plain, crop=video.container_crop).frames, None)
         return
 
-    theirs = program_oracle.decode(path)
     decodable = stream._replace(packets=list(itertools.compress(stream.packets, stream.decodable()))).shown()
     # A cut at the start does no harm: what comes before the first decodable keyframe has no index.
     is_cut_within = any(
@@ -117,7 +150,9 @@ def faults(video, path):
 
     if not is_as_ffmpeg_unawares(ours, theirs, video):
         shown = stream.shown()
-        for fault in placement_faults(ours, [p.picture for p in shown], seconds_of(p.pts for p in shown)):
+        for fault in placement_faults(
+            without_early_garbage(ours, theirs, video), [p.picture for p in shown], seconds_of(p.pts for p in shown)
+        ):
             yield f"{fault} (FFmpeg decodes {len(theirs.frames)} of {len(shown)} and says {sorted(theirs.complaints)})"
     untouched = untouched_pictures(video, theirs)
     if missing := sum(max(untouched.count(picture) - ours.frames.count(picture), 0) for picture in set(untouched)):

@@ -16,7 +16,7 @@ enum {
     VT_PACKET_DISCARD = 2, /* An edit list cuts this packet's frame out. */
     /* It is a leading picture, which may fail when decoding starts at the keyframe before it. */
     VT_PACKET_LEADING = 4,
-    VT_PACKET_SPLICE = 8, /* It is a keyframe that needs an empty decoder. See the note "Splices". */
+    VT_PACKET_SPLICE = 8, /* It needs an empty decoder. See the note "Splices". */
     VT_PACKET_DAMAGED =
         16, /* Some of it, or of what it refers to, is lost, which a decoder may not notice. */
     VT_PACKET_UNCHECKED = 32, /* It is a keyframe of a table, and its headers were not read at opening. */

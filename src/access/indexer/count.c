@@ -56,8 +56,6 @@ static VtStatus add_picture(Count *count, int32_t tag) {
     if (own_tag) {
         count->results[tag].gave_frame = true;
         count->results[tag].failed |= corrupt;
-        build->records[tag].is_intra_refresh =
-            build->records[tag].is_recovery_point && picture->pict_type != AV_PICTURE_TYPE_I;
         /* For a codec whose headers we cannot parse, the container's keyframes stand unless the decoder
          * contradicts them. */
         if (!vt_parser_knows(count->headers.codec) &&
@@ -68,7 +66,8 @@ static VtStatus add_picture(Count *count, int32_t tag) {
             !vt_parser_knows(count->headers.codec) && picture->pict_type == AV_PICTURE_TYPE_B;
     }
     count->has_intra_picture |= picture->pict_type == AV_PICTURE_TYPE_I;
-    if (tag >= 0 && !count->has_intra_picture && count->invents_references && picture->pict_type != AV_PICTURE_TYPE_B)
+    if (tag >= 0 && !count->has_intra_picture && count->invents_references &&
+        picture->pict_type != AV_PICTURE_TYPE_B)
         index->packets[tag].flags |= VT_PACKET_DAMAGED;
     bool discarded = tag >= 0 && index->packets[tag].flags & VT_PACKET_DISCARD;
     if (!count->sized) {
@@ -122,6 +121,7 @@ static void spread_damage(Count *count, int32_t end) {
     /* Whatever earlier damage reaches, the latest damage to a reference reaches too. */
     VtDamage latest = {.packet = -1, .leads_keyframe = -1};
     int32_t key = build->start, previous_key = build->start;
+    bool in_leading_run = false;
     for (int32_t p = build->start; p < end; p++) {
         const VtPacketRecord *record = &build->records[p];
         PacketResult *result = &count->results[p];
@@ -131,9 +131,13 @@ static void spread_damage(Count *count, int32_t end) {
         }
         bool leading = record->display_order < build->records[key].display_order &&
                        record->display_order != VT_UNKNOWN_ORDER;
+        in_leading_run = p == key || (in_leading_run && leading);
         bool leads_splice = leading && build->index->packets[key].flags & VT_PACKET_SPLICE;
-        begun =
-            begun || result->gave_frame || (record->is_random_access && result->failed && p == build->start);
+        /* An intra refresh that loses a picture on its way does not recover. */
+        bool spoils_refresh =
+            build->records[key].is_intra_refresh && (result->failed || record->lacks_reference) && !leading;
+        begun = begun || spoils_refresh || result->gave_frame ||
+                (record->is_random_access && result->failed && p == build->start);
         /* FFmpeg reports an error for a packet that merely has no picture in it, and for the first leading
          * pictures. */
         bool harmless = !result->gave_frame && !record->is_malformed &&
@@ -144,9 +148,11 @@ static void spread_damage(Count *count, int32_t end) {
         bool needs_previous = leading || build->records[key].is_intra_refresh;
         result->is_damaged =
             result->failed || vt_damage_reaches(latest, p, needs_previous ? previous_key : key);
-        /* These streams' headers are not trusted, so a leading picture is treated like any other reference.
-         */
-        if (result->failed && (!result->is_disposable || is_harmed) && !leads_splice)
+        /* Only H.264 and HEVC promise that no trailing picture depends on a leading one. */
+        bool is_confined = leading && in_leading_run &&
+                           (leads_splice || (build->records[key].is_random_access &&
+                                             vt_codec_has_picture_order_count(count->headers.codec)));
+        if (result->failed && (!result->is_disposable || is_harmed) && !is_confined)
             latest.packet = p;
     }
 }

@@ -345,8 +345,11 @@ static void choose_start(VtIndexBuilder *build) {
     while (key < index->header.packet_count && !build->records[key].is_random_access)
         if (build->records[key++].is_malformed)
             return;
-    if (key == index->header.packet_count)
+    if (key == index->header.packet_count) {
+        for (int32_t p = 0; p < key && VT_HEVC_INVENTS_REFERENCES; p++)
+            index->packets[p].flags |= VT_PACKET_DAMAGED;
         return;
+    }
     build->start = parameter_set_packet >= 0 ? VT_MIN(key, parameter_set_packet) : key;
     for (int32_t p = build->start; p < key; p++) {
         index->packets[p].flags |= VT_PACKET_DISCARD;

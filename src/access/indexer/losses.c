@@ -33,7 +33,8 @@ static int32_t loss_before(const VtIndexBuilder *build, int32_t frame) {
     int32_t last = VT_MIN(VT_MAX(before, after) + reach, index->header.packet_count - 1);
     int32_t first = VT_MIN(before, after) + 1 - reach;
     /* Ogg's times are right again only after the damaged frames. */
-    for (int32_t f = frame - 1; f >= VT_MAX(frame - MAX_FRAMES_MISTIMED, 0) && index->frames[f].flags & VT_FRAME_DAMAGED; f--)
+    for (int32_t f = frame - 1;
+         f >= VT_MAX(frame - MAX_FRAMES_MISTIMED, 0) && index->frames[f].flags & VT_FRAME_DAMAGED; f--)
         first = VT_MIN(first, index->frames[f].packet);
     for (int32_t p = VT_MAX(first, 1); p <= last; p++)
         if (build->records[p].follows_loss)

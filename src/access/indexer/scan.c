@@ -88,6 +88,7 @@ static void fill_record(Scan *scan, int32_t number, const VtPacketInfo *info) {
         record->is_random_access = info->is_random_access;
         record->is_recovery_point =
             info->is_recovery_point && build->index->packets[number].flags & VT_PACKET_KEY;
+        record->is_intra_refresh = record->is_recovery_point && info->is_intra_refresh;
     } else if (vt_is_intra_only(scan->headers.codec)) {
         record->is_random_access = record->is_idr = true;
     } else {
@@ -106,8 +107,15 @@ static VtStatus note_continuity(VtIndexBuilder *build, VtDemuxer *demuxer, int32
     VT_TRY(vt_check_continuity(demuxer, packets[number - 1].position, is_end ? -1 : packets[number].position,
                                &continuity, build->error));
     build->records[number - 1].ends_in_break = continuity == VT_BREAKS_AT_ONCE;
-    if (!is_end)
-        build->records[number].follows_loss = continuity != VT_CONTINUOUS || demuxer->follows_loss;
+    if (is_end)
+        return VT_OK;
+    VtPacketRecord *record = &build->records[number];
+    /* Segments of one recording may be split anywhere, but their clock runs on. */
+    bool joins_within_gop = demuxer->last_break == VT_BREAK_JOIN && !record->is_random_access &&
+                            !record->is_recovery_point && record->dts != AV_NOPTS_VALUE &&
+                            record->dts < record[-1].dts;
+    record->follows_loss =
+        continuity != VT_CONTINUOUS || demuxer->last_break == VT_BREAK_LOSS || joins_within_gop;
     return VT_OK;
 }
 

@@ -6,7 +6,8 @@
 enum { LARGEST_USUAL_STEP = 2 };
 
 typedef struct Gop {
-    int32_t key, end;
+    int32_t key, leading_end,
+        end; /* Its leading pictures are the packets after `key`, up to `leading_end`. */
     int64_t first_order, last_order;
     bool lacks_leading_reference;
     bool is_damaged; /* Damage has reached one of its trailing pictures. */
@@ -21,17 +22,23 @@ static bool is_leading(const VtPacketRecord *record, const VtPacketRecord *key) 
 }
 
 static Gop read_gop(const VtIndexBuilder *build, int32_t key) {
-    Gop gop = {.key = key, .end = key, .first_order = INT64_MAX, .last_order = VT_UNKNOWN_ORDER};
+    Gop gop = {.key = key,
+               .leading_end = key + 1,
+               .end = key,
+               .first_order = INT64_MAX,
+               .last_order = VT_UNKNOWN_ORDER};
     do {
         const VtPacketRecord *record = &build->records[gop.end];
         if (record->display_order != VT_UNKNOWN_ORDER) {
             gop.first_order = VT_MIN(gop.first_order, record->display_order);
             gop.last_order = VT_MAX(gop.last_order, record->display_order);
         }
-        if (is_leading(record, &build->records[key]))
+        if (gop.end == gop.leading_end && is_leading(record, &build->records[key])) {
+            gop.leading_end++;
             gop.lacks_leading_reference |= record->lacks_reference;
-        else
+        } else {
             gop.is_damaged |= vt_is_known_damage(build, gop.end);
+        }
     } while (++gop.end < build->index->header.packet_count && !begins_gop(&build->records[gop.end]));
     return gop;
 }
@@ -39,9 +46,9 @@ static Gop read_gop(const VtIndexBuilder *build, int32_t key) {
 static void mark_splice(VtIndexBuilder *build, const Gop *gop, bool is_from_damage) {
     VtPacket *packets = build->index->packets;
     packets[gop->key].flags |= VT_PACKET_SPLICE;
-    for (int32_t p = gop->key + 1; p < gop->end; p++) {
+    for (int32_t p = gop->key + 1; p < gop->leading_end; p++) {
         VtPacketRecord *record = &build->records[p];
-        if (!is_leading(record, &build->records[gop->key]) || record->is_radl)
+        if (record->is_radl)
             continue;
         record->lacks_reference = false;
         if (is_from_damage)
@@ -53,7 +60,24 @@ static void mark_splice(VtIndexBuilder *build, const Gop *gop, bool is_from_dama
     }
 }
 
+/* Returns true if a packet that lacks its references would be displayed before many of the pictures that were
+ * decoded before it. It is then of another recording, and they must be output first. */
+static bool joins_within_gop(const VtIndexBuilder *build, int32_t packet) {
+    enum { MOST_OVERTAKEN = 3 };
+    const VtPacketRecord *records = build->records;
+    if (begins_gop(&records[packet]) || records[packet].display_order == VT_UNKNOWN_ORDER ||
+        !vt_is_known_damage(build, packet) || vt_is_known_damage(build, packet - 1))
+        return false;
+    int overtaken = 0;
+    for (int32_t p = VT_MAX(packet - VT_MAX_REORDER_DEPTH, build->start); p < packet; p++)
+        overtaken += records[p].display_order >= records[packet].display_order;
+    return overtaken > MOST_OVERTAKEN;
+}
+
 void vt_mark_splices(VtIndexBuilder *build) {
+    for (int32_t p = build->start + 1; p < build->index->header.packet_count; p++)
+        if (joins_within_gop(build, p))
+            build->index->packets[p].flags |= VT_PACKET_SPLICE | VT_PACKET_DAMAGED;
     for (Gop before = read_gop(build, build->start), gop; before.end < build->index->header.packet_count;
          before = gop) {
         gop = read_gop(build, before.end);
@@ -62,7 +86,8 @@ void vt_mark_splices(VtIndexBuilder *build) {
                              gop.first_order - before.last_order <= LARGEST_USUAL_STEP;
         bool is_broken =
             key->is_splice || key->follows_loss || (gop.lacks_leading_reference && !is_contiguous);
-        if (is_broken && key->is_random_access && !key->is_idr)
+        /* References that damage has left behind would also disturb the pictures after an open keyframe. */
+        if ((is_broken || before.is_damaged) && key->is_random_access && !key->is_idr)
             mark_splice(build, &gop, before.is_damaged || key->follows_loss);
     }
 }

@@ -34,6 +34,19 @@ static int32_t count_bad_times(const double *ticks, int32_t count) {
     return bad_times;
 }
 
+/* A decoder may output a damaged frame out of turn. Its time is then unknown, and no reason to doubt the
+ * others. Returns how many there are. */
+static int32_t forget_stray_times(const VtIndex *index, double *ticks) {
+    int32_t count = index->header.frame_count, forgotten = 0;
+    for (int32_t f = 1; f < count; f++) {
+        if (index->frames[f].flags & VT_FRAME_DAMAGED && ticks[f] < ticks[f - 1]) {
+            ticks[f] = NAN;
+            forgotten++;
+        }
+    }
+    return forgotten;
+}
+
 /* Fills `ticks` with the frames' PTS values, or with the packets' DTS values if fewer of those are bad. */
 static void choose_ticks(const VtIndexBuilder *build, double *ticks, double *scratch) {
     const VtIndex *index = build->index;
@@ -42,7 +55,8 @@ static void choose_ticks(const VtIndexBuilder *build, double *ticks, double *scr
         ticks[f] = index->frames[f].flags & VT_FRAME_UNTAGGED
                        ? NAN
                        : to_ticks(build->records[index->frames[f].packet].pts);
-    int32_t bad_times = count_bad_times(ticks, count);
+    int32_t forgotten = forget_stray_times(index, ticks);
+    int32_t bad_times = count_bad_times(ticks, count) - forgotten;
     if (bad_times == 0)
         return;
     for (int32_t p = 0; p < index->header.packet_count; p++)

@@ -187,6 +187,9 @@ static void add_picture(VtNalScan *scan, const Slice *slice) {
         state->splice_order = order;
     }
     info->lacks_reference |= !is_splice && (has_gap || (state->has_splice && order < state->splice_order));
+    /* An intra refresh can begin from nothing only because FFmpeg makes up the frames that frame_num skips.
+     */
+    info->lacks_reference |= is_first && scan->recovers_later && !is_intra && slice->frame_num == 0;
     if (slice->is_reference) {
         state->has_reference = true;
         state->prev_ref_frame_num = state->prev_frame_num;

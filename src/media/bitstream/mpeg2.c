@@ -6,6 +6,7 @@
 
 enum { PICTURE_START_CODE = 0x00, SEQUENCE_HEADER_CODE = 0xB3, EXTENSION_START_CODE = 0xB5 };
 enum { I_PICTURE = 1, B_PICTURE = 3 };
+enum { CHROMA_420 = 1 };
 /* All that is read of a header lies within this many bytes after its start code. */
 enum { HEADER_BYTES = 3 };
 
@@ -16,15 +17,27 @@ static uint32_t read_picture_header(VtBits *bits) {
 }
 
 typedef struct Extensions {
+    uint32_t chroma_format;
     bool is_field;
     bool loads_matrices; /* The pictures after this one inherit its quantiser matrices. */
 } Extensions;
 
-/* Reads picture_coding_extension(), section 6.2.3.1, and notes a quant_matrix_extension(). */
+/* Reads picture_coding_extension(), section 6.2.3.1, the start of sequence_extension(), and notes a
+ * quant_matrix_extension(). */
 static void read_extension(VtBits *bits, Extensions *extensions) {
-    enum { QUANT_MATRIX_EXTENSION_ID = 3, PICTURE_CODING_EXTENSION_ID = 8, FRAME_PICTURE = 3 };
+    enum {
+        SEQUENCE_EXTENSION_ID = 1,
+        QUANT_MATRIX_EXTENSION_ID = 3,
+        PICTURE_CODING_EXTENSION_ID = 8,
+        FRAME_PICTURE = 3
+    };
     uint32_t extension_start_code_identifier = vt_bits_read(bits, 4);
     extensions->loads_matrices |= extension_start_code_identifier == QUANT_MATRIX_EXTENSION_ID;
+    if (extension_start_code_identifier == SEQUENCE_EXTENSION_ID) {
+        vt_bits_skip(bits, 8); /* profile_and_level_indication */
+        vt_bits_skip(bits, 1); /* progressive_sequence */
+        extensions->chroma_format = vt_bits_read(bits, 2);
+    }
     if (extension_start_code_identifier != PICTURE_CODING_EXTENSION_ID)
         return;
     vt_bits_skip(bits, 4 * 4);                                     /* f_code[2][2] */
@@ -51,6 +64,10 @@ VtPacketInfo vt_parse_mpeg2(VtHeaderParser *parser, VtPacketBytes packet) {
             read_extension(&bits, &extensions);
         }
     }
+    if (info.sequence_hash && extensions.chroma_format > CHROMA_420)
+        info.sequence_hash = (uint32_t)vt_hash(info.sequence_hash, &extensions.chroma_format,
+                                               sizeof extensions.chroma_format) |
+                             1;
     info.has_output = info.pictures > 0;
     info.is_irregular = info.pictures != (extensions.is_field ? 2 : 1);
     info.is_random_access = picture_coding_type == I_PICTURE && info.sequence_hash;

@@ -233,6 +233,7 @@ VtPacketInfo vt_nal_scan_packet(VtNalScan *scan, VtPacketBytes packet) {
     info.is_random_access = has_picture && (scan->is_idr || (scan->recovers_at_once && !scan->is_predicted));
     info.is_recovery_point = has_picture && !info.is_random_access &&
                              (scan->recovers_at_once || scan->recovers_later || !scan->is_predicted);
+    info.is_intra_refresh = info.is_recovery_point && scan->is_predicted;
     /* No picture is predicted across a change of the SPS that it uses. */
     info.lacks_reference |= scan->uses_replaced_sps && scan->is_predicted;
     info.is_splice = info.is_splice && info.is_random_access;

@@ -18,6 +18,7 @@ typedef struct VtPacketInfo {
      * equivalent. */
     bool is_idr;
     bool is_recovery_point; /* Decoding that starts here may become exact some frames later. */
+    bool is_intra_refresh;  /* It is such a point, but not an intra picture. */
     bool is_disposable;     /* Nothing depends on this packet. */
     bool is_b_picture;      /* In MPEG-1, 2 and 4, it is displayed before the latest I or P picture. */
     int pictures;           /* This counts the frames or fields that begin in the packet. */

@@ -17,7 +17,7 @@ typedef struct Walk {
 typedef struct Element {
     /* This is the distance to the next element, which may be its first child. It is 0 if it is not valid. */
     int64_t step;
-    uint32_t track; /* If it is not 0, this names the track of which the element holds a packet. */
+    uint32_t track;    /* If it is not 0, this names the track of which the element holds a packet. */
     bool ends_packets; /* It is of a kind that follows the last packet, such as an index. */
 } Element;
 
@@ -64,6 +64,13 @@ static Element read_matroska_element(Walk *walk, int64_t position) {
     uint32_t id = AV_RB32(header) >> 8 * (MAX_ID_BYTES - id_bytes);
     int size_bytes = vint_bytes(header[id_bytes]), header_bytes = id_bytes + size_bytes;
     int64_t whole = header_bytes + vint_value(header + id_bytes, size_bytes);
+    int64_t *cluster_end = &walk->demuxer->cluster_end;
+    if (id == CLUSTER) {
+        bool has_size = whole - header_bytes != ((int64_t)1 << 7 * size_bytes) - 1;
+        *cluster_end = has_size ? position + whole : 0;
+    }
+    if ((id == SIMPLE_BLOCK || id == BLOCK) && position < *cluster_end && position + whole > *cluster_end)
+        return (Element){0};
     if (id == SEGMENT || id == CLUSTER || id == BLOCK_GROUP)
         return (Element){header_bytes};
     /* A block begins with its track's number, which takes one byte for the first 127 tracks. */
@@ -89,13 +96,15 @@ static int64_t find_matroska_block(Walk *walk, int64_t position) {
 
 /* ---- FLV ---- */
 
-/* Returns false for a video tag that the demuxer need not give as a packet. `body` has its first two bytes. */
+/* Returns false for a video tag that the demuxer need not give as a packet. `body` has its first two bytes.
+ */
 static bool holds_picture(const uint8_t *body) {
     enum { IS_EX_HEADER = 0x80, COMMAND_FRAME = 5, CODED_FRAME = 1 };
     enum { H264 = 7, MPEG4 = 9, HEVC = 12 };
     int frame_type = body[0] >> 4, codec_id = body[0] & 0x0F;
     bool has_packet_type = codec_id == H264 || codec_id == MPEG4 || codec_id == HEVC;
-    return !(body[0] & IS_EX_HEADER) && frame_type != COMMAND_FRAME && (!has_packet_type || body[1] == CODED_FRAME);
+    return !(body[0] & IS_EX_HEADER) && frame_type != COMMAND_FRAME &&
+           (!has_packet_type || body[1] == CODED_FRAME);
 }
 
 /* Each tag is followed by its own size. libavformat accepts what faulty muxers write there, too. */
@@ -111,7 +120,8 @@ static Element read_flv_tag(Walk *walk, int64_t position) {
     int64_t claimed = AV_RB32(trailer);
     bool is_valid = claimed == size + HEADER_BYTES || claimed == size + HEADER_BYTES - 1 ||
                     (claimed == size && size > 0) || end + TRAILER_BYTES > walk->file_size;
-    bool is_packet = header[0] == VIDEO_TAG && size > MOST_BYTES_WITHOUT_PICTURE && holds_picture(header + HEADER_BYTES);
+    bool is_packet =
+        header[0] == VIDEO_TAG && size > MOST_BYTES_WITHOUT_PICTURE && holds_picture(header + HEADER_BYTES);
     return (Element){is_valid ? end + TRAILER_BYTES - position : 0, is_packet ? VIDEO_TAG : 0};
 }
 
@@ -128,7 +138,8 @@ static Element read_avi_chunk(Walk *walk, int64_t position) {
             return (Element){0};
     if (memcmp(header, "LIST", 4) == 0 || memcmp(header, "RIFF", 4) == 0)
         return (Element){LIST_HEADER_BYTES};
-    return (Element){CHUNK_HEADER_BYTES + (int64_t)vt_round_up(AV_RL32(header + 4), 2), .ends_packets = memcmp(header, "idx1", 4) == 0};
+    return (Element){CHUNK_HEADER_BYTES + (int64_t)vt_round_up(AV_RL32(header + 4), 2),
+                     .ends_packets = memcmp(header, "idx1", 4) == 0};
 }
 
 static int64_t find_avi_chunk(Walk *walk, int64_t position) {
@@ -230,14 +241,16 @@ static VtContinuity walk_between(const Format *format, Walk *walk, int64_t posit
     return format->is_unframed && is_adjacent ? VT_BREAKS_AT_ONCE : VT_BREAKS_LATER;
 }
 
+enum { ZEROED_BYTES = sizeof(uint64_t) };
+
 static bool is_zeroed(Walk *walk, int64_t position) {
-    uint8_t data[sizeof(uint64_t)];
+    uint8_t data[ZEROED_BYTES];
     peek(walk, position, data, sizeof data);
     return AV_RN64(data) == 0;
 }
 
-/* Follows the file from its last packet to its end. One that is cut short, or padded with zeros, is not broken.
- * No later packet could show a loss, so any break is held against the last. */
+/* Follows the file from its last packet to its end. One that is cut short, or padded with zeros, is not
+ * broken. No later packet could show a loss, so any break is held against the last. */
 static VtContinuity check_last(const Format *format, Walk *walk, int64_t position) {
     enum { LONGEST_HEADER = 16, MAX_ELEMENTS = 256 };
     int64_t at = element_of(format, walk, position);
@@ -247,10 +260,12 @@ static VtContinuity check_last(const Format *format, Walk *walk, int64_t positio
     if (!last.step)
         return VT_BREAKS_AT_ONCE;
     at += last.step;
-    for (int seen = 0; format->is_unframed && seen < MAX_ELEMENTS && at + LONGEST_HEADER <= walk->file_size; seen++) {
+    for (int seen = 0; format->is_unframed && seen < MAX_ELEMENTS && at + LONGEST_HEADER <= walk->file_size;
+         seen++) {
         Element element = format->read_element(walk, at);
         if (!element.step) {
-            bool is_padding = is_zeroed(walk, at) && (seen > 0 || !is_zeroed(walk, at - (int64_t)sizeof(uint64_t)));
+            bool is_padding = is_zeroed(walk, at) && is_zeroed(walk, walk->file_size - ZEROED_BYTES) &&
+                              (seen > 0 || !is_zeroed(walk, at - ZEROED_BYTES));
             return is_padding ? VT_CONTINUOUS : VT_BREAKS_AT_ONCE;
         }
         at += element.step;

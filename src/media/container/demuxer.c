@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "media/container/diagnosis.h"
 #include "media/container/images.h"
+#include "media/container/raw_stream.h"
 #include "media/container/transport_stream.h"
 #include "media/ffmpeg/log.h"
 
@@ -121,8 +122,12 @@ static VtStatus find_input_format(VtDemuxer *demuxer, const AVInputFormat **inpu
         return VT_OK;
     if (av_probe_input_buffer2(demuxer->io, input_format, "", demuxer->format, 0, 0) < 0) {
         VT_TRY(take_failure(demuxer, error));
-        if (vt_source_is_seekable(demuxer->read_ahead.source))
+        if (vt_source_is_seekable(demuxer->read_ahead.source)) {
+            VT_TRY(vt_probe_raw_stream(demuxer->read_ahead.source, input_format, error));
+            if (*input_format)
+                return VT_OK;
             VT_TRY(vt_check_single_image(demuxer->read_ahead.source, error));
+        }
         vt_error_set(error, VT_ERROR_OPEN, "it is not in a video format that FFmpeg knows");
         return vt_diagnose(demuxer->read_ahead.source, error);
     }
@@ -312,8 +317,10 @@ static VtStatus fetch_parser_input(VtDemuxer *demuxer, VtError *error) {
         demuxer->damage_start = demuxer->damage_end > demuxer->parsed_bytes ? demuxer->damage_start : start;
         demuxer->damage_end = demuxer->fed_bytes;
     }
-    if (damage.may_lose_others)
-        demuxer->loss_at = demuxer->fed_bytes;
+    if (damage.may_lose_others || damage.ends_recording) {
+        demuxer->break_at = demuxer->fed_bytes;
+        demuxer->next_break = damage.ends_recording ? VT_BREAK_JOIN : VT_BREAK_LOSS;
+    }
     return reader.status;
 }
 
@@ -325,9 +332,10 @@ static void flag_damage(VtDemuxer *demuxer, AVPacket *packet) {
             end = demuxer->parsed_bytes + packet->size - SLACK_BYTES;
     if (start < demuxer->damage_end && end > demuxer->damage_start)
         packet->flags |= AV_PKT_FLAG_CORRUPT;
-    demuxer->follows_loss = demuxer->loss_at > 0 && start >= demuxer->loss_at;
-    if (demuxer->follows_loss)
-        demuxer->loss_at = 0;
+    bool follows_break = demuxer->break_at > 0 && start >= demuxer->break_at;
+    demuxer->last_break = follows_break ? demuxer->next_break : VT_BREAK_NONE;
+    if (follows_break)
+        demuxer->break_at = 0;
 }
 
 static VtStatus next_from_parser(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
@@ -378,7 +386,7 @@ bool vt_demuxer_seek(VtDemuxer *demuxer, VtSeekUnit unit, int64_t target) {
         av_packet_unref(demuxer->unparsed);
         demuxer->input_ended = false;
         demuxer->parsed_bytes = demuxer->fed_bytes = target;
-        demuxer->damage_end = demuxer->loss_at = 0;
+        demuxer->damage_end = demuxer->break_at = 0;
     }
     return (unsigned)demuxer->stream_index < demuxer->format->nb_streams &&
            av_seek_frame(demuxer->format, demuxer->stream_index, target,

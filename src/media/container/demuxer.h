@@ -17,6 +17,12 @@ typedef enum VtFraming {
     VT_FRAMING_PROBED,     /* libavformat probes, parses and fills in timestamps. */
 } VtFraming;
 
+typedef enum VtBreak {
+    VT_BREAK_NONE,
+    VT_BREAK_JOIN, /* One recording ends, and another begins. */
+    VT_BREAK_LOSS, /* Packets may be lost. */
+} VtBreak;
+
 typedef struct VtDemuxerOptions {
     int64_t max_pixels; /* This bounds what libavformat's probing decodes. */
     int64_t max_frames; /* This bounds what a seekable MP4 may claim, as the note "Claims" describes. */
@@ -46,6 +52,7 @@ typedef struct VtDemuxer {
     bool skips_payloads;
     /* This counts the selected stream's packets so far, including empty ones. */
     int packets_given;
+    int64_t cluster_end; /* The latest Matroska cluster that vt_check_continuity met ends here, or it is 0. */
 
     /* The rest is for containers whose packets our own parser splits. */
     AVCodecParserContext *parser;
@@ -54,9 +61,10 @@ typedef struct VtDemuxer {
     int64_t parsed_bytes;
     bool input_ended;
     /* These count the parser's input, as `parsed_bytes` counts its output. They give the span that is known
-     * to be damaged, and the place before which some is lost, or 0. */
-    int64_t fed_bytes, damage_start, damage_end, loss_at;
-    bool follows_loss; /* Packets may be lost just before the one that was given last. */
+     * to be damaged, and the place of the next break, or 0. */
+    int64_t fed_bytes, damage_start, damage_end, break_at;
+    VtBreak next_break;
+    VtBreak last_break; /* This lies just before the packet that was given last. */
 } VtDemuxer;
 
 /* If `input_format` is NULL, the format is detected from the content. The source is borrowed. */

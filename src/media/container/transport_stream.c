@@ -63,7 +63,7 @@ VtPesDamage vt_examine_flagged_pes(VtHeaderReader *reader, int64_t position) {
             break;
         /* A recording begins with its counters at 0. */
         if (has_new_muxer && packet.continuity_counter <= 1)
-            return (VtPesDamage){0};
+            return (VtPesDamage){.ends_recording = true};
         return (VtPesDamage){.is_incomplete = !last.is_stuffed || last.payload_unit_start_indicator,
                              .may_lose_others = true};
     }

@@ -8,6 +8,7 @@
 typedef struct VtPesDamage {
     bool is_incomplete;   /* Part of the PES packet is lost or wrong. */
     bool may_lose_others; /* Whole PES packets after it may be lost. */
+    bool ends_recording;  /* Nothing is lost, but another recording follows it. */
 } VtPesDamage;
 
 /* `position` is that of the flagged PES packet. */

@@ -17,6 +17,9 @@
 /* Before FFmpeg 6.1, a frame that another thread outputs does not say that a slice of it failed. */
 enum { VT_H264_THREADS_KEEP_SLICE_ERRORS = LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100) };
 
+/* Before FFmpeg 8, HEVC pictures whose references are missing are output as if they were intact. */
+enum { VT_HEVC_INVENTS_REFERENCES = LIBAVCODEC_VERSION_MAJOR < 62 };
+
 /* Returns NaN for an unknown time. */
 static inline double vt_to_seconds(int64_t ticks, AVRational time_base) {
     return ticks == AV_NOPTS_VALUE || time_base.den == 0 ? NAN
