@@ -15,16 +15,16 @@ import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FFMPEG = ["libavformat >= 59.27", "libavcodec >= 59.37", "libavutil", "libswscale"]
+FFMPEG = ["libavformat >= 59.27", "libavcodec >= 59.37", "libavutil", "libswscale", "zlib"]
 
 GPUS = (75, 80, 86, 90, 100, 120)
 
 MISSING_FFMPEG = """
-vidtensor needs pkg-config and the development files of FFmpeg 5.1 or later. Install them with:
+vidtensor needs pkg-config and the development files of FFmpeg 5.1 or later and of zlib. Install them with:
 
-  Debian, Ubuntu  sudo apt-get install pkg-config libavformat-dev libavcodec-dev libswscale-dev
-  Fedora          sudo dnf install pkgconf ffmpeg-free-devel
-  conda           conda install -c conda-forge pkg-config ffmpeg
+  Debian, Ubuntu  sudo apt-get install pkg-config libavformat-dev libavcodec-dev libswscale-dev zlib1g-dev
+  Fedora          sudo dnf install pkgconf ffmpeg-free-devel zlib-devel
+  conda           conda install -c conda-forge pkg-config ffmpeg zlib
 
 For an FFmpeg in another place, set PKG_CONFIG_PATH to its lib/pkgconfig.
 

@@ -50,6 +50,7 @@ def sequential_decode(path, stream=None):
     with av.open(str(path), metadata_errors="ignore") as container:
         chosen = container.streams.video[0] if stream is None else container.streams[stream]
         chosen.thread_count = 1
+        chosen.codec_context.flags |= av.codec.context.Flags.unaligned  # or a crop at the left is not applied
         for packet in container.demux(chosen):
             # An empty packet in mid-stream means "no change", but would drain the decoder.
             if packet.size or packet.dts is None:

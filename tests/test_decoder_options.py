@@ -46,7 +46,7 @@ def test_limits_and_wrong_keys(use):
         ({"stream_index": 5}, ValueError, "stream_index"),
         ({"limit": None}, TypeError, "unknown key 'limit'.*'limits'"),
         ({"dtype": "float32"}, ValueError, "decoder_options cannot hold 'dtype'"),
-        ({"index": None}, ValueError, "indexes="),
+        ({"index": b"saved"}, ValueError, "indexes="),
         ({"on_error": "skip"}, ValueError, "on_error"),
         ({"limits": {}}, TypeError, "Limits"),
         (vt.Limits(), TypeError, "decoder_options must be a dict"),

@@ -174,7 +174,7 @@ def test_every_muxer(muxer, capfd):
 
 @pytest.mark.parametrize("name", ["cctv_long.dav", "codec_hap.mov", "flv_hevc.flv", "raw_bayer.ser"])
 def test_formats_that_no_default_gives(name, capfd):
-    check(CLIPS / "formats" / name, decoded_by_the_program(CLIPS / "formats" / name), capfd)
+    check(CLIPS / "cases" / name, decoded_by_the_program(CLIPS / "formats" / name), capfd)
 
 
 def test_it_has_every_video_decoder_that_is_ffmpegs_own():

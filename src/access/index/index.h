@@ -98,7 +98,8 @@ typedef struct VtIndexHeader {
     float peak_nits;                                /* This comes from the bitstream, or is 0. */
     /* The bitstream prefers this transfer function to the one in its sequence header. It is 0 if not. */
     int32_t preferred_transfer;
-    /* It is 1 if each GOP of an H.264 or HEVC stream brings all the parameter sets that it uses. */
+    /* It is 1 if the parameter sets of an H.264 or HEVC stream may change, but each GOP brings all that it
+     * uses. */
     int32_t repeats_parameter_sets;
 } VtIndexHeader;
 

@@ -12,7 +12,7 @@ enum { MAX_PAYLOAD_OFFSET = 32, COMPARED_BYTES = 256 };
 typedef struct Scan {
     VtIndexBuilder *build;
     VtHeaderParser headers;
-    bool is_sized, has_initial_sets;
+    bool is_sized, has_initial_sets, has_changed_sets;
     int32_t keyframe; /* This is the latest random access point, or -1. */
     /* The keyframes after the first of these packets, up to the second, have been demoted already. */
     int32_t demoted_after, demoted_until;
@@ -56,6 +56,7 @@ static void note_parameter_sets(Scan *scan, int32_t number, const VtPacketInfo *
         vt_parser_accept_initial_sets(&scan->headers);
     } else {
         build->needs_counting |= info->changes_sequence;
+        scan->has_changed_sets |= info->changes_parameter_sets;
         if (info->changed_set_age > 0)
             demote_keyframes(scan, number - info->changed_set_age, number);
     }
@@ -154,6 +155,7 @@ VtStatus vt_list_by_scanning(VtIndexBuilder *build, VtDemuxer *demuxer) {
         status = scan_packet(&scan, demuxer, packet);
     av_packet_free(&packet);
     VT_TRY(status);
+    build->index->header.repeats_parameter_sets &= scan.has_changed_sets;
     build->frames_lost = vt_frames_lost(demuxer);
     return note_continuity(build, demuxer, build->index->header.packet_count);
 }

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 #include <libavutil/intreadwrite.h>
+#include <zlib.h>
 
-#include "base/inflate.h"
 #include "base/util.h"
 #include "media/container/mp4_entries.h"
 
@@ -116,7 +116,10 @@ static void check_compressed(Walk walk, VtBox cmov) {
     }
     uint8_t *moov = packed + lead + packed_size;
     VtBoxReader inner = {.given = {.data = moov}, .status = reader->status, .error = reader->error};
-    inner.given.size = (int64_t)vt_inflate(moov, (size_t)size, packed + lead, (size_t)packed_size);
+    /* libavformat refuses a header that does not inflate. */
+    uLongf inflated = (uLongf)size;
+    inner.given.size =
+        uncompress(moov, &inflated, packed + lead, (uLong)packed_size) == Z_OK ? (int64_t)inflated : 0;
     walk.reader = &inner;
     walk.track = NULL;
     check_children(walk, 0, inner.given.size);
