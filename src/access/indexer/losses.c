@@ -9,7 +9,20 @@ enum { MAX_FRAMES_MISTIMED = 255 }; /* An Ogg page holds no more packets than th
 /* A stream that goes on at a keyframe after a longer gap, with no packet broken, was cut on purpose. */
 static const double max_seconds_lost_cleanly = 1;
 
+/* AVI's times only count the chunks that were read, so the gap has to be put back. */
+static void restore_gap(VtIndexBuilder *build) {
+    int64_t shift = 0;
+    for (int32_t p = 0; p < build->index->header.packet_count; p++) {
+        VtPacketRecord *record = &build->records[p];
+        shift = record->follows_loss ? build->frames_lost : shift;
+        record->dts += record->dts == AV_NOPTS_VALUE ? 0 : shift;
+        record->pts += record->pts == AV_NOPTS_VALUE ? 0 : shift;
+    }
+}
+
 void vt_flag_packets_at_losses(VtIndexBuilder *build) {
+    if (build->frames_lost > 0 && build->frames_lost <= MAX_FRAMES_LOST)
+        restore_gap(build);
     /* Any other codec's keyframes are only the claims of a container that is damaged. */
     enum AVCodecID codec = build->stream->parameters->codec_id;
     bool has_sure_keyframes = vt_parser_knows(codec) || vt_is_intra_only(codec);
@@ -49,15 +62,9 @@ static int64_t count_lost_frames(const VtIndexBuilder *build, int32_t *lost) {
     int64_t total = 0;
     for (int32_t f = 1; f < index->header.frame_count; f++) {
         double gap = index->pts_seconds[f] - index->pts_seconds[f - 1], missing = round(gap / usual) - 1;
-        /* AVI's times only count its chunks, so they show no gap. */
-        bool is_counted_by_header = build->frames_lost > 0;
-        if (is_counted_by_header)
-            missing = f < index->header.packet_count && build->records[f].follows_loss
-                          ? (double)(build->frames_lost - total)
-                          : 0;
         if (!(missing >= 1 && missing <= MAX_FRAMES_LOST))
             continue;
-        int32_t packet = is_counted_by_header ? f : loss_before(build, f);
+        int32_t packet = loss_before(build, f);
         if (packet < 0 || (gap > max_seconds_lost_cleanly && build->records[packet].is_random_access &&
                            !vt_is_known_damage(build, packet - 1)))
             continue;

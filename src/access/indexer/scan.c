@@ -156,6 +156,7 @@ VtStatus vt_list_by_scanning(VtIndexBuilder *build, VtDemuxer *demuxer) {
     av_packet_free(&packet);
     VT_TRY(status);
     build->index->header.repeats_parameter_sets &= scan.has_changed_sets;
-    build->frames_lost = vt_frames_lost(demuxer);
-    return note_continuity(build, demuxer, build->index->header.packet_count);
+    int32_t count = build->index->header.packet_count;
+    build->frames_lost = count > 0 ? vt_frames_lost(demuxer, build->records[count - 1].dts) : 0;
+    return note_continuity(build, demuxer, count);
 }

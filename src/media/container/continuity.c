@@ -288,8 +288,10 @@ VtStatus vt_check_continuity(VtDemuxer *demuxer, int64_t position, int64_t next,
     return walk.status;
 }
 
-int64_t vt_frames_lost(const VtDemuxer *demuxer) {
+int64_t vt_frames_lost(const VtDemuxer *demuxer, int64_t last_dts) {
     if (strcmp(demuxer->format->iformat->name, "avi") != 0)
         return -1;
-    return VT_MAX(demuxer->format->streams[demuxer->stream_index]->nb_frames - demuxer->packets_given, 0);
+    /* The DTS counts the chunks, including the empty ones that repeat a picture. */
+    int64_t claimed = demuxer->format->streams[demuxer->stream_index]->nb_frames;
+    return last_dts >= 0 && last_dts < claimed ? claimed - 1 - last_dts : 0;
 }

@@ -22,8 +22,8 @@ VtStatus vt_check_continuity(VtDemuxer *demuxer, int64_t position, int64_t next,
                              VtError *error);
 
 /* Returns how many frames the header counts that the demuxer has not given, or -1 if the format has no
- * reliable count. Call it after the last packet. Many intact AVI files have stray bytes between their chunks,
+ * reliable count. Many intact AVI files have stray bytes between their chunks,
  * so a break matters only if this is not 0. */
-int64_t vt_frames_lost(const VtDemuxer *demuxer);
+int64_t vt_frames_lost(const VtDemuxer *demuxer, int64_t last_dts);
 
 #endif
