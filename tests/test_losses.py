@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from test_damage import check_consistent, survey
-from videos import BASE, PATTERN, X264, X265, case, damaged, encode, ffmpeg, packets_of, remux
+from videos import BASE, PATTERN, X264, X265, case, damaged, encode, ffmpeg, packets_of, remux, with_data
 
 import vidtensor as vt
 
@@ -44,6 +44,22 @@ def test_a_reference_that_is_lost_without_trace(codec, container):
     assert results == good[:15] + [None] * 8 + good[24:]
 
 
+def test_an_avi_with_two_holes():
+    path = encode("camera.avi", "-c:v mjpeg -q 5")
+    data, good, packets = bytearray(path.read_bytes()), survey(path), packets_of(path)
+    for lost in (10, 20):
+        data[packets[lost].pos - 8 : packets[lost].pos] = bytes(8)
+    assert check_consistent(bytes(data)) == good[:9] + [None] * 12 + good[21:]
+
+
+def test_a_payload_header_of_asf_that_is_zeroed():
+    path = encode("small.wmv", "-c:v wmv2 -g 12 -q 20")
+    data, good, start = bytearray(path.read_bytes()), survey(path), packets_of(path)[30].pos + 1000
+    data[start : start + 1500] = bytes(1500)
+    results = check_consistent(bytes(data))
+    assert None in results and all(result in (None, right) for result, right in zip(results, good, strict=True))
+
+
 def test_frames_that_are_predicted_from_nothing():
     whole = encode("whole.mkv", "-c:v mpeg4 -g 12 -sc_threshold 1000000000")
     cut = remux(whole, "cut.mkv", lambda number, packet: [packet] * (number >= 5))
@@ -56,6 +72,50 @@ def test_a_wrong_crc_in_ffv1():
     data[packet.pos + packet.size // 3] ^= 1
     good = survey(path)
     assert check_consistent(bytes(data)) == [*good[:2], None, *good[3:]]
+
+
+# ---- What only looks like damage ----
+
+
+def test_matroska_blocks_of_any_size():
+    """The last bytes of such a size look like the ID and the size of a shorter block."""
+    path = encode("small.mkv", f"{X264} -frames:v 4")
+
+    def pad(number, packet):
+        filler = 0xA191 + 0x200 * (number % 2) - 4 - packet.size - 4
+        return [
+            with_data(packet, bytes(packet) + filler.to_bytes(4, "big") + b"\x0c" + b"\xff" * (filler - 2) + b"\x80")
+        ]
+
+    padded = remux(path, "large.mkv", pad)
+    assert b"\xa3\x20\xa1\x91" in padded.read_bytes()
+    assert survey(padded) == survey(path)
+
+
+def test_empty_matroska_blocks():
+    path = encode("still.mkv", "-c:v libtheora -g 30", "-f lavfi -i color=s=64x64:r=30:d=2")
+    assert len(oracle.check_video(path)) < 60
+
+
+@pytest.mark.parametrize("options", ["", "-live 1"])
+def test_bytes_after_a_matroska_file(options):
+    path = encode("video.mkv", f"{X264} {options}")
+    assert survey(path.read_bytes() + b"TAG" + b"some words " * 12) == survey(path)
+
+
+@pytest.mark.parametrize("kept", [1, 0.7])
+def test_stray_bytes_in_an_avi(kept):
+    path = encode("video.avi", "-c:v mpeg4 -g 12", WITH_SOUND)
+    data, at = path.read_bytes(), packets_of(path)[10].pos - 8
+    results = survey((data[:at] + bytes(4) + data[at:])[: int(kept * len(data)) + 4])
+    assert len(results) > 30 and results[:-1] == survey(path)[: len(results) - 1]
+
+
+def test_a_transport_stream_whose_counters_stay_at_zero():
+    path = encode("video.ts", X264)
+    data = np.frombuffer(path.read_bytes(), np.uint8).reshape(-1, 188).copy()
+    data[:, 3] &= 0xF0
+    assert survey(data.tobytes()) == survey(path)
 
 
 def test_a_zero_quantiser_is_no_damage():

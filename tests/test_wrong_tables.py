@@ -55,10 +55,11 @@ def with_a_new_pps(splice, gop, coder):
     return path, checksums_of(*parts)
 
 
-def test_a_pps_that_comes_once_at_an_unchecked_keyframe():
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_a_pps_that_comes_once_at_an_unchecked_keyframe(source):
     path, expected = with_a_new_pps(100, gop=2, coder=0)
     for index in (239, 101, 0):
-        assert oracle.checksum(opened_by_table(path)[index]) == expected[index]
+        assert oracle.checksum(opened_by_table(source(path))[index]) == expected[index]
 
 
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
@@ -72,7 +73,8 @@ def test_a_pps_that_comes_once_is_heeded_from_when_it_is_read(source, splice):
 
 def test_a_pps_that_comes_once_is_found_when_a_frame_fails_without_it():
     path, expected = with_a_new_pps(100, gop=2, coder=1)
-    assert oracle.checksum(opened_by_table(SOURCES["file object"](path))[239]) == expected[239]
+    maybe_remote = io.BufferedReader(io.BytesIO(path.read_bytes()))
+    assert oracle.checksum(opened_by_table(maybe_remote)[239]) == expected[239]
 
 
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)

@@ -42,16 +42,23 @@ bool vt_py_source_init(VtPySource *self, PyObject *content, long long size) {
     if (!PyCallable_Check(content))
         return PyObject_GetBuffer(content, &self->memory, PyBUF_SIMPLE) == 0;
     self->reader = Py_NewRef(content);
-    return true;
+    PyObject *is_local =
+        PyObject_HasAttrString(content, "is_local") ? PyObject_GetAttrString(content, "is_local") : NULL;
+    self->is_local = is_local == Py_True;
+    Py_XDECREF(is_local);
+    return !PyErr_Occurred();
 }
 
 VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error) {
     *source = NULL;
     if (self->path)
         return vt_source_from_path(source, self->path, self->size, error);
-    if (self->reader)
-        return vt_source_from_callback(source, call_reader, self, self->size, error);
-    return vt_source_from_memory(source, self->memory.buf, self->memory.len, error);
+    if (!self->reader)
+        return vt_source_from_memory(source, self->memory.buf, self->memory.len, error);
+    VT_TRY(vt_source_from_callback(source, call_reader, self, self->size, error));
+    if (self->is_local)
+        vt_source_declare_local(*source);
+    return VT_OK;
 }
 
 void vt_py_source_clear(VtPySource *self) {

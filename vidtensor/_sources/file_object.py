@@ -33,6 +33,7 @@ class FileReader:
         if self._is_os_file:
             file.flush()
         self._is_on_disk = self._is_os_file or _is_whole_file(file, self.size)
+        self.is_local = self._is_on_disk or isinstance(file, io.BytesIO)  # so the core can afford more small reads
         if self._is_on_disk:
             self._stat, self._ends = os.fstat(file.fileno()), self._read_ends()
 

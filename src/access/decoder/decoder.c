@@ -220,7 +220,7 @@ static VtStatus handle_damage(VtDecoder *decoder, const VtRequest *request, int3
                               int64_t *substitute, const VtInterrupt *interrupt, VtError *error) {
     /* Decoding with the wrong parameter sets looks like damage. */
     if (outcome != VT_OUTCOME_CUT_OFF)
-        VT_TRY(vt_table_guard_audit(&decoder->guard, VT_AUDIT_FULL, interrupt, error));
+        VT_TRY(vt_audit_all(&decoder->guard.audit, interrupt, error));
     if (outcome == VT_OUTCOME_CONCEALED)
         return VT_OK;
     if (decoder->on_error == VT_ON_ERROR_RAISE && !only_describes(request))
@@ -269,10 +269,13 @@ static VtStatus decode_round(VtDecoder *decoder, VtRequest request, Slots slots,
 /* Makes one attempt with the present index. `asked` has the frames as the caller gave them. */
 static VtStatus fill_slots(VtDecoder *decoder, VtRequest request, const int64_t *asked, Slots slots,
                            const VtInterrupt *interrupt, VtError *error) {
-    VT_TRY(vt_table_guard_audit(&decoder->guard, VT_AUDIT_CHEAP, interrupt, error));
     VT_TRY(vt_table_guard_check(&decoder->guard, asked, slots.count, error));
-    for (size_t i = 0; i < slots.count; i++)
+    int64_t last = 0;
+    for (size_t i = 0; i < slots.count; i++) {
         slots.frames[i] = slots.pending[i] = asked[i];
+        last = VT_MAX(last, asked[i]);
+    }
+    VT_TRY(vt_audit_before_read(&decoder->guard.audit, (int32_t)last, error));
     if (slots.damaged)
         memset(slots.damaged, false, slots.count);
     request.conceals = decoder->on_error == VT_ON_ERROR_CONCEAL && !only_describes(&request);
@@ -305,8 +308,11 @@ static VtStatus decode_frames(VtDecoder *decoder, VtRequest request, Slots slots
     for (size_t i = 0; i < slots.count; i++)
         asked[i] = slots.frames[i];
     VtStatus status = fill_slots(decoder, request, asked, slots, interrupt, error);
-    if (status == VT_ERROR_INDEX && (status = switch_to_scan(decoder, interrupt, error)) == VT_OK)
-        status = fill_slots(decoder, request, asked, slots, interrupt, error);
+    if (status == VT_ERROR_INDEX) {
+        status = switch_to_scan(decoder, interrupt, error);
+        if (status == VT_OK)
+            status = fill_slots(decoder, request, asked, slots, interrupt, error);
+    }
     free(asked);
     /* If the file was replaced, its new bytes may have passed for frames or for damage. A table is the only
      * kind of index that has no hashes to notice that. */

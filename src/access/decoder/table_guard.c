@@ -7,21 +7,15 @@
 VtTableGuard vt_table_guard(VtIndexerOptions indexing, const VtIndex *index) {
     indexing.saved = NULL;
     indexing.scans = true;
-    return (VtTableGuard){.indexing = indexing, .table = index, .valid_frames = index->header.frame_count};
+    return (VtTableGuard){.indexing = indexing,
+                          .table = index,
+                          .audit = vt_audit(indexing.stream, index),
+                          .valid_frames = index->header.frame_count};
 }
 
 void vt_table_guard_clear(VtTableGuard *guard) {
     vt_index_release(guard->scanned);
     guard->scanned = NULL;
-}
-
-VtStatus vt_table_guard_audit(VtTableGuard *guard, VtAudit audit, const VtInterrupt *interrupt,
-                              VtError *error) {
-    if (guard->audited >= audit)
-        return VT_OK;
-    VT_TRY(vt_audit_table(guard->indexing.stream, guard->table, audit, interrupt, error));
-    guard->audited = audit;
-    return VT_OK;
 }
 
 static int32_t count_valid_frames(const VtIndex *table, const VtIndex *scanned) {
@@ -41,7 +35,7 @@ VtStatus vt_table_guard_rescan(VtTableGuard *guard, const VtInterrupt *interrupt
     VtStatus status = vt_index_obtain(&guard->scanned, &guard->indexing, &demuxer, interrupt, error);
     vt_demuxer_free(demuxer);
     VT_TRY(status);
-    guard->audited = VT_AUDIT_FULL;
+    guard->audit.is_complete = true;
     guard->valid_frames = count_valid_frames(guard->table, guard->scanned);
     return VT_OK;
 }

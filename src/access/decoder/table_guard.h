@@ -12,7 +12,7 @@
 typedef struct VtTableGuard {
     VtIndexerOptions indexing;
     const VtIndex *table; /* This is the index that the decoder was opened with, whatever its method. */
-    VtAudit audited;
+    VtAudit audit;
     VtIndex *scanned;     /* It is NULL until the table has been contradicted. */
     int32_t valid_frames; /* This many frames from the start have their right numbers. */
     VtError contradiction;
@@ -22,9 +22,6 @@ typedef struct VtTableGuard {
 VtTableGuard vt_table_guard(VtIndexerOptions indexing, const VtIndex *index);
 void vt_table_guard_clear(VtTableGuard *guard);
 
-/* Makes this audit, unless it has been made. A contradiction is a VT_ERROR_INDEX. */
-VtStatus vt_table_guard_audit(VtTableGuard *guard, VtAudit audit, const VtInterrupt *interrupt,
-                              VtError *error);
 /* Call this with the VT_ERROR_INDEX of a read or an audit in `error`. If it succeeds, `scanned` is set. */
 VtStatus vt_table_guard_rescan(VtTableGuard *guard, const VtInterrupt *interrupt, VtError *error);
 /* Fails if any of these frames has lost its number. */

@@ -3,7 +3,7 @@
 #include "access/packets/head_reader.h"
 #include "access/packets/table_check.h"
 
-enum { SMALL_FILE_BYTES = 128 << 10, SMALL_FILE_PACKETS = 512, MAX_UNCHECKED_KEYFRAMES = 1024 };
+enum { SMALL_FILE_BYTES = 128 << 10, SMALL_FILE_PACKETS = 512, MAX_UNCHECKED_KEYFRAMES = 4096 };
 enum { MAX_FETCHED_BYTES = 32 << 20 };
 
 static VtStatus walk_in_one_read(VtTableCheck *check, const VtVideoStream *stream, VtError *error) {
@@ -49,17 +49,18 @@ static bool is_unchecked(const VtIndex *index, int32_t key) {
     return index->packets[index->keyframes[key].packet].flags & VT_PACKET_UNCHECKED;
 }
 
-static VtStatus check_keyframes(const VtVideoStream *stream, const VtIndex *index, VtError *error) {
+static VtStatus check_keyframes(const VtAudit *audit, int32_t end, VtError *error) {
+    const VtIndex *index = audit->index;
     int32_t unchecked = 0;
-    for (int32_t key = 0; key < index->header.keyframe_count; key++)
+    for (int32_t key = audit->next_keyframe; key < end; key++)
         unchecked += is_unchecked(index, key);
-    if (unchecked == 0 || unchecked > MAX_UNCHECKED_KEYFRAMES || index->header.repeats_parameter_sets)
+    if (unchecked == 0 || unchecked > MAX_UNCHECKED_KEYFRAMES)
         return VT_OK;
     VtHeadReader reader;
-    vt_head_reader_init(&reader, stream);
+    vt_head_reader_init(&reader, audit->stream);
     VtPacketInfo info;
     VtStatus status = vt_parse_head(&reader, &index->packets[0], &info, error);
-    for (int32_t key = 0; key < index->header.keyframe_count && status == VT_OK; key++) {
+    for (int32_t key = audit->next_keyframe; key < end && status == VT_OK; key++) {
         if (!is_unchecked(index, key))
             continue;
         status = vt_parse_head(&reader, &index->packets[index->keyframes[key].packet], &info, error);
@@ -70,18 +71,38 @@ static VtStatus check_keyframes(const VtVideoStream *stream, const VtIndex *inde
     return status;
 }
 
-VtStatus vt_audit_table(const VtVideoStream *stream, const VtIndex *index, VtAudit audit,
-                        const VtInterrupt *interrupt, VtError *error) {
-    VtSource *source = stream->container->source;
-    if (index->header.method != VT_METHOD_TABLE || !vt_parser_knows(stream->parameters->codec_id))
+VtAudit vt_audit(const VtVideoStream *stream, const VtIndex *index) {
+    bool has_claims =
+        index->header.method == VT_METHOD_TABLE && vt_parser_knows(stream->parameters->codec_id);
+    return (VtAudit){.stream = stream, .index = index, .is_complete = !has_claims};
+}
+
+static bool is_small(const VtAudit *audit) {
+    return vt_source_size(audit->stream->container->source) <= SMALL_FILE_BYTES &&
+           audit->index->header.packet_count <= SMALL_FILE_PACKETS;
+}
+
+VtStatus vt_audit_before_read(VtAudit *audit, int32_t frame, VtError *error) {
+    if (audit->is_complete || is_small(audit))
+        return vt_audit_all(audit, NULL, error);
+    int32_t end = vt_index_keyframe_for(audit->index, frame);
+    if (end <= audit->next_keyframe || audit->index->header.repeats_parameter_sets ||
+        vt_source_may_be_remote(audit->stream->container->source))
         return VT_OK;
-    int64_t size = vt_source_size(source);
-    VtTableCheck check = vt_table_check(index, &index->keyframes[0]);
-    if (size <= SMALL_FILE_BYTES && index->header.packet_count <= SMALL_FILE_PACKETS)
-        return walk_in_one_read(&check, stream, error);
-    if (vt_source_is_slow(source))
-        return audit == VT_AUDIT_FULL && size <= MAX_FETCHED_BYTES ? walk_in_one_read(&check, stream, error)
-                                                                   : VT_OK;
-    return audit == VT_AUDIT_FULL ? walk_heads(&check, stream, interrupt, error)
-                                  : check_keyframes(stream, index, error);
+    VT_TRY(check_keyframes(audit, end, error));
+    audit->next_keyframe = end;
+    return VT_OK;
+}
+
+VtStatus vt_audit_all(VtAudit *audit, const VtInterrupt *interrupt, VtError *error) {
+    if (audit->is_complete)
+        return VT_OK;
+    const VtSource *source = audit->stream->container->source;
+    VtTableCheck check = vt_table_check(audit->index, &audit->index->keyframes[0]);
+    if (is_small(audit) || (vt_source_is_slow(source) && vt_source_size(source) <= MAX_FETCHED_BYTES))
+        VT_TRY(walk_in_one_read(&check, audit->stream, error));
+    else if (!vt_source_may_be_remote(source))
+        VT_TRY(walk_heads(&check, audit->stream, interrupt, error));
+    audit->is_complete = true;
+    return VT_OK;
 }

@@ -9,14 +9,19 @@ enum { MAX_FRAMES_MISTIMED = 255 }; /* An Ogg page holds no more packets than th
 /* A stream that goes on at a keyframe after a longer gap, with no packet broken, was cut on purpose. */
 static const double max_seconds_lost_cleanly = 1;
 
-/* AVI's times only count the chunks that were read, so the gap has to be put back. */
+/* AVI's times only count the chunks that were read, so the gap has to be put back. Its header does not say
+ * where the frames were lost, so none between the first loss and the last has a known place. */
 static void restore_gap(VtIndexBuilder *build) {
-    int64_t shift = 0;
-    for (int32_t p = 0; p < build->index->header.packet_count; p++) {
+    int32_t first = 0, last = build->index->header.packet_count - 1;
+    while (first <= last && !build->records[first].follows_loss)
+        first++;
+    while (last > first && !build->records[last].follows_loss)
+        last--;
+    for (int32_t p = first; p < build->index->header.packet_count; p++) {
         VtPacketRecord *record = &build->records[p];
-        shift = record->follows_loss ? build->frames_lost : shift;
-        record->dts += record->dts == AV_NOPTS_VALUE ? 0 : shift;
-        record->pts += record->pts == AV_NOPTS_VALUE ? 0 : shift;
+        record->dts += record->dts == AV_NOPTS_VALUE ? 0 : build->frames_lost;
+        record->pts += record->pts == AV_NOPTS_VALUE ? 0 : build->frames_lost;
+        build->index->packets[p].flags |= p < last ? VT_PACKET_DAMAGED : 0;
     }
 }
 

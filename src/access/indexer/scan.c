@@ -105,8 +105,9 @@ static VtStatus note_continuity(VtIndexBuilder *build, VtDemuxer *demuxer, int32
     if (number == 0 || (!is_end && packets[number].position < 0))
         return VT_OK;
     VtContinuity continuity;
-    VT_TRY(vt_check_continuity(demuxer, packets[number - 1].position, is_end ? -1 : packets[number].position,
-                               &continuity, build->error));
+    VtExtent before = {packets[number - 1].position, packets[number - 1].size};
+    VtExtent after = is_end ? (VtExtent){0} : (VtExtent){packets[number].position, packets[number].size};
+    VT_TRY(vt_check_continuity(demuxer, before, after, &continuity, build->error));
     build->records[number - 1].ends_in_break = continuity == VT_BREAKS_AT_ONCE;
     if (is_end)
         return VT_OK;
@@ -157,6 +158,8 @@ VtStatus vt_list_by_scanning(VtIndexBuilder *build, VtDemuxer *demuxer) {
     VT_TRY(status);
     build->index->header.repeats_parameter_sets &= scan.has_changed_sets;
     int32_t count = build->index->header.packet_count;
-    build->frames_lost = count > 0 ? vt_frames_lost(demuxer, build->records[count - 1].dts) : 0;
+    if (count > 0)
+        VT_TRY(
+            vt_count_lost_frames(demuxer, build->records[count - 1].dts, &build->frames_lost, build->error));
     return note_continuity(build, demuxer, count);
 }

@@ -67,7 +67,9 @@ static VtStatus check_open_gop(Check *check, int32_t key) {
         VT_TRY(vt_parse_tail(&check->reader, &build->index->packets[key - 1], build->error));
         check->trusted &= !check->reader.parser.hevc.has_ended;
     }
-    if (!modulus || leading_pictures(build, key) == 0)
+    /* If the file ends among the leading pictures, some of them may be missing. */
+    int32_t leading = leading_pictures(build, key);
+    if (!modulus || leading == 0 || key + leading == build->index->header.packet_count - 1)
         return VT_OK;
     int32_t poc_before = check->last_key_poc;
     if (before != check->last_key) {
@@ -76,7 +78,7 @@ static VtStatus check_open_gop(Check *check, int32_t key) {
             return VT_OK;
         poc_before = (int32_t)check->info.display_order;
     }
-    int64_t frames = key + leading_pictures(build, key) - before - leading_pictures(build, before);
+    int64_t frames = key + leading - before - leading_pictures(build, before);
     int64_t rise = (int64_t)poc - poc_before;
     check->trusted &= (rise - frames) % modulus == 0 || (rise - 2 * frames) % modulus == 0;
     return VT_OK;

@@ -7,7 +7,7 @@
 #ifndef VT_MEDIA_CONTAINER_CONTINUITY_H
 #define VT_MEDIA_CONTAINER_CONTINUITY_H
 
-#include "media/container/demuxer.h"
+#include "media/container/elements.h"
 
 typedef enum VtContinuity {
     VT_CONTINUOUS,
@@ -15,15 +15,14 @@ typedef enum VtContinuity {
     VT_BREAKS_AT_ONCE, /* The damage begins where the first packet should end, or within it. */
 } VtContinuity;
 
-/* The positions are those of consecutive packets of the selected stream. `next` is -1 after the last packet.
- * It is cheapest just after the demuxer has given the second. MPEG-TS is left to the demuxer's own flags, and
+/* The packets are consecutive ones of the selected stream. After the last, `next` has a size of 0. It is
+ * cheapest just after the demuxer has given the second. MPEG-TS is left to the demuxer's own flags, and
  * formats that this does not know count as continuous. */
-VtStatus vt_check_continuity(VtDemuxer *demuxer, int64_t position, int64_t next, VtContinuity *result,
+VtStatus vt_check_continuity(VtDemuxer *demuxer, VtExtent packet, VtExtent next, VtContinuity *result,
                              VtError *error);
 
-/* Returns how many frames the header counts that the demuxer has not given, or -1 if the format has no
- * reliable count. Many intact AVI files have stray bytes between their chunks,
- * so a break matters only if this is not 0. */
-int64_t vt_frames_lost(const VtDemuxer *demuxer, int64_t last_dts);
+/* Finds how many frames an AVI's header counts that the demuxer has skipped. Many intact AVI files have stray
+ * bytes between their chunks, so a break matters only if that is not 0. For any other format it is -1. */
+VtStatus vt_count_lost_frames(VtDemuxer *demuxer, int64_t last_dts, int64_t *count, VtError *error);
 
 #endif

@@ -300,6 +300,9 @@ static VtStatus next_of_stream(VtDemuxer *demuxer, AVPacket *packet, VtError *er
     return VT_OK;
 }
 
+/* A parser may leave the zero byte of a start code with either picture. */
+enum { SLACK_BYTES = 1 };
+
 static VtStatus fetch_parser_input(VtDemuxer *demuxer, VtError *error) {
     AVPacket *input = demuxer->unparsed;
     VT_TRY(next_of_stream(demuxer, input, error));
@@ -313,6 +316,9 @@ static VtStatus fetch_parser_input(VtDemuxer *demuxer, VtError *error) {
     if (vt_source_is_seekable(reader.read_ahead->source) &&
         av_match_name("mpegts", demuxer->format->iformat->name))
         damage = vt_examine_flagged_pes(&reader, input->pos);
+    /* MPEG-PS flags only a packet that is cut short, and the pictures before its last are whole. */
+    if (av_match_name("mpeg", demuxer->format->iformat->name))
+        start = demuxer->fed_bytes - SLACK_BYTES - 1;
     if (damage.is_incomplete) {
         demuxer->damage_start = demuxer->damage_end > demuxer->parsed_bytes ? demuxer->damage_start : start;
         demuxer->damage_end = demuxer->fed_bytes;
@@ -326,8 +332,6 @@ static VtStatus fetch_parser_input(VtDemuxer *demuxer, VtError *error) {
 
 /* The parser holds a picture back until it sees the next, so damage is traced by its place in the input. */
 static void flag_damage(VtDemuxer *demuxer, AVPacket *packet) {
-    /* A parser may leave the zero byte of a start code with either picture. */
-    enum { SLACK_BYTES = 1 };
     int64_t start = demuxer->parsed_bytes + SLACK_BYTES,
             end = demuxer->parsed_bytes + packet->size - SLACK_BYTES;
     if (start < demuxer->damage_end && end > demuxer->damage_start)

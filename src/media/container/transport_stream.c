@@ -13,15 +13,22 @@ typedef struct Packet {
     unsigned pid, continuity_counter;
 } Packet;
 
+static bool has_stuffing(int adaptation_field_length, int flags) {
+    enum { PCR_FLAG = 0x10, OPCR_FLAG = 0x08, CLOCK_BYTES = 6, OTHER_FIELDS = 0x07 };
+    int needed = 1 + (flags & PCR_FLAG ? CLOCK_BYTES : 0) + (flags & OPCR_FLAG ? CLOCK_BYTES : 0);
+    return adaptation_field_length == 0 || flags == 0 ||
+           (!(flags & OTHER_FIELDS) && adaptation_field_length > needed);
+}
+
 static Packet read_packet(VtHeaderReader *reader, int64_t position) {
     enum { TRANSPORT_ERROR = 0x80, UNIT_START = 0x40, PID_MASK = 0x1FFF, ADAPTATION = 0x20, PAYLOAD = 0x10 };
-    uint8_t header[4];
+    uint8_t header[6]; /* It reaches to the flags of an adaptation field. */
     vt_header_read(reader, (VtSpan){position, vt_source_size(reader->read_ahead->source)}, header,
                    sizeof header);
     return (Packet){.is_valid = header[0] == SYNC_BYTE && !(header[1] & TRANSPORT_ERROR),
                     .payload_unit_start_indicator = header[1] & UNIT_START,
                     .has_payload = header[3] & PAYLOAD,
-                    .is_stuffed = header[3] & ADAPTATION,
+                    .is_stuffed = header[3] & ADAPTATION && has_stuffing(header[4], header[5]),
                     .pid = AV_RB16(header + 1) & PID_MASK,
                     .continuity_counter = header[3] % COUNTER_MODULUS};
 }
@@ -47,15 +54,21 @@ VtPesDamage vt_examine_flagged_pes(VtHeaderReader *reader, int64_t position) {
     int stride = position >= 0 ? find_stride(reader, &position) : 0;
     Packet last = read_packet(reader, position);
     bool has_new_muxer = false;
+    bool never_counts = last.continuity_counter == 0; /* Some muxers leave the counter at 0. */
     for (int examined = 0; stride && examined < MAX_PACKETS_EXAMINED; examined++) {
         Packet packet = read_packet(reader, position += stride);
+        if (never_counts && examined > 0 && position >= vt_source_size(reader->read_ahead->source))
+            return (VtPesDamage){0};
         if (!packet.is_valid)
             break;
         has_new_muxer |= packet.pid == PROGRAM_ASSOCIATION_PID && packet.continuity_counter == 0;
         if (packet.pid != last.pid || !packet.has_payload)
             continue;
         bool continues = packet.continuity_counter == (last.continuity_counter + 1) % COUNTER_MODULUS;
-        if (!packet.payload_unit_start_indicator && continues) {
+        never_counts = never_counts && packet.continuity_counter == 0;
+        if (never_counts && packet.payload_unit_start_indicator)
+            return (VtPesDamage){0};
+        if (!packet.payload_unit_start_indicator && (continues || never_counts)) {
             last = packet;
             continue;
         }
@@ -64,8 +77,7 @@ VtPesDamage vt_examine_flagged_pes(VtHeaderReader *reader, int64_t position) {
         /* A recording begins with its counters at 0. */
         if (has_new_muxer && packet.continuity_counter <= 1)
             return (VtPesDamage){.ends_recording = true};
-        return (VtPesDamage){.is_incomplete = !last.is_stuffed || last.payload_unit_start_indicator,
-                             .may_lose_others = true};
+        return (VtPesDamage){.is_incomplete = !last.is_stuffed, .may_lose_others = true};
     }
     return anything;
 }

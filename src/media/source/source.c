@@ -19,6 +19,7 @@ typedef enum Kind { FROM_FILE, FROM_MEMORY, FROM_CALLBACK, FROM_PIPE } Kind;
 
 struct VtSource {
     Kind kind;
+    bool is_declared_local;
     int descriptor;
     VtPipe pipe;
     const uint8_t *memory;
@@ -104,6 +105,12 @@ bool vt_source_is_seekable(const VtSource *source) { return source->kind != FROM
 int64_t vt_source_size(const VtSource *source) { return source->size; }
 
 bool vt_source_is_slow(const VtSource *source) { return source->kind == FROM_CALLBACK; }
+
+bool vt_source_may_be_remote(const VtSource *source) {
+    return source->kind == FROM_CALLBACK && !source->is_declared_local;
+}
+
+void vt_source_declare_local(VtSource *source) { source->is_declared_local = true; }
 
 int64_t vt_source_bytes_read(const VtSource *source) { return source->bytes_read; }
 

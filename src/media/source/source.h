@@ -38,6 +38,9 @@ void vt_source_free(VtSource *source);
 bool vt_source_is_seekable(const VtSource *source);
 /* Returns true if a small read may cost a network request. */
 bool vt_source_is_slow(const VtSource *source);
+/* Returns true if reads may go over a network. A callback's do, unless it has been declared local. */
+bool vt_source_may_be_remote(const VtSource *source);
+void vt_source_declare_local(VtSource *source);
 /* A forward-only source does not know its size, and returns VT_MAX_POSITION. */
 int64_t vt_source_size(const VtSource *source);
 int64_t vt_source_bytes_read(const VtSource *source);
