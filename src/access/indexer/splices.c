@@ -39,7 +39,8 @@ static Gop read_gop(const VtIndexBuilder *build, int32_t key) {
         } else {
             gop.is_damaged |= vt_is_known_damage(build, gop.end);
         }
-    } while (++gop.end < build->index->header.packet_count && !begins_gop(&build->records[gop.end]));
+        gop.end++;
+    } while (gop.end < build->index->header.packet_count && !begins_gop(&build->records[gop.end]));
     return gop;
 }
 

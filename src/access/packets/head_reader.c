@@ -31,7 +31,7 @@ static VtStatus read_bytes(VtHeadReader *reader, int64_t position, int64_t size,
 VtStatus vt_parse_head(VtHeadReader *reader, const VtPacket *packet, VtPacketInfo *info, VtError *error) {
     int64_t left = VT_MAX(vt_source_size(reader->read_ahead.source) - packet->position, 0);
     int64_t available = VT_MIN(packet->size, left);
-    const VtHeaderParser before = reader->parser;
+    VtHeaderParser before = reader->parser;
     for (int64_t size = VT_MIN(available, HEAD_SIZE);; size = VT_MIN(available, HEAD_GROWTH * size)) {
         VT_TRY(read_bytes(reader, packet->position, size, error));
         *info = vt_parse_packet(&reader->parser, reader->data, reader->size, packet->size);
@@ -39,7 +39,7 @@ VtStatus vt_parse_head(VtHeadReader *reader, const VtPacket *packet, VtPacketInf
         if (size == available || info->is_malformed ||
             (has_slice && info->slice_offset + SLICE_HEADER_BYTES < size))
             break;
-        reader->parser = before;
+        memcpy(&reader->parser, &before, sizeof before);
     }
     info->is_malformed |= available < packet->size;
     return VT_OK;

@@ -27,17 +27,17 @@ static inline bool vt_bits_at_emulation_prevention(const VtBits *bits) {
 
 /* Reads an unsigned number of up to 32 bits, which the standards call u(n) or f(n). */
 static inline uint32_t vt_bits_read(VtBits *bits, int count) {
-    uint32_t value = 0;
-    while (count > 0) {
+    uint64_t value = 0;
+    for (unsigned left = (unsigned)count, taken; left > 0; left -= taken) {
         if (vt_bits_at_emulation_prevention(bits))
             bits->position += 8;
         unsigned byte = bits->position >> 3 < bits->size ? bits->data[bits->position >> 3] : 0;
-        int left_in_byte = 8 - (int)(bits->position & 7), taken = count < left_in_byte ? count : left_in_byte;
-        value = value << taken | (byte >> (left_in_byte - taken) & ((1U << taken) - 1));
+        unsigned used = (unsigned)bits->position & 7;
+        taken = left < 8 - used ? left : 8 - used;
+        value = value << taken | ((byte << used & 0xFF) << taken) >> 8;
         bits->position += taken;
-        count -= taken;
     }
-    return value;
+    return (uint32_t)value;
 }
 
 /* Returns true if more has been read than the data holds. */

@@ -61,7 +61,7 @@ static void skip_prediction_fields(const Slice *slice, VtBits *bits) {
 
 /* Reads dec_ref_pic_marking(), section 7.3.3.3. Returns true if it marks every reference as unused. */
 static bool read_marking(VtBits *bits) {
-    enum { END, SHORT_TO_LONG = 3, RESET = 5, LAST_OPERATION = 6 };
+    enum { END = 0, SHORT_TO_LONG = 3, RESET = 5, LAST_OPERATION = 6 };
     if (!vt_bits_flag(bits)) /* adaptive_ref_pic_marking_mode_flag */
         return false;
     for (;;) {
