@@ -11,7 +11,7 @@
 #include "media/container/transport_stream.h"
 #include "media/ffmpeg/log.h"
 
-enum { IO_BUFFER_SIZE = 16 << 10, MAX_STALLED_READS = 16 };
+enum { IO_BUFFER_SIZE = 64 << 10, SHORT_READ_SIZE = 16 << 10, MAX_STALLED_READS = 16 };
 
 /* These formats refer to other files or addresses, or display any text file as video. */
 static const char refused_formats[] =
@@ -20,10 +20,13 @@ static const char refused_formats[] =
 
 /* ---- Input ---- */
 
+static bool is_in_buffer(const VtDemuxer *demuxer, const uint8_t *data) {
+    return (uintptr_t)data - (uintptr_t)demuxer->io->buffer < (uintptr_t)demuxer->io->buffer_size;
+}
+
 /* Returns true if a read lies within the sample that is being fetched, and not in a fragment's header. */
 static bool is_payload(const VtDemuxer *demuxer, const uint8_t *data, int size) {
-    uintptr_t offset_in_buffer = (uintptr_t)data - (uintptr_t)demuxer->io->buffer;
-    if (offset_in_buffer < (uintptr_t)demuxer->io->buffer_size)
+    if (is_in_buffer(demuxer, data))
         return false;
     const AVIndexEntry *entry =
         avformat_index_get_entry(demuxer->format->streams[demuxer->stream_index], demuxer->packets_given);
@@ -35,6 +38,11 @@ static VtStatus read_from_source(VtDemuxer *demuxer, uint8_t *data, int64_t size
                                  VtError *error) {
     /* Reading ahead by as much as has been read in a row wastes at most half of the bytes. */
     int64_t horizon = demuxer->position + (demuxer->position - demuxer->sequential_since);
+    /* The whole buffer is filled only while many packets are read in a row. */
+    bool is_scanning = demuxer->packets_given > 0 && !demuxer->skips_payloads &&
+                       horizon - demuxer->position >= IO_BUFFER_SIZE;
+    if (!is_scanning && is_in_buffer(demuxer, data))
+        size = VT_MIN(size, SHORT_READ_SIZE);
     VT_TRY(vt_poll(demuxer->interrupt, error));
     VT_TRY(vt_source_wait(demuxer->read_ahead.source, demuxer->position, &size, demuxer->interrupt, error));
     VT_TRY(vt_read_ahead_read(&demuxer->read_ahead, data, demuxer->position, size, horizon, got, error));
@@ -63,7 +71,7 @@ static int64_t seek_bytes(void *opaque, int64_t offset, int whence) {
         return vt_source_size(demuxer->read_ahead.source);
     if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0 || offset > VT_MAX_POSITION)
         return AVERROR(EINVAL);
-    if (offset < demuxer->position || offset - demuxer->position > IO_BUFFER_SIZE)
+    if (offset < demuxer->position || offset - demuxer->position > SHORT_READ_SIZE)
         demuxer->sequential_since = offset;
     demuxer->position = offset;
     return offset;
@@ -112,7 +120,7 @@ static VtStatus find_input_format(VtDemuxer *demuxer, const AVInputFormat **inpu
     uint8_t start[8]; /* An MP4 begins with the size and the type of its ftyp box. */
     int64_t got = 1;
     VT_TRY(vt_source_wait(demuxer->read_ahead.source, sizeof start - 1, &got, demuxer->interrupt, error));
-    VT_TRY(vt_read_ahead_read(&demuxer->read_ahead, start, 0, sizeof start, IO_BUFFER_SIZE, &got, error));
+    VT_TRY(vt_read_ahead_read(&demuxer->read_ahead, start, 0, sizeof start, SHORT_READ_SIZE, &got, error));
     if (got == 0)
         return vt_fail(error, VT_ERROR_OPEN, "the file is empty");
     /* Trying every format takes longer than opening a small MP4. */

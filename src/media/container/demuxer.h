@@ -23,6 +23,14 @@ typedef enum VtBreak {
     VT_BREAK_LOSS, /* Packets may be lost. */
 } VtBreak;
 
+/* What vt_check_continuity remembers from call to call. */
+typedef struct VtWalkMemory {
+    int64_t cluster_end; /* The latest Matroska cluster ends here, or it is 0. */
+    /* These are the bytes that it last had to read again, with their position and their number. */
+    uint8_t bytes[1024];
+    int64_t start, size;
+} VtWalkMemory;
+
 typedef struct VtDemuxerOptions {
     int64_t max_pixels; /* This bounds what libavformat's probing decodes. */
     int64_t max_frames; /* This bounds what a seekable MP4 may claim, as the note "Claims" describes. */
@@ -52,7 +60,7 @@ typedef struct VtDemuxer {
     bool skips_payloads;
     /* This counts the selected stream's packets so far, including empty ones. */
     int packets_given;
-    int64_t cluster_end; /* The latest Matroska cluster that vt_check_continuity met ends here, or it is 0. */
+    VtWalkMemory walked;
 
     /* The rest is for containers whose packets our own parser splits. */
     AVCodecParserContext *parser;

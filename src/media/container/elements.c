@@ -7,17 +7,24 @@
 #include "base/util.h"
 
 void vt_peek(VtWalk *walk, int64_t position, uint8_t *data, int size) {
+    enum { BYTES_BEFORE = 16 }; /* A header is often looked for just before the place that was read. */
     const AVIOContext *io = walk->demuxer->io;
-    int64_t before_end = io->pos - position, got = 0;
+    int64_t before_end = io->pos - position;
     if (before_end >= size && before_end <= io->buf_end - io->buffer) {
         memcpy(data, io->buf_end - before_end, (size_t)size);
         return;
     }
-    if (walk->status == VT_OK && position >= 0)
-        walk->status =
-            vt_read_ahead_read(&walk->demuxer->read_ahead, data, position, size, 0, &got, walk->error);
-    got = walk->status == VT_OK ? got : 0;
-    memset(data + got, 0, (size_t)(size - got));
+    VtWalkMemory *memory = &walk->demuxer->walked;
+    bool is_remembered = position >= memory->start && position + size <= memory->start + memory->size;
+    if (!is_remembered && walk->status == VT_OK && position >= 0) {
+        memory->start = VT_MAX(position - BYTES_BEFORE, 0);
+        walk->status = vt_read_ahead_read(&walk->demuxer->read_ahead, memory->bytes, memory->start,
+                                          sizeof memory->bytes, 0, &memory->size, walk->error);
+    }
+    memset(data, 0, (size_t)size);
+    int64_t available = VT_MIN(memory->start + memory->size - position, size);
+    if (walk->status == VT_OK && position >= 0 && available > 0)
+        memcpy(data, memory->bytes + (position - memory->start), (size_t)available);
 }
 
 /* ---- FLV ---- */
@@ -85,7 +92,7 @@ static VtElement read_ogg_page(VtWalk *walk, int64_t position) {
         SEGMENT_COUNT_OFFSET = 26,
         HEADER_BYTES = 27,
         MAX_SEGMENTS = 255,
-        BLOCK_BYTES = 4096
+        BLOCK_BYTES = VT_MAX_PEEK
     };
     uint8_t data[BLOCK_BYTES];
     vt_peek(walk, position, data, HEADER_BYTES + MAX_SEGMENTS);

@@ -40,7 +40,10 @@ typedef struct VtElementFormat {
 extern const VtElementFormat vt_asf_elements, vt_avi_elements, vt_flv_elements, vt_matroska_elements,
     vt_ogg_elements;
 
-/* Bytes beyond the end of the file are zeros. Most are still in libavformat's buffer. */
+enum { VT_MAX_PEEK = 512 };
+
+/* Reads up to VT_MAX_PEEK bytes. Those beyond the end of the file are zeros. Most are still in libavformat's
+ * buffer. */
 void vt_peek(VtWalk *walk, int64_t position, uint8_t *data, int size);
 
 #endif

@@ -49,7 +49,7 @@ static VtElement read_element(VtWalk *walk, int64_t position) {
         0xFB,       0xFD,       0xA2,       0xA4,       0x75A1,     0x75A2,     0x8E,      0xC8, 0x1A45DFA3,
         0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367};
     Header header = read_header(walk, position);
-    int64_t whole = header.bytes + header.content_bytes, *cluster_end = &walk->demuxer->cluster_end;
+    int64_t whole = header.bytes + header.content_bytes, *cluster_end = &walk->demuxer->walked.cluster_end;
     if (header.id == CLUSTER)
         *cluster_end = header.has_size ? position + whole : 0;
     if (header.id == SEGMENT || header.id == CLUSTER || header.id == BLOCK_GROUP)

@@ -82,11 +82,15 @@ static void check_meta(Walk walk, VtBox meta) {
 /* libavformat takes a table from among the extensions of a sample entry too. Where those begin depends on the
  * codec, so the counts of samples are looked for at every position. */
 static void check_sample_entries(Walk walk, VtBox stsd) {
-    for (int64_t at = stsd.start + 4; at + 4 < stsd.end && walk.reader->status == VT_OK; at++) {
-        uint32_t type = vt_box_read_32(walk.reader, at);
-        if (type == VT_BOX_TYPE('s', 't', 's', 'z') || type == VT_BOX_TYPE('s', 't', 'z', '2') ||
-            type == VT_BOX_TYPE('e', 'l', 's', 't') || type == VT_BOX_TYPE('t', 'r', 'u', 'n'))
-            check_box(walk, vt_box_at(walk.reader, at - 4, stsd.end));
+    uint64_t latest_bytes = vt_box_read_32(walk.reader, stsd.start + 4);
+    for (int64_t word = stsd.start + 4; word + 4 < stsd.end && walk.reader->status == VT_OK; word += 4) {
+        latest_bytes = latest_bytes << 32 | vt_box_read_32(walk.reader, word + 4);
+        for (int offset = 0; offset < 4; offset++) {
+            uint32_t type = (uint32_t)(latest_bytes >> (32 - 8 * offset));
+            if (type == VT_BOX_TYPE('s', 't', 's', 'z') || type == VT_BOX_TYPE('s', 't', 'z', '2') ||
+                type == VT_BOX_TYPE('e', 'l', 's', 't') || type == VT_BOX_TYPE('t', 'r', 'u', 'n'))
+                check_box(walk, vt_box_at(walk.reader, word + offset - 4, stsd.end));
+        }
     }
 }
 
