@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import shutil
 import struct
 import tarfile
@@ -149,7 +150,7 @@ def animated_png_with_a_long_header():
     [
         (case("pages.tif").read_bytes, 12, "TIFF with several pages"),
         (case("animated.webp").read_bytes, 6, "animated WebP"),
-        (case("animated.jxl").read_bytes, 3, "animated JPEG XL"),
+        (case("animated.jxl").read_bytes, 3, "animated JPEG XL|jpegxl_anim"),
         (animated_png_with_a_long_header, 2, "animated PNG"),
     ],
     ids=["tiff", "webp", "jxl", "png"],
@@ -158,7 +159,7 @@ def test_several_pictures_never_pass_for_one(make, count, name):
     try:
         assert len(vt.VideoDecoder(make())) == count
     except vt.OpenError as error:
-        assert name in str(error)
+        assert re.search(name, str(error))
 
 
 @pytest.mark.parametrize("name", ["a.webp", "a.png", "a.tif"])

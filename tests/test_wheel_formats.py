@@ -174,11 +174,12 @@ def test_every_muxer(muxer, capfd):
 
 @pytest.mark.parametrize("name", ["cctv_long.dav", "codec_hap.mov", "flv_hevc.flv", "raw_bayer.ser"])
 def test_formats_that_no_default_gives(name, capfd):
-    check(CLIPS / "cases" / name, decoded_by_the_program(CLIPS / "formats" / name), capfd)
+    check(CLIPS / "cases" / name, decoded_by_the_program(CLIPS / "cases" / name), capfd)
 
 
 def test_it_has_every_video_decoder_that_is_ffmpegs_own():
     """This covers the codecs that nothing here can encode."""
     theirs = {name for name in listed("-decoders", r"V\S{5}") if not HARDWARE.match(name) and name[:3] != "lib"}
     ours = {PROGRAMS_NAMES.get(name, name) for name in components("decoder")}
-    assert ours ^ theirs == {"libdav1d", "ansi", "bintext", "idf", "xbin", "vnull", "wrapped_avframe"}
+    sound = set(listed("-decoders", r"A\S{5}"))
+    assert (ours - sound) ^ theirs == {"libdav1d", "ansi", "bintext", "idf", "xbin", "vnull", "wrapped_avframe"}

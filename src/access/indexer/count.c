@@ -111,48 +111,83 @@ static VtStatus decode_all(Count *count, int32_t end) {
     }
 }
 
-/* Marks the packets that damage reaches, by the note "Damage". If a stream begins in the middle of a GOP,
- * failures before its first frame do not count as damage. */
+/* Where a packet stands in its GOP. */
+typedef struct Place {
+    int32_t packet, key, previous_key;
+    bool is_leading;
+    bool follows_only_leading; /* No trailing picture lies between it and its keyframe. */
+} Place;
+
+static void move_to(const VtIndexBuilder *build, Place *place, int32_t packet) {
+    const VtPacketRecord *record = &build->records[packet];
+    place->packet = packet;
+    if (record->is_random_access || record->is_recovery_point) {
+        place->previous_key = place->key;
+        place->key = packet;
+    }
+    place->is_leading = record->display_order < build->records[place->key].display_order &&
+                        record->display_order != VT_UNKNOWN_ORDER;
+    place->follows_only_leading = packet == place->key || (place->follows_only_leading && place->is_leading);
+}
+
+static bool leads_splice(const VtIndexBuilder *build, Place place) {
+    return place.is_leading && build->index->packets[place.key].flags & VT_PACKET_SPLICE;
+}
+
+/* If a stream begins in the middle of a GOP, failures before its first frame do not count as damage. Returns
+ * true if they count from this packet on. */
+static bool begins_stream(const Count *count, Place place) {
+    const VtIndexBuilder *build = count->build;
+    const VtPacketRecord *record = &build->records[place.packet];
+    const PacketResult *result = &count->results[place.packet];
+    bool is_broken_keyframe =
+        (record->is_random_access && result->failed) ||
+        (record->is_malformed && build->index->packets[place.packet].flags & VT_PACKET_KEY);
+    /* An intra refresh that loses a picture on its way does not recover. */
+    bool spoils_refresh = build->records[place.key].is_intra_refresh && !place.is_leading &&
+                          (result->failed || record->lacks_reference);
+    return result->gave_frame || spoils_refresh ||
+           (place.packet == build->start && (record->is_idr || is_broken_keyframe));
+}
+
+/* FFmpeg reports an error for a packet that merely has no picture in it, and for the first leading pictures.
+ */
+static bool is_harmless_failure(const Count *count, Place place) {
+    const VtPacketRecord *record = &count->build->records[place.packet];
+    const PacketResult *result = &count->results[place.packet];
+    bool has_no_references =
+        (place.is_leading && result->frames_before <= 1) || leads_splice(count->build, place);
+    return !result->gave_frame && !record->is_malformed && (!record->has_output || has_no_references);
+}
+
+/* Only H.264 and HEVC promise that no trailing picture depends on a leading one. */
+static bool spares_trailing_pictures(const Count *count, Place place) {
+    bool is_promised = count->build->records[place.key].is_random_access &&
+                       vt_codec_has_picture_order_count(count->headers.codec);
+    return place.is_leading && place.follows_only_leading &&
+           (is_promised || leads_splice(count->build, place));
+}
+
+/* Marks the packets that damage reaches, by the note "Damage". */
 static void spread_damage(Count *count, int32_t end) {
     const VtIndexBuilder *build = count->build;
-    const VtPacketRecord *first = &build->records[build->start];
-    bool begun =
-        first->is_idr || (first->is_malformed && build->index->packets[build->start].flags & VT_PACKET_KEY);
     /* Whatever earlier damage reaches, the latest damage to a reference reaches too. */
     VtDamage latest = {.packet = -1, .leads_keyframe = -1};
-    int32_t key = build->start, previous_key = build->start;
-    bool in_leading_run = false;
+    Place place = {.key = build->start, .previous_key = build->start};
+    bool has_begun = false;
     for (int32_t p = build->start; p < end; p++) {
-        const VtPacketRecord *record = &build->records[p];
         PacketResult *result = &count->results[p];
-        if (record->is_random_access || record->is_recovery_point) {
-            previous_key = key;
-            key = p;
-        }
-        bool leading = record->display_order < build->records[key].display_order &&
-                       record->display_order != VT_UNKNOWN_ORDER;
-        in_leading_run = p == key || (in_leading_run && leading);
-        bool leads_splice = leading && build->index->packets[key].flags & VT_PACKET_SPLICE;
-        /* An intra refresh that loses a picture on its way does not recover. */
-        bool spoils_refresh =
-            build->records[key].is_intra_refresh && (result->failed || record->lacks_reference) && !leading;
-        begun = begun || spoils_refresh || result->gave_frame ||
-                (record->is_random_access && result->failed && p == build->start);
-        /* FFmpeg reports an error for a packet that merely has no picture in it, and for the first leading
-         * pictures. */
-        bool harmless = !result->gave_frame && !record->is_malformed &&
-                        (!record->has_output || (leading && (result->frames_before <= 1 || leads_splice)));
+        move_to(build, &place, p);
+        has_begun = has_begun || begins_stream(count, place);
         bool is_harmed = build->index->packets[p].flags & VT_PACKET_DAMAGED;
-        result->failed = begun && ((result->failed && !harmless) || record->lacks_reference || is_harmed);
+        result->failed = has_begun && (is_harmed || build->records[p].lacks_reference ||
+                                       (result->failed && !is_harmless_failure(count, place)));
         /* Intra refresh heals the picture only by the next recovery point. */
-        bool needs_previous = leading || build->records[key].is_intra_refresh;
+        bool needs_previous = place.is_leading || build->records[place.key].is_intra_refresh;
         result->is_damaged =
-            result->failed || vt_damage_reaches(latest, p, needs_previous ? previous_key : key);
-        /* Only H.264 and HEVC promise that no trailing picture depends on a leading one. */
-        bool is_confined = leading && in_leading_run &&
-                           (leads_splice || (build->records[key].is_random_access &&
-                                             vt_codec_has_picture_order_count(count->headers.codec)));
-        if (result->failed && (!result->is_disposable || is_harmed) && !is_confined)
+            result->failed || vt_damage_reaches(latest, p, needs_previous ? place.previous_key : place.key);
+        if (result->failed && (!result->is_disposable || is_harmed) &&
+            !spares_trailing_pictures(count, place))
             latest.packet = p;
     }
 }

@@ -1,30 +1,23 @@
-/* Chooses among the methods of the note "Building an index", and puts the frames and keyframes in order. */
+/* Chooses among the methods of the note "Building an index", and puts the frames in order. */
 #include "access/indexer/indexer.h"
-
-#include <string.h>
 
 #include "access/index/saved.h"
 #include "access/indexer/count.h"
 #include "access/indexer/edits.h"
+#include "access/indexer/keyframes.h"
 #include "access/indexer/losses.h"
 #include "access/indexer/presentation.h"
+#include "access/indexer/reuse.h"
 #include "access/indexer/scan.h"
 #include "access/indexer/splices.h"
 #include "access/indexer/table.h"
 #include "access/indexer/times.h"
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/util.h"
 #include "media/bitstream/parser.h"
 
 /* No reasonable stream displays a frame further than this many packets from its own. */
 enum { MAX_REORDER_DISTANCE = 48 };
-
-/* Identifies this build of libavcodec. The result is never 0. */
-static uint32_t decoder_build(void) {
-    const char *configuration = avcodec_configuration();
-    return (uint32_t)vt_hash(avcodec_version(), configuration, strlen(configuration)) | 1;
-}
 
 static bool is_visible(const VtIndexBuilder *build, int32_t packet) {
     return build->records[packet].has_output && !(build->index->packets[packet].flags & VT_PACKET_DISCARD);
@@ -234,7 +227,7 @@ static VtStatus order_without_counting(VtIndexBuilder *build, bool *trusted) {
 static VtStatus order_by_counting(VtIndexBuilder *build) {
     VtIndex *index = build->index;
     index->header.method = VT_METHOD_COUNTED;
-    index->header.counted_by = decoder_build();
+    index->header.counted_by = vt_decoder_build();
     free(index->frames);
     index->frames = NULL;
     VT_TRY(vt_count_frames(build, index->header.packet_count, &index->frames, &index->header.frame_count));
@@ -249,71 +242,17 @@ static VtStatus order_by_counting(VtIndexBuilder *build) {
     return VT_OK;
 }
 
-/* ---- Keyframes ---- */
-
-/* Marks the leading pictures of the GOP that begins at packet `key`. Returns the first frame that decoding
- * from there gives, or -1. */
-static int32_t read_gop(VtIndexBuilder *build, int32_t key, int32_t *end, int32_t *last_frame) {
-    VtPacket *packets = build->index->packets;
-    int32_t first_frame = -1, p = key;
-    do {
-        if (build->records[p].display_order < build->records[key].display_order)
-            packets[p].flags |= key > build->start || packets[p].frame < 0 ? VT_PACKET_LEADING : 0;
-        else if (packets[p].frame >= 0 && (first_frame < 0 || packets[p].frame < first_frame))
-            first_frame = packets[p].frame;
-        *last_frame = VT_MAX(*last_frame, packets[p].frame);
-        p++;
-    } while (p < build->index->header.packet_count && !build->records[p].is_random_access);
-    *end = p;
-    return first_frame;
-}
-
-static VtKeyframe keyframe_at(const VtIndexBuilder *build, int32_t packet, int32_t first_frame) {
-    const VtPacketRecord *records = &build->records[packet];
-    return (VtKeyframe){packet, first_frame, records->dts != AV_NOPTS_VALUE ? records->dts : records->pts};
-}
-
-static VtStatus list_keyframes(VtIndexBuilder *build) {
-    VtIndex *index = build->index;
-    size_t most = 1;
-    for (int32_t p = 0; p < index->header.packet_count; p++)
-        most += build->records[p].is_random_access;
-    index->keyframes = vt_array_new(most, sizeof *index->keyframes);
-    if (!index->keyframes)
-        return vt_fail_memory(build->error);
-    index->keyframes[0] = keyframe_at(build, build->start, 0);
-    int32_t count = 1, last_frame = -1, refresh = -1;
-    for (int32_t key = build->start, end; key < index->header.packet_count; key = end) {
-        int32_t frames_before = last_frame, first_frame = read_gop(build, key, &end, &last_frame);
-        if (key == build->start || first_frame <= frames_before)
-            continue;
-        /* With intra refresh, frames are exact here only if decoding began at the previous recovery point. */
-        int32_t from = build->records[key].is_intra_refresh ? refresh : key;
-        refresh = build->records[key].is_intra_refresh ? key : -1;
-        if (from < 0)
-            continue;
-        /* A counted stream's first keyframe stays where the count began, so that the count can be
-         * repeated. */
-        if (first_frame > 0)
-            index->keyframes[count++] = keyframe_at(build, from, first_frame);
-        else if (index->header.method != VT_METHOD_COUNTED)
-            index->keyframes[0] = keyframe_at(build, key, 0);
-    }
-    index->header.keyframe_count = count;
-    return VT_OK;
-}
+/* ---- Trying the methods in order ---- */
 
 static VtStatus finish(VtIndexBuilder *build) {
     VtIndex *index = build->index;
     for (int32_t f = 0; f < index->header.frame_count; f++)
         if (!(index->frames[f].flags & VT_FRAME_UNTAGGED))
             index->packets[index->frames[f].packet].frame = f;
-    VT_TRY(list_keyframes(build));
+    VT_TRY(vt_list_keyframes(build));
     VT_TRY(vt_assign_times(build));
     return vt_insert_lost_frames(build);
 }
-
-/* ---- Trying the methods in order ---- */
 
 static VtStatus begin(VtIndexBuilder *build, VtMethod method, uint64_t fingerprint) {
     vt_index_release(build->index);
@@ -390,62 +329,6 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t
     return finish(build);
 }
 
-/* The fingerprint only samples the file. An MP4's table has been read anyway, so it is compared in full. */
-static bool matches_table(const VtIndex *index, const VtDemuxer *demuxer) {
-    if (index->header.method != VT_METHOD_TABLE)
-        return true;
-    if (!demuxer || !vt_demuxer_is_mp4(demuxer))
-        return false;
-    AVStream *stream = demuxer->format->streams[demuxer->stream_index];
-    for (int nth = 0, p = 0; p < index->header.packet_count && avformat_index_get_entry(stream, nth); nth++) {
-        const AVIndexEntry *entry = avformat_index_get_entry(stream, nth);
-        if (entry->size > 0 &&
-            (entry->pos != index->packets[p].position || entry->size != index->packets[p].size))
-            return false;
-        p += entry->size > 0;
-    }
-    return true;
-}
-
-static VtStatus check_saved(const VtIndexBuilder *build, const VtIndex *saved, const VtDemuxer *demuxer,
-                            uint64_t fingerprint) {
-    const VtIndexHeader *header = &saved->header;
-    int stream_index = build->stream->info.stream_index;
-    if (header->fingerprint == fingerprint && header->stream_index != stream_index)
-        return vt_fail(build->error, VT_ERROR_INDEX, "the index is of stream %d, not of stream %d",
-                       header->stream_index, stream_index);
-    if (header->fingerprint != fingerprint || !matches_table(saved, demuxer))
-        return vt_fail(build->error, VT_ERROR_INDEX,
-                       "the index does not match the file: it is of another one, or the file has changed");
-    VT_TRY(vt_check_picture_size(header->width, header->height, build->stream->max_pixels, build->error));
-    return vt_check_frame_count(header->frame_count, build->max_frames, build->error);
-}
-
-/* Format 1 was written without the checks that some kinds of file need. */
-static bool is_in_doubt(const VtIndex *format_1, const VtVideoStream *stream) {
-    const VtIndexHeader *header = &format_1->header;
-    const AVCodecParameters *parameters = stream->parameters;
-    bool is_miscropped = parameters->width > 0 && parameters->width != header->width;
-    if (header->method == VT_METHOD_TABLE || format_1->keyframes[0].timestamp == AV_NOPTS_VALUE ||
-        (vt_codec_has_picture_order_count(parameters->codec_id) &&
-         (header->method == VT_METHOD_COUNTED || is_miscropped)))
-        return true;
-    for (int32_t p = 1; p < header->packet_count; p++)
-        if (format_1->packets[p].flags & ~format_1->packets[p - 1].flags & VT_PACKET_DISCARD)
-            return true;
-    /* A gap in the times may be a loss. */
-    const double gap = 1.5, usual = header->frame_count > 1 ? vt_usual_duration(format_1) : 0;
-    for (int32_t f = 0; f < header->frame_count - 1 && header->method == VT_METHOD_SCANNED; f++)
-        if (format_1->duration_seconds[f] > gap * usual)
-            return true;
-    return false;
-}
-
-static bool is_outdated(const VtIndex *saved, const VtVideoStream *stream) {
-    return (saved->header.method == VT_METHOD_COUNTED && saved->header.counted_by != decoder_build()) ||
-           (saved->header.time_base_den == 0 && is_in_doubt(saved, stream));
-}
-
 static VtStatus upgrade_format_1(VtIndexBuilder *build, const VtIndex *saved) {
     VT_TRY(vt_index_copy(&build->index, saved, build->error));
     return vt_mark_unrecorded_shifts(build->index, build->stream, build->error);
@@ -462,9 +345,9 @@ VtStatus vt_index_obtain(VtIndex **index, const VtIndexerOptions *options, VtDem
     uint64_t fingerprint;
     VT_TRY(vt_source_fingerprint(build.stream->container->source, &fingerprint, error));
     if (saved)
-        VT_TRY(check_saved(&build, saved, *demuxer, fingerprint));
+        VT_TRY(vt_check_saved_index(&build, saved, *demuxer, fingerprint));
     VtStatus status;
-    if (!saved || is_outdated(saved, build.stream)) {
+    if (!saved || vt_saved_index_is_outdated(saved, build.stream)) {
         status = build_index(&build, demuxer, fingerprint, options->scans);
     } else if (saved->header.time_base_den == 0) {
         status = upgrade_format_1(&build, saved);

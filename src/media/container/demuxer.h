@@ -96,7 +96,9 @@ VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecPa
 /* Makes an MP4's packets come with their true positions, sizes, times and flags, but without reading their
  * data, which holds garbage. Call it before any packet is read. */
 void vt_demuxer_skip_payloads(VtDemuxer *demuxer);
-/* Reads the next packet of the selected stream. One that is known to be damaged has AV_PKT_FLAG_CORRUPT. At
+/* Reads the next packet of the selected stream, exactly as libavformat gives it. */
+VtStatus vt_demuxer_next_stored(VtDemuxer *demuxer, AVPacket *packet, VtError *error);
+/* Reads the next picture of the selected stream. One that is known to be damaged has AV_PKT_FLAG_CORRUPT. At
  * the end, `packet->size` is 0. */
 VtStatus vt_demuxer_next(VtDemuxer *demuxer, AVPacket *packet, VtError *error);
 
