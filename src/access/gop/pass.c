@@ -127,6 +127,22 @@ static VtStatus read_keyframe(VtPass *pass, int32_t *key, AVPacket **packet, VtP
     }
 }
 
+/* Frame threads can lose a frame's error flags. That does no harm where hashes check the frames. */
+static VtCodecMode choose_mode(const VtPass *pass, VtPassStart start, const VtPacketInfo *keyframe) {
+    VtCodecMode mode = {.threads = start.threads, .conceals = start.conceals};
+    enum AVCodecID codec = pass->gop->headers.codec;
+    if (pass->is_counted || mode.threads == 1)
+        return mode;
+    /* Strict mode aborts in MPEG-4's threads. In H.264 it misses a slice that runs on into the next. */
+    bool loses_h264_errors = codec == AV_CODEC_ID_H264 && !VT_H264_THREADS_KEEP_SLICE_ERRORS;
+    if (codec == AV_CODEC_ID_MPEG4 || (loses_h264_errors && keyframe->has_several_slices))
+        mode.threads = 1;
+    /* The start of an open GOP often has harmless faults, which in strict mode cost a retry. */
+    mode.is_strict =
+        mode.threads > 1 && (loses_h264_errors || (codec == AV_CODEC_ID_H264 && keyframe->is_idr));
+    return mode;
+}
+
 static void note_new_codec(VtGopDecoder *gop) {
     gop->has_parameter_sets = gop->is_stale = false;
     if (gop->headers.packets_parsed > 0)
@@ -138,15 +154,7 @@ static void note_new_codec(VtGopDecoder *gop) {
 static VtStatus open_codec(VtPass *pass, VtPassStart start, const VtPacketInfo *keyframe) {
     VtGopDecoder *gop = pass->gop;
     const VtCodec *codec = &gop->tagged.codec;
-    /* H.264's frame threads can lose a frame's error flags, so they run in strict mode. The start of an open
-     * GOP often has harmless faults, which then cost a retry. So that is risked only where FFmpeg needs it.
-     * MPEG-4's threads lose the flags too, and abort in strict mode, so they need hashes to check them. */
-    int threads = gop->headers.codec == AV_CODEC_ID_MPEG4 && !pass->is_counted ? 1 : start.threads;
-    bool must_be_strict =
-        gop->headers.codec == AV_CODEC_ID_H264 && (keyframe->is_idr || !VT_H264_THREADS_KEEP_SLICE_ERRORS);
-    VtCodecMode mode = {.threads = threads,
-                        .is_strict = threads > 1 && must_be_strict && !pass->is_counted,
-                        .conceals = start.conceals};
+    VtCodecMode mode = choose_mode(pass, start, keyframe);
     if (gop->tagged.gpu && !codec->context && !start.needs_new_codec) {
         vt_tagged_codec_open_from_pool(&gop->tagged);
         note_new_codec(gop);

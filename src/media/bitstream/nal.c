@@ -229,6 +229,7 @@ VtPacketInfo vt_nal_scan_packet(VtNalScan *scan, VtPacketBytes packet) {
     VtPacketInfo info = scan->info;
     bool has_picture = scan->slices > 0;
     info.has_output = has_picture && !scan->is_hidden;
+    info.has_several_slices = scan->slices > info.pictures;
     info.is_idr = scan->is_idr;
     info.is_random_access = has_picture && (scan->is_idr || (scan->recovers_at_once && !scan->is_predicted));
     info.is_recovery_point = has_picture && !info.is_random_access &&

@@ -41,6 +41,7 @@ typedef struct VtPacketInfo {
      * has changed since the initial sets. Either is 0 if there is none. */
     int32_t parameter_set_age, changed_set_age;
     bool lacks_vps; /* In HEVC, it brings an SPS without a VPS. */
+    bool has_several_slices;
     bool is_field, may_have_fields;
     bool may_hide_pictures;    /* In HEVC, any picture may ask not to be output. */
     bool drops_prior_pictures; /* In HEVC, frames that are still waiting for output are thrown away. */

@@ -15,7 +15,7 @@ static int64_t element_of(const VtElementFormat *format, VtWalk *walk, VtExtent 
 static VtContinuity walk_between(const VtElementFormat *format, VtWalk *walk, VtExtent packet,
                                  VtExtent next) {
     int64_t at = element_of(format, walk, packet), end = element_of(format, walk, next);
-    if (at >= 0 && end >= 0 && format->splits_packets && !format->read_element(walk, end).step)
+    if (at >= 0 && format->splits_packets && (end < 0 || !format->read_element(walk, end).step))
         return VT_BREAKS_AT_ONCE;
     if (at < 0 || end <= at)
         return VT_CONTINUOUS;

@@ -8,10 +8,9 @@
 #include "media/container/diagnosis.h"
 #include "media/container/images.h"
 #include "media/container/raw_stream.h"
-#include "media/container/splitter.h"
 #include "media/ffmpeg/log.h"
 
-enum { IO_BUFFER_SIZE = 64 << 10, SHORT_READ_SIZE = 16 << 10, MAX_STALLED_READS = 16 };
+enum { IO_BUFFER_SIZE = 64 << 10, SHORT_READ_SIZE = 16 << 10 };
 
 /* These formats refer to other files or addresses, or display any text file as video. */
 static const char refused_formats[] =
@@ -83,12 +82,6 @@ static int refuse_to_open(AVFormatContext *format, AVIOContext **io, const char 
     return AVERROR(EPERM);
 }
 
-static VtStatus take_failure(const VtDemuxer *demuxer, VtError *error) {
-    if (demuxer->failure.status != VT_OK)
-        *error = demuxer->failure;
-    return demuxer->failure.status;
-}
-
 /* ---- Opening ---- */
 
 static const AVInputFormat *mp4;
@@ -129,7 +122,7 @@ static VtStatus find_input_format(VtDemuxer *demuxer, const AVInputFormat **inpu
     if (*input_format)
         return VT_OK;
     if (av_probe_input_buffer2(demuxer->io, input_format, "", demuxer->format, 0, 0) < 0) {
-        VT_TRY(take_failure(demuxer, error));
+        VT_TRY(vt_demuxer_failure(demuxer, error));
         if (vt_source_is_seekable(demuxer->read_ahead.source)) {
             VT_TRY(vt_probe_raw_stream(demuxer->read_ahead.source, input_format, error));
             if (*input_format)
@@ -177,7 +170,7 @@ VtStatus vt_demuxer_probe(VtDemuxer *demuxer, int64_t max_pixels, VtError *error
     for (unsigned i = 0; i < count; i++)
         av_dict_free(&options[i]);
     free((void *)options);
-    return take_failure(demuxer, error);
+    return vt_demuxer_failure(demuxer, error);
 }
 
 /* Finding the format may have read some bytes already, and libavformat will not ask for those again. */
@@ -211,7 +204,7 @@ static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *input_format
     if (input_format == mp4 && vt_source_is_seekable(demuxer->read_ahead.source))
         VT_TRY(start_guard(demuxer, options.max_frames, error));
     int result = avformat_open_input(&demuxer->format, "", input_format, NULL);
-    VT_TRY(take_failure(demuxer, error));
+    VT_TRY(vt_demuxer_failure(demuxer, error));
     if (result < 0)
         return fail_header(demuxer, input_format, result, error);
     return options.skips_probing ? VT_OK : vt_demuxer_probe(demuxer, options.max_pixels, error);
@@ -251,81 +244,4 @@ bool vt_demuxer_is_mp4(const VtDemuxer *demuxer) { return demuxer->format->iform
 
 bool vt_demuxer_is_image(const VtDemuxer *demuxer) {
     return strstr(demuxer->format->iformat->name, "_pipe") != NULL;
-}
-
-/* ---- Packets ---- */
-
-VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecParameters *parameters,
-                           VtError *error) {
-    demuxer->stream_index = stream_index;
-    /* If streams are numbered in the order that they appear, discarding one could renumber the rest. */
-    if (!(demuxer->format->ctx_flags & AVFMTCTX_NOHEADER))
-        for (unsigned i = 0; i < demuxer->format->nb_streams; i++)
-            demuxer->format->streams[i]->discard = (int)i == stream_index ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
-    if (demuxer->framing != VT_FRAMING_MULTIPLEX && demuxer->framing != VT_FRAMING_ELEMENTARY)
-        return VT_OK;
-    demuxer->parser = av_parser_init((int)parameters->codec_id);
-    demuxer->parser_context = vt_quiet_context(NULL, parameters);
-    demuxer->unparsed = av_packet_alloc();
-    return demuxer->parser_context && demuxer->unparsed ? VT_OK : vt_fail_memory(error);
-}
-
-void vt_demuxer_skip_payloads(VtDemuxer *demuxer) {
-    /* Without buffering, a sample arrives as one read into the packet itself, and so can be told from all
-     * other reads. */
-    demuxer->io->direct = 1;
-    demuxer->skips_payloads = true;
-}
-
-VtStatus vt_demuxer_next_any(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
-    /* An error does not end the stream as long as reading still makes progress. */
-    for (int stalled = 0; stalled < MAX_STALLED_READS;) {
-        av_packet_unref(packet);
-        int64_t before = avio_tell(demuxer->io);
-        int result = av_read_frame(demuxer->format, packet);
-        VT_TRY(take_failure(demuxer, error));
-        if (result >= 0) {
-            demuxer->packets_given += packet->stream_index == demuxer->stream_index;
-            /* An empty packet means that the picture is unchanged. It is skipped, because it would tell a
-             * decoder to drain. */
-            if (packet->size > 0)
-                return VT_OK;
-            VT_TRY(vt_poll(demuxer->interrupt, error));
-        } else if (result == AVERROR_EOF) {
-            break;
-        } else {
-            stalled += avio_tell(demuxer->io) <= before;
-        }
-    }
-    av_packet_unref(packet);
-    return VT_OK;
-}
-
-VtStatus vt_demuxer_next_stored(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
-    do
-        VT_TRY(vt_demuxer_next_any(demuxer, packet, error));
-    while (packet->size && packet->stream_index != demuxer->stream_index);
-    return VT_OK;
-}
-
-VtStatus vt_demuxer_next(VtDemuxer *demuxer, AVPacket *packet, VtError *error) {
-    return demuxer->parser ? vt_split_next(demuxer, packet, error)
-                           : vt_demuxer_next_stored(demuxer, packet, error);
-}
-
-bool vt_demuxer_seek(VtDemuxer *demuxer, VtSeekUnit unit, int64_t target) {
-    if (demuxer->parser) {
-        AVCodecParserContext *fresh = av_parser_init((int)demuxer->parser_context->codec_id);
-        if (!fresh)
-            return false;
-        av_parser_close(demuxer->parser);
-        demuxer->parser = fresh;
-        av_packet_unref(demuxer->unparsed);
-        demuxer->input_ended = false;
-        demuxer->parsed_bytes = demuxer->fed_bytes = target;
-        demuxer->damage_end = demuxer->break_at = 0;
-    }
-    return (unsigned)demuxer->stream_index < demuxer->format->nb_streams &&
-           av_seek_frame(demuxer->format, demuxer->stream_index, target,
-                         unit == VT_SEEK_BYTE ? AVSEEK_FLAG_BYTE : AVSEEK_FLAG_BACKWARD) >= 0;
 }

@@ -83,6 +83,13 @@ void vt_demuxer_free(VtDemuxer *demuxer);
 /* Lets libavformat probe a demuxer that was opened with `skips_probing`, if its format needs that. */
 VtStatus vt_demuxer_probe(VtDemuxer *demuxer, int64_t max_pixels, VtError *error);
 
+/* Reports the failure that the demuxer has kept, if there is one. */
+static inline VtStatus vt_demuxer_failure(const VtDemuxer *demuxer, VtError *error) {
+    if (demuxer->failure.status != VT_OK)
+        *error = demuxer->failure;
+    return demuxer->failure.status;
+}
+
 bool vt_demuxer_is_mp4(const VtDemuxer *demuxer);
 /* Returns true if libavformat reads the file as one image, or as several that lie end to end. */
 bool vt_demuxer_is_image(const VtDemuxer *demuxer);
@@ -96,8 +103,6 @@ VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecPa
 /* Makes an MP4's packets come with their true positions, sizes, times and flags, but without reading their
  * data, which holds garbage. Call it before any packet is read. */
 void vt_demuxer_skip_payloads(VtDemuxer *demuxer);
-/* Reads the next packet of the selected stream, exactly as libavformat gives it. */
-VtStatus vt_demuxer_next_stored(VtDemuxer *demuxer, AVPacket *packet, VtError *error);
 /* Reads the next picture of the selected stream. One that is known to be damaged has AV_PKT_FLAG_CORRUPT. At
  * the end, `packet->size` is 0. */
 VtStatus vt_demuxer_next(VtDemuxer *demuxer, AVPacket *packet, VtError *error);
