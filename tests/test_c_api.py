@@ -10,7 +10,7 @@ import pytest
 import torch
 from PIL import Image
 from raw_frames import check_conversion
-from videos import BASE, PLAIN_ENVIRONMENT, ROOT, case, damaged
+from videos import BASE, PLAIN_ENVIRONMENT, ROOT, case, damaged, unusual
 
 import vidtensor as vt
 
@@ -59,7 +59,7 @@ def test_every_function(flags):
 
 
 def test_limits():
-    result = run(compiled(ROOT / "tests" / "c" / "test_limits.c"), BASE, case("long_still_4k.mp4"), text=True)
+    result = run(compiled(ROOT / "tests" / "c" / "test_limits.c"), BASE, unusual("long_still_4k.mp4"), text=True)
     assert result.returncode == 0, result.stderr
 
 

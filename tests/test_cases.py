@@ -6,7 +6,7 @@ import numpy as np
 import oracle
 import pytest
 from test_damage import check_consistent, survey
-from videos import case, odd
+from videos import case, damaged, odd
 
 import vidtensor as vt
 
@@ -66,31 +66,31 @@ def test_a_transfer_function_that_only_keyframes_state():
 
 
 @pytest.mark.parametrize(
-    ("name", "count", "damaged"),
+    ("name", "count", "spoiled"),
     [
         ("mjpeg_short_frame.avi", 15, [7]),
         ("lost_ts_packet.ts", 60, range(55, 60)),
     ],
 )
-def test_damage_that_the_decoder_does_not_flag(name, count, damaged):
-    results = check_consistent(case(name))
+def test_damage_that_the_decoder_does_not_flag(name, count, spoiled):
+    results = check_consistent(damaged(name))
     assert len(results) == count
-    assert [index for index, result in enumerate(results) if result is None] == list(damaged)
+    assert [index for index, result in enumerate(results) if result is None] == list(spoiled)
 
 
 def test_a_vp8_frame_that_is_left_unwritten():
-    results = check_consistent(case("vp8_unwritten.webm"))
+    results = check_consistent(damaged("vp8_unwritten.webm"))
     if vt.ffmpeg_version().startswith("5."):
         assert [index for index, result in enumerate(results) if result is None] == list(range(24, 30))
     elif None not in results:  # Later versions decode the whole frame, and find no fault in it.
-        oracle.check_frames(case("vp8_unwritten.webm"), oracle.sequential_decode(case("vp8_unwritten.webm")))
+        oracle.check_frames(damaged("vp8_unwritten.webm"), oracle.sequential_decode(damaged("vp8_unwritten.webm")))
 
 
 def test_frames_that_the_demuxer_skips_keep_their_places():
     original = survey(odd("recorder.webm"))
-    assert check_consistent(case("hole.webm")) == original[:5] + [None] * 10 + original[15:]
-    index = vt.VideoIndex.from_bytes(vt.VideoDecoder(case("hole.webm")).index.to_bytes())
-    assert survey(case("hole.webm"), index=index) == survey(case("hole.webm"))
+    assert check_consistent(damaged("hole.webm")) == original[:5] + [None] * 10 + original[15:]
+    index = vt.VideoIndex.from_bytes(vt.VideoDecoder(damaged("hole.webm")).index.to_bytes())
+    assert survey(damaged("hole.webm"), index=index) == survey(damaged("hole.webm"))
 
 
 def test_the_rate_that_a_raw_stream_declares():

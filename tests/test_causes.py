@@ -17,17 +17,17 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from videos import BASE, X264, case, damaged, encode, odd
+from videos import BASE, X264, damaged, encode, odd, unusual
 
 import vidtensor as vt
 
 PAGE = "\r\n  <!doctype HTML><HTML><head><TITLE>Sign in</TITLE></head></html>"
 TEXTS = [
-    (case("lfs_pointer.mp4").read_text(), "Git LFS pointer.*git lfs pull"),
+    (unusual("lfs_pointer.mp4").read_text(), "Git LFS pointer.*git lfs pull"),
     ("/annex/objects/SHA256E-s10950--13cb81a5.mp4\n", "git-annex pointer"),
     ("../.git/annex/objects/Qp/2k/MD5E-s9--1f.mp4/MD5E-s9--1f.mp4", "git-annex pointer"),
     ("outs:\n- md5: a304afb96060aad90176268345e10355\n  size: 10950\n  path: a.mp4\n", "DVC pointer"),
-    (case("error_page.mp4").read_text(), "web page.*404 Not Found"),
+    (unusual("error_page.mp4").read_text(), "web page.*404 Not Found"),
     (PAGE, r"web page \(HTML\).*'Sign in'"),
     ('<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>', "XML.*'<Error><Code>AccessDenied"),
     ('\n{"error": "quota exceeded"}', "JSON.*quota exceeded"),
@@ -95,7 +95,7 @@ def test_an_unknown_codec_is_named_by_its_tag():
     for data, tag in [
         (mp4[:at] + b"zq\x1b9" + mp4[at + 4 :], r"zq\\x1b9"),
         (mkv.replace(b"V_MPEG4/ISO/AVC", b"V_FUTURE/CODEC9"), "V_FUTURE/CODEC9"),
-        (case("flv_hevc.flv").read_bytes().replace(b"hvc1", b"zzz9"), "zzz9"),
+        (unusual("flv_hevc.flv").read_bytes().replace(b"hvc1", b"zzz9"), "zzz9"),
     ]:
         with pytest.raises(vt.OpenError, match=f"no decoder.*'{tag}'"):
             vt.VideoDecoder(data)
@@ -103,7 +103,7 @@ def test_an_unknown_codec_is_named_by_its_tag():
 
 def test_hevc_in_flv_is_read_or_named():
     try:
-        assert len(vt.VideoDecoder(case("flv_hevc.flv"))) == 60
+        assert len(vt.VideoDecoder(unusual("flv_hevc.flv"))) == 60
     except vt.OpenError as error:
         assert "no decoder" in str(error) and "hvc1" in str(error)
 
@@ -148,9 +148,9 @@ def animated_png_with_a_long_header():
 @pytest.mark.parametrize(
     ("make", "count", "name"),
     [
-        (case("pages.tif").read_bytes, 12, "TIFF with several pages"),
-        (case("animated.webp").read_bytes, 6, "animated WebP"),
-        (case("animated.jxl").read_bytes, 3, "animated JPEG XL|jpegxl_anim"),
+        (unusual("pages.tif").read_bytes, 12, "TIFF with several pages"),
+        (unusual("animated.webp").read_bytes, 6, "animated WebP"),
+        (unusual("animated.jxl").read_bytes, 3, "animated JPEG XL|jpegxl_anim"),
         (animated_png_with_a_long_header, 2, "animated PNG"),
     ],
     ids=["tiff", "webp", "jxl", "png"],

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from mp4_boxes import box, changed
 from test_urls import server  # noqa: F401
-from videos import BASE, PATTERN, X264, case, encode, odd, run_python
+from videos import BASE, PATTERN, X264, encode, odd, run_python, unusual
 
 import vidtensor as vt
 from vidtensor.data import FrameCache, ReadPlan
@@ -86,7 +86,7 @@ def claims():
     hevc = encode("hevc.mp4", "-c copy", f"-i {odd('opengop_hevc.mp4')}").read_bytes()
     offsets = box("ctts", 0, 1, 2**30, 512) + box("sbgp", 0, b"sync", 1, 1, 1)
     return {
-        "samples": case("claims_80m_samples.mp4").read_bytes(),
+        "samples": unusual("claims_80m_samples.mp4").read_bytes(),
         "within_max_frames": claiming(plain, 30_000_000),
         "sound": claiming(sound, MANY, nth=1),
         "sound_chunks": changed(claiming(pcm, 2**31 - 1, nth=1, ticks=1), f"{TABLES}/stco", chunks, nth=1),
@@ -154,7 +154,7 @@ def test_large_pictures_are_not_decoded():
     jpeg = bytearray(encode("small.mjpeg", "-frames:v 1").read_bytes())
     struct.pack_into(">HH", jpeg, jpeg.index(b"\xff\xc0") + 5, 16_000, 16_000)
     Path("large.jpg").write_bytes(jpeg[:-2] + bytes(2**20) + jpeg[-2:])
-    paths = case("large_canvas.gif"), "large.png", "large.jpg"
+    paths = unusual("large_canvas.gif"), "large.png", "large.jpg"
     messages = refusals(*(f"vt.VideoDecoder('{path}', limits={FOUR_K})" for path in paths))
     assert all("16000x16000 exceed Limits.max_pixels" in message for message in messages)
 
@@ -221,12 +221,12 @@ def test_max_seconds_is_checked(value, error):
 @pytest.mark.plain_build
 @pytest.mark.parametrize("threads", [1, 4])
 def test_a_long_decode_ends_and_the_decoder_stays_usable(threads):
-    index = vt.VideoDecoder(case("long_still_4k.mp4")).index
+    index = vt.VideoDecoder(unusual("long_still_4k.mp4")).index
     options = {"index": index, "threads": threads, "limits": vt.Limits(max_seconds=1), "on_error": "nearest"}
-    decoder = pickle.loads(pickle.dumps(vt.VideoDecoder(case("long_still_4k.mp4"), **options)))
+    decoder = pickle.loads(pickle.dumps(vt.VideoDecoder(unusual("long_still_4k.mp4"), **options)))
     with pytest.raises(vt.LimitError, match=r"long_still_4k\.mp4.*Limits\.max_seconds=1$"):
         decoder[-1]
-    assert (decoder[0] == vt.VideoDecoder(case("long_still_4k.mp4"))[0]).all()
+    assert (decoder[0] == vt.VideoDecoder(unusual("long_still_4k.mp4"))[0]).all()
 
 
 class SlowFile(io.BytesIO):

@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from test_damage import check_consistent, survey
-from videos import BASE, PATTERN, X264, X265, case, damaged, encode, ffmpeg, packets_of, remux, with_data
+from videos import BASE, PATTERN, X264, X265, damaged, encode, ffmpeg, packets_of, remux, with_data
 
 import vidtensor as vt
 
@@ -136,7 +136,7 @@ def with_a_broken_keyframe():
     return Path("broken.mp4")
 
 
-@pytest.mark.parametrize("make", [with_a_broken_keyframe, lambda: case("lost_ts_packet.ts")], ids=["keyframe", "ts"])
+@pytest.mark.parametrize("make", [with_a_broken_keyframe, lambda: damaged("lost_ts_packet.ts")], ids=["keyframe", "ts"])
 def test_damaged_frames_come_as_ffmpeg_conceals_them(make):
     path = make()
     decoder = vt.VideoDecoder(path, on_error="conceal")
@@ -150,10 +150,9 @@ def test_damaged_frames_come_as_ffmpeg_conceals_them(make):
 
 @pytest.mark.parametrize(
     "path",
-    [
-        *map(case, ["mjpeg_short_frame.avi", "vp8_unwritten.webm", "hole.webm"]),
-        *map(damaged, ["cut_tail.mp4", "lost_keyframe.mp4"]),
-    ],
+    list(
+        map(damaged, ["mjpeg_short_frame.avi", "vp8_unwritten.webm", "hole.webm", "cut_tail.mp4", "lost_keyframe.mp4"])
+    ),
     ids=lambda path: path.name,
 )
 def test_concealing_depends_on_no_history(path):
@@ -171,7 +170,7 @@ def test_concealing_depends_on_no_history(path):
 
 @pytest.mark.parametrize("on_error", ["nearest", "conceal"])
 def test_the_marks_follow_their_frames(on_error):
-    decoder = vt.VideoDecoder(case("mjpeg_short_frame.avi"), on_error=on_error)
+    decoder = vt.VideoDecoder(damaged("mjpeg_short_frame.avi"), on_error=on_error)
     assert decoder.get_frame_at(7).damaged is True and decoder.get_frame_at(6).damaged is False
     assert decoder.get_frame_at(7).index == {"nearest": 6, "conceal": 7}[on_error]
     batch = pickle.loads(pickle.dumps(decoder.get_frames_at([7, 6, 7])))

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from videos import BASE, PATTERN, X264, case, damaged, encode, listed_clips, odd
+from videos import BASE, PATTERN, X264, damaged, encode, listed_clips, odd, unusual
 
 import vidtensor as vt
 
@@ -83,7 +83,7 @@ def test_little_of_a_long_file_is_read(container):
 
 
 def test_a_large_picture_is_described():
-    [stream] = vt.probe(case("large_canvas.gif"), limits=vt.Limits(max_pixels=100)).streams
+    [stream] = vt.probe(unusual("large_canvas.gif"), limits=vt.Limits(max_pixels=100)).streams
     assert (stream.width, stream.height) == (16_000, 16_000)
 
 

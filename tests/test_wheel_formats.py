@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from test_wheel import WHEEL, components
-from videos import CLIPS, PLAIN_ENVIRONMENT
+from videos import PLAIN_ENVIRONMENT, unusual
 
 import vidtensor as vt
 
@@ -174,7 +174,7 @@ def test_every_muxer(muxer, capfd):
 
 @pytest.mark.parametrize("name", ["cctv_long.dav", "codec_hap.mov", "flv_hevc.flv", "raw_bayer.ser"])
 def test_formats_that_no_default_gives(name, capfd):
-    check(CLIPS / "cases" / name, decoded_by_the_program(CLIPS / "cases" / name), capfd)
+    check(unusual(name), decoded_by_the_program(unusual(name)), capfd)
 
 
 def test_it_has_every_video_decoder_that_is_ffmpegs_own():

@@ -35,6 +35,10 @@ def case(name):
     return CLIPS / "cases" / name
 
 
+def unusual(name):
+    return CLIPS / "unusual" / name
+
+
 def open_files(suffixes=(".mp4", ".mkv", ".ts", ".avi")):
     paths = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
     return [path for path in paths if path.endswith(suffixes)]

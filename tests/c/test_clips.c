@@ -127,7 +127,7 @@ static void check_time_shifts(void) {
 
 int main(void) {
     glob_t paths;
-    CHECK(glob("tests/clips/*/*", 0, NULL, &paths) == 0);
+    CHECK(glob("tests/clips/{odd,cases,damaged}/*", GLOB_BRACE, NULL, &paths) == 0);
     size_t opened = 0;
     for (size_t i = 0; i < paths.gl_pathc; i++) {
         begin_case((int)i);

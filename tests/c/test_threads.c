@@ -15,6 +15,7 @@ static const char *const paths[] = {
     "tests/clips/odd/opengop_hevc.mp4",  "tests/clips/odd/plain.ts",
     "tests/clips/odd/intra_refresh.mp4", "tests/clips/cases/crop_clap.mp4",
     "tests/clips/damaged/cut_tail.mp4",  "tests/clips/damaged/lost_keyframe.mp4",
+    "tests/clips/cases/half_ctts.mp4",   "tests/clips/cases/edits_two_hevc.mp4",
 };
 
 typedef struct Shared {
