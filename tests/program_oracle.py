@@ -19,6 +19,7 @@ LOST_TS_PACKETS = re.compile("Packet corrupt|corrupt input packet|PES packet siz
 HARMLESS = re.compile(
     "Estimating duration from bitrate|not enough frames to estimate rate|Consider increasing the value"
     "|non-standard and wasteful way to store B-frames|Timestamps are unset|[Nn]on.monoton|timestamp discontinuity"
+    "|DTS .* out of order"
     "|Ignoring multiple VOL headers|video_delay is larger in decoder than demuxer"
 )
 

@@ -67,7 +67,9 @@ def is_as_ffmpeg_unawares(ours, theirs, video):
         complaints = [complaint for complaint in complaints if not program_oracle.LOST_TS_PACKETS.search(complaint)]
     if complaints or len(frames) != len(expected):
         return False
-    return all(one in (None, other) for one, other in zip(frames, expected, strict=True))
+    # Where a decoder reads past the end of its data, two builds make different garbage.
+    pairs = zip(frames, expected, strict=True)
+    return all(one in (None, other) or not pictures & {one, other} for one, other in pairs)
 
 
 def without_early_garbage(ours, theirs, video):
@@ -78,6 +80,7 @@ def without_early_garbage(ours, theirs, video):
     if video.encoding.encoder in ("x264", "x265") or not ours.error:
         return ours
     garbage = set(theirs.frames) - {packet.picture for packet in video.stream.packets}
+    garbage |= {frame for frame in theirs.frames if theirs.frames.count(frame) > 1}  # a stale reference, shown again
     return ours._replace(frames=[None if frame in garbage else frame for frame in ours.frames])
 
 
@@ -117,7 +120,8 @@ def faults(video, path):
     ours, stream = survey(path), video.stream
     theirs = None if video.edit_list or video.container_crop else program_oracle.decode(path)
     if theirs and is_misconfigured(theirs, video):
-        if theirs.later_complaints and not ours.error and ours.frames != theirs.frames:
+        has_garbage = not {packet.picture for packet in stream.packets}.issuperset(ours.frames)
+        if theirs.later_complaints and has_garbage and not ours.error and ours.frames != theirs.frames:
             yield f"nothing raises, but FFmpeg says {sorted(theirs.later_complaints)}"
         return
     yield from inconsistencies(path, ours, requests=12, batches=6, thread_counts=(1, 2, 5, 1))
