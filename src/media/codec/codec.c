@@ -45,7 +45,8 @@ static VtStatus open_context(VtCodec *codec, VtError *error) {
     configure(codec->context, config);
     if (config->gpu)
         VT_TRY(vt_nvdec_attach(codec->context, config, error));
-    else if (config->conceals)
+    else if (config->conceals ||
+             id == AV_CODEC_ID_FFV1) /* FFV1 may skip part of any plane, and say nothing. */
         vt_use_black_frames(codec->context);
     else
         vt_use_pooled_frames(codec->context);

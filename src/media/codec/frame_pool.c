@@ -96,7 +96,7 @@ void vt_use_black_frames(AVCodecContext *context) { vt_set_frame_allocator(conte
 
 void vt_use_pooled_frames(AVCodecContext *context) {
     /* Each of these writes every block of a frame, but may stop at damage without saying so. */
-    if (!av_match_name(context->codec->name, "h264,hevc,vp8,mjpeg,ffv1"))
+    if (!av_match_name(context->codec->name, "h264,hevc,vp8,mjpeg"))
         return;
     vt_set_frame_allocator(context, allocate);
     /* Error concealment would paint over the marks, and frame threads can lose the flag that reports it. */
