@@ -111,6 +111,17 @@ def test_stray_bytes_in_an_avi(kept):
     assert len(results) > 30 and results[:-1] == survey(path)[: len(results) - 1]
 
 
+def test_an_flv_whose_tags_give_running_totals_as_their_sizes():
+    path = encode("video.flv", X264)
+    data, at, total = bytearray(path.read_bytes()), 13, 0
+    while at < len(data):
+        size = 11 + int.from_bytes(data[at + 1 : at + 4], "big")
+        total += size
+        data[at + size : at + size + 4] = total.to_bytes(4, "big")
+        at += size + 4
+    assert survey(bytes(data)) == survey(path)
+
+
 def test_a_transport_stream_whose_counters_stay_at_zero():
     path = encode("video.ts", X264)
     data = np.frombuffer(path.read_bytes(), np.uint8).reshape(-1, 188).copy()

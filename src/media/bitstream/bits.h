@@ -34,6 +34,7 @@ static inline uint32_t vt_bits_read(VtBits *bits, int count) {
         unsigned byte = bits->position >> 3 < bits->size ? bits->data[bits->position >> 3] : 0;
         unsigned used = (unsigned)bits->position & 7;
         taken = left < 8 - used ? left : 8 - used;
+        /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): it cannot tell that `taken` is from 1 to 8. */
         value = value << taken | ((byte << used & 0xFF) << taken) >> 8;
         bits->position += taken;
     }

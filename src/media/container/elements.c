@@ -29,6 +29,8 @@ void vt_peek(VtWalk *walk, int64_t position, uint8_t *data, int size) {
 
 /* ---- FLV ---- */
 
+enum { VIDEO_TAG = 9 };
+
 /* Returns false for a video tag that the demuxer need not give as a packet. `body` has its first two bytes.
  */
 static bool holds_picture(const uint8_t *body) {
@@ -40,19 +42,25 @@ static bool holds_picture(const uint8_t *body) {
            (!has_packet_type || body[1] == CODED_FRAME);
 }
 
-/* Each tag is followed by its own size. libavformat accepts what faulty muxers write there, too. */
+static bool is_tag_header(const uint8_t *header) {
+    enum { AUDIO_TAG = 8, SCRIPT_TAG = 18, STREAM_ID_OFFSET = 8 };
+    return (header[0] == AUDIO_TAG || header[0] == VIDEO_TAG || header[0] == SCRIPT_TAG) &&
+           AV_RB24(header + STREAM_ID_OFFSET) == 0;
+}
+
+/* Each tag is followed by its own size. Some muxers write that wrongly, and then the next header vouches for
+ * it. */
 static VtElement read_flv_tag(VtWalk *walk, int64_t position) {
     enum { HEADER_BYTES = 11, TRAILER_BYTES = 4, FILE_HEADER_BYTES = 13 };
-    enum { VIDEO_TAG = 9, MOST_BYTES_WITHOUT_PICTURE = 5 };
-    uint8_t header[HEADER_BYTES + 2], trailer[TRAILER_BYTES];
+    enum { MOST_BYTES_WITHOUT_PICTURE = 5 };
+    uint8_t header[HEADER_BYTES + 2], trailer[TRAILER_BYTES + HEADER_BYTES];
     vt_peek(walk, position, header, sizeof header);
     if (memcmp(header, "FLV", 3) == 0)
         return (VtElement){FILE_HEADER_BYTES};
     int64_t size = AV_RB24(header + 1), end = position + HEADER_BYTES + size;
     vt_peek(walk, end, trailer, sizeof trailer);
-    int64_t claimed = AV_RB32(trailer);
-    bool is_valid = claimed == size + HEADER_BYTES || claimed == size + HEADER_BYTES - 1 ||
-                    (claimed == size && size > 0) || end + TRAILER_BYTES > walk->file_size;
+    bool is_valid = AV_RB32(trailer) == size + HEADER_BYTES || is_tag_header(trailer + TRAILER_BYTES) ||
+                    end + TRAILER_BYTES + HEADER_BYTES > walk->file_size;
     bool is_packet =
         header[0] == VIDEO_TAG && size > MOST_BYTES_WITHOUT_PICTURE && holds_picture(header + HEADER_BYTES);
     return (VtElement){is_valid ? end + TRAILER_BYTES - position : 0, is_packet ? VIDEO_TAG : 0};
