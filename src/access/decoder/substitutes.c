@@ -6,8 +6,8 @@
 static VtStatus test_gop(VtSubstitutes *known, VtWorkerPool *pool, int32_t frame,
                          const VtInterrupt *interrupt, VtError *error) {
     const VtIndex *index = pool->index;
-    int32_t key = vt_index_keyframe_for(index, frame), first = index->keyframes[key].first_frame;
-    int32_t end = key + 1 < index->header.keyframe_count ? index->keyframes[key + 1].first_frame
+    int32_t key = vt_index_keyframe_for(index, frame), first = vt_keyframe_at(index, key)->first_frame;
+    int32_t end = key + 1 < index->header.keyframe_count ? vt_keyframe_at(index, key + 1)->first_frame
                                                          : index->header.frame_count;
     VtWanted wanted = {.count = (size_t)(end - first),
                        .frames = vt_array_new((size_t)(end - first), sizeof(int32_t))};

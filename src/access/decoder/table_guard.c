@@ -23,7 +23,7 @@ static int32_t count_valid_frames(const VtIndex *table, const VtIndex *scanned) 
         return table->header.frame_count;
     int32_t frame = 0;
     while (frame < VT_MIN(table->header.frame_count, scanned->header.frame_count) &&
-           table->frames[frame].packet == scanned->frames[frame].packet)
+           vt_frame_at(table, frame)->packet == vt_frame_at(scanned, frame)->packet)
         frame++;
     return frame;
 }

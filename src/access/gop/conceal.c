@@ -3,7 +3,7 @@
 /* Damage can shuffle the pictures, so they are taken in any order. */
 static VtStatus take_picture(VtPass *pass, int32_t packet) {
     const VtTask *task = pass->task;
-    int32_t frame = packet >= 0 ? pass->index->packets[packet].frame : -1;
+    int32_t frame = packet >= 0 ? vt_packet_at(pass->index, packet)->frame : -1;
     const int32_t *found =
         bsearch(&frame, task->wanted + pass->next, pass->end - pass->next, sizeof frame, vt_compare_frames);
     if (!found || task->outcomes[found - task->wanted] != VT_OUTCOME_PENDING)
@@ -17,7 +17,7 @@ static VtStatus conceal_gop(VtGopDecoder *gop, const VtTask *task, VtError *erro
     static const VtPassMethod method = {.send = vt_pass_send_unchecked, .take_picture = take_picture};
     size_t first = task->run->first_wanted, end = vt_task_end(task);
     for (size_t i = first; i < end; i++) {
-        bool has_packet = !(gop->index->frames[task->wanted[i]].flags & VT_FRAME_UNTAGGED);
+        bool has_packet = !(vt_frame_at(gop->index, task->wanted[i])->flags & VT_FRAME_UNTAGGED);
         if (task->outcomes[i] != VT_OUTCOME_DELIVERED && has_packet)
             task->outcomes[i] = VT_OUTCOME_PENDING;
     }

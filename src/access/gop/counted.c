@@ -4,7 +4,7 @@
 #include "frames/decoded.h"
 
 static bool is_frame(const VtIndex *index, VtDecoded decoded, int32_t frame) {
-    const VtFrame *entry = &index->frames[frame];
+    const VtFrame *entry = vt_frame_at(index, frame);
     return (decoded.packet == entry->packet || entry->flags & VT_FRAME_UNTAGGED) &&
            vt_frame_hash(decoded.picture) == entry->hash;
 }
@@ -28,12 +28,12 @@ static VtStatus offer(VtPass *pass, VtDecoded decoded) {
 static VtStatus take_picture(VtPass *pass, int32_t packet) {
     VtGopDecoder *gop = pass->gop;
     const VtIndex *index = pass->index;
-    if (packet >= 0 && index->packets[packet].flags & VT_PACKET_DISCARD)
+    if (packet >= 0 && vt_packet_at(index, packet)->flags & VT_PACKET_DISCARD)
         return VT_OK;
-    int32_t frame = packet >= 0 ? index->packets[packet].frame : -1;
+    int32_t frame = packet >= 0 ? vt_packet_at(index, packet)->frame : -1;
     if (gop->repeats_the_count) {
         while (gop->next_out < index->header.frame_count &&
-               index->frames[gop->next_out].flags & VT_FRAME_ABSENT)
+               vt_frame_at(index, gop->next_out)->flags & VT_FRAME_ABSENT)
             gop->next_out++;
         frame = gop->next_out++;
     }

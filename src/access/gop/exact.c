@@ -9,10 +9,10 @@
 
 static VtDamage damage_of(const VtIndex *index, VtInFlight lost) {
     int32_t key = vt_index_keyframe_at_or_before(index, lost.packet);
-    bool is_leading = key >= 0 && index->packets[lost.packet].flags & VT_PACKET_LEADING;
+    bool is_leading = key >= 0 && vt_packet_at(index, lost.packet)->flags & VT_PACKET_LEADING;
     return (VtDamage){.packet = lost.packet,
                       .is_disposable = lost.is_disposable,
-                      .leads_keyframe = is_leading ? index->keyframes[key].packet : -1};
+                      .leads_keyframe = is_leading ? vt_keyframe_at(index, key)->packet : -1};
 }
 
 /* Gives this outcome to each frame of the run that the damaged packet may spoil, even if it has been
@@ -20,7 +20,7 @@ static VtDamage damage_of(const VtIndex *index, VtInFlight lost) {
 static void note_damage(VtPass *pass, VtInFlight lost, VtOutcome outcome) {
     const VtTask *task = pass->task;
     const VtIndex *index = pass->index;
-    const VtPacket *entry = &index->packets[lost.packet];
+    const VtPacket *entry = vt_packet_at(index, lost.packet);
     /* The leading pictures of the keyframe where decoding started lack their references, and are expected to
      * fail. */
     if (entry->flags & VT_PACKET_LEADING && entry->frame < pass->gop->first_frame)
@@ -30,8 +30,9 @@ static void note_damage(VtPass *pass, VtInFlight lost, VtOutcome outcome) {
     for (size_t i = task->run->first_wanted; i < pass->end; i++) {
         int32_t frame = task->wanted[i];
         bool has_failed = task->outcomes[i] > VT_OUTCOME_DELIVERED;
-        if (!has_failed && vt_damage_reaches(damage, index->frames[frame].packet,
-                                             index->keyframes[vt_index_keyframe_for(index, frame)].packet))
+        if (!has_failed &&
+            vt_damage_reaches(damage, vt_frame_at(index, frame)->packet,
+                              vt_keyframe_at(index, vt_index_keyframe_for(index, frame))->packet))
             task->outcomes[i] = (uint8_t)outcome;
     }
 }
@@ -56,7 +57,7 @@ static void note_missing_before(VtPass *pass, int32_t frame) {
     VtGopDecoder *gop = pass->gop;
     for (int i = gop->in_flight_count - 1; i >= 0; i--) {
         VtInFlight skipped = gop->in_flight[i];
-        if (pass->index->packets[skipped.packet].frame < frame && remove_in_flight(gop, &skipped))
+        if (vt_packet_at(pass->index, skipped.packet)->frame < frame && remove_in_flight(gop, &skipped))
             note_damage(pass, skipped, VT_OUTCOME_MISSING);
     }
 }
@@ -89,7 +90,7 @@ static VtStatus take_picture(VtPass *pass, int32_t packet) {
     }
     if (!is_expected)
         return VT_OK;
-    int32_t frame = pass->index->packets[packet].frame;
+    int32_t frame = vt_packet_at(pass->index, packet)->frame;
     note_missing_before(pass, frame);
     return vt_pass_offer_by_number(pass,
                                    (VtDecoded){.picture = gop->picture, .packet = packet, .frame = frame});
@@ -106,7 +107,7 @@ static bool is_table(const VtPass *pass) { return pass->index->header.method == 
 /* Parses a packet's headers, and acts on what they show. */
 static VtStatus inspect(VtPass *pass, const AVPacket *packet, int32_t number, VtPacketInfo *info) {
     VtGopDecoder *gop = pass->gop;
-    uint32_t flags = pass->index->packets[number].flags;
+    uint32_t flags = vt_packet_at(pass->index, number)->flags;
     if (flags & VT_PACKET_SPLICE)
         vt_parser_restart(&gop->headers);
     *info = vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
@@ -125,7 +126,7 @@ static VtStatus inspect(VtPass *pass, const AVPacket *packet, int32_t number, Vt
 
 static VtStatus send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
     VtGopDecoder *gop = pass->gop;
-    int32_t frame = pass->index->packets[number].frame;
+    int32_t frame = vt_packet_at(pass->index, number)->frame;
     if (!packet) {
         note_damage(pass, (VtInFlight){.packet = number}, VT_OUTCOME_CUT_OFF);
         gop->table_check.met_damage = true;
@@ -139,7 +140,7 @@ static VtStatus send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
         return VT_OK;
     }
     if (gop->in_flight_count == VT_MAX_IN_FLIGHT)
-        note_missing_before(pass, pass->index->packets[gop->in_flight[0].packet].frame + 1);
+        note_missing_before(pass, vt_packet_at(pass->index, gop->in_flight[0].packet)->frame + 1);
     if (frame >= gop->first_frame)
         gop->in_flight[gop->in_flight_count++] =
             (VtInFlight){.packet = number, .is_disposable = info.is_disposable};

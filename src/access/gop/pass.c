@@ -118,7 +118,7 @@ static VtStatus read_keyframe(VtPass *pass, int32_t *key, AVPacket **packet, VtP
     VtHeaderParser headers = pass->gop->headers; /* This is a copy, as the codec is not given the packets. */
     for (;; --*key) {
         VT_TRY(vt_poll(pass->task->interrupt, pass->error));
-        VT_TRY(read_packet(pass, index->keyframes[*key].packet, pass->last_packet, packet));
+        VT_TRY(read_packet(pass, vt_keyframe_at(index, *key)->packet, pass->last_packet, packet));
         *info = *packet ? vt_parse_packet(&headers, (*packet)->data, (*packet)->size, (*packet)->size)
                         : (VtPacketInfo){.is_malformed = true};
         if (*key == 0 || index->header.method != VT_METHOD_TABLE || !vt_parser_knows(headers.codec) ||
@@ -192,7 +192,8 @@ static VtStatus seek(VtPass *pass, VtPassStart start) {
     VtPacketInfo info;
     VT_TRY(read_keyframe(pass, &key, &packet, &info));
     VT_TRY(open_codec(pass, start, &info));
-    int32_t number = index->keyframes[key].packet, parameter_set_packet = index->header.parameter_set_packet;
+    int32_t number = vt_keyframe_at(index, key)->packet,
+            parameter_set_packet = index->header.parameter_set_packet;
     bool needs_parameter_sets = parameter_set_packet >= 0 && parameter_set_packet < number &&
                                 !gop->has_parameter_sets && !is_self_contained(gop, &info) &&
                                 !gop->repeats_the_count;
@@ -207,9 +208,9 @@ static VtStatus seek(VtPass *pass, VtPassStart start) {
     }
     gop->has_parameter_sets |= number == parameter_set_packet;
     gop->tagged.counters->seeks += number != gop->position.next_packet;
-    gop->first_frame = index->keyframes[key].first_frame;
+    gop->first_frame = vt_keyframe_at(index, key)->first_frame;
     gop->position.next_packet = number + 1;
-    gop->table_check = vt_table_check(index, &index->keyframes[key]);
+    gop->table_check = vt_table_check(index, vt_keyframe_at(index, key));
     vt_parser_restart(&gop->headers);
     return pass->method->send(pass, packet, number);
 }
@@ -265,7 +266,7 @@ VtPass vt_pass(const VtPassMethod *method, VtGopDecoder *gop, const VtTask *task
                    .is_counted = gop->index->header.method == VT_METHOD_COUNTED};
     pass.avoids_draining = task->is_sequential || pass.is_counted || gop->tagged.gpu;
     for (size_t i = pass.next; i < pass.end; i++)
-        pass.last_packet = VT_MAX(pass.last_packet, pass.index->frames[task->wanted[i]].packet);
+        pass.last_packet = VT_MAX(pass.last_packet, vt_frame_at(pass.index, task->wanted[i])->packet);
     return pass;
 }
 

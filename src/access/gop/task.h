@@ -38,7 +38,7 @@ static inline size_t vt_task_end(const VtTask *task) {
 /* Gives an outcome to each frame of the run that the index knows to be damaged. */
 static inline void vt_task_note_known_damage(const VtTask *task, const VtIndex *index) {
     for (size_t i = task->run->first_wanted; i < vt_task_end(task); i++)
-        if (index->frames[task->wanted[i]].flags & VT_FRAME_DAMAGED)
+        if (vt_frame_at(index, task->wanted[i])->flags & VT_FRAME_DAMAGED)
             task->outcomes[i] = VT_OUTCOME_CORRUPT;
 }
 

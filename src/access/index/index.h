@@ -121,6 +121,17 @@ typedef struct VtIndex {
     double *pts_from_start, end_from_start;
 } VtIndex;
 
+/* Only the indexer may use the lists directly. Everything else gets their entries from these. */
+static inline const VtPacket *vt_packet_at(const VtIndex *index, int32_t number) {
+    return &index->packets[number];
+}
+static inline const VtFrame *vt_frame_at(const VtIndex *index, int32_t number) {
+    return &index->frames[number];
+}
+static inline const VtKeyframe *vt_keyframe_at(const VtIndex *index, int32_t nth) {
+    return &index->keyframes[nth];
+}
+
 /* Returns an empty index with one reference, or NULL when out of memory. */
 VtIndex *vt_index_new(void);
 

@@ -15,7 +15,7 @@ static VtStatus walk_in_one_read(VtTableCheck *check, const VtVideoStream *strea
     VtStatus status =
         file ? vt_source_read(source, file, 0, file_size, &file_size, error) : vt_fail_memory(error);
     for (int32_t p = 0; p < check->index->header.packet_count && status == VT_OK; p++) {
-        const VtPacket *packet = &check->index->packets[p];
+        const VtPacket *packet = vt_packet_at(check->index, p);
         VtPacketInfo info = {.is_malformed = true};
         if (packet->position >= 0 && packet->position + packet->size <= file_size)
             info = vt_parse_packet(&parser, file + packet->position, packet->size, packet->size);
@@ -34,7 +34,7 @@ static VtStatus walk_heads(VtTableCheck *check, const VtVideoStream *stream, con
         VtPacketInfo info;
         status = vt_poll(interrupt, error);
         if (status == VT_OK)
-            status = vt_parse_head(&reader, &check->index->packets[p], &info, error);
+            status = vt_parse_head(&reader, vt_packet_at(check->index, p), &info, error);
         /* The head of a packet with several pictures shows only the first. */
         if (status == VT_OK && info.is_field)
             info.is_irregular = false;
@@ -46,7 +46,7 @@ static VtStatus walk_heads(VtTableCheck *check, const VtVideoStream *stream, con
 }
 
 static bool is_unchecked(const VtIndex *index, int32_t key) {
-    return index->packets[index->keyframes[key].packet].flags & VT_PACKET_UNCHECKED;
+    return vt_packet_at(index, vt_keyframe_at(index, key)->packet)->flags & VT_PACKET_UNCHECKED;
 }
 
 static VtStatus check_keyframes(const VtAudit *audit, int32_t end, VtError *error) {
@@ -59,11 +59,12 @@ static VtStatus check_keyframes(const VtAudit *audit, int32_t end, VtError *erro
     VtHeadReader reader;
     vt_head_reader_init(&reader, audit->stream);
     VtPacketInfo info;
-    VtStatus status = vt_parse_head(&reader, &index->packets[0], &info, error);
+    VtStatus status = vt_parse_head(&reader, vt_packet_at(index, 0), &info, error);
     for (int32_t key = audit->next_keyframe; key < end && status == VT_OK; key++) {
         if (!is_unchecked(index, key))
             continue;
-        status = vt_parse_head(&reader, &index->packets[index->keyframes[key].packet], &info, error);
+        status =
+            vt_parse_head(&reader, vt_packet_at(index, vt_keyframe_at(index, key)->packet), &info, error);
         if (status == VT_OK)
             status = vt_check_parameter_sets(&index->header, &info, 0, error);
     }
@@ -98,7 +99,7 @@ VtStatus vt_audit_all(VtAudit *audit, const VtInterrupt *interrupt, VtError *err
     if (audit->is_complete)
         return VT_OK;
     const VtSource *source = audit->stream->container->source;
-    VtTableCheck check = vt_table_check(audit->index, &audit->index->keyframes[0]);
+    VtTableCheck check = vt_table_check(audit->index, vt_keyframe_at(audit->index, 0));
     if (is_small(audit) || (vt_source_is_slow(source) && vt_source_size(source) <= MAX_FETCHED_BYTES))
         VT_TRY(walk_in_one_read(&check, audit->stream, error));
     else if (!vt_source_may_be_remote(source))

@@ -28,7 +28,7 @@ void vt_packet_reader_clear(VtPacketReader *reader) {
 
 /* Returns true if the reader's packet is the one that the index lists under this number. */
 static bool matches_entry(const VtPacketReader *reader, int32_t number) {
-    const VtPacket *entry = &reader->index->packets[number];
+    const VtPacket *entry = vt_packet_at(reader->index, number);
     const AVPacket *packet = reader->packet;
     return packet->size == entry->size &&
            (reader->index->header.method == VT_METHOD_TABLE ||
@@ -49,7 +49,7 @@ static bool reserve_packet(AVPacket *packet, int size) {
 
 static VtStatus read_directly(VtPacketReader *reader, int32_t number, int32_t horizon, bool *found,
                               VtError *error) {
-    const VtPacket *entry = &reader->index->packets[number], *last = &reader->index->packets[horizon];
+    const VtPacket *entry = vt_packet_at(reader->index, number), *last = vt_packet_at(reader->index, horizon);
     int64_t offset = reader->index->header.payload_offset, got;
     *found = false;
     if (entry->position < 0 ||
@@ -77,16 +77,16 @@ static VtStatus read_forward(VtPacketReader *reader, int32_t number, bool *found
 /* An anchor is a packet that can be recognised after a seek, because it is the first to have its position.
  * Returns the last one up to `number`, or -1. */
 static int32_t anchor_before(const VtIndex *index, int32_t number) {
-    while (number >= 0 &&
-           (index->packets[number].position < 0 ||
-            (number > 0 && index->packets[number - 1].position == index->packets[number].position)))
+    while (number >= 0 && (vt_packet_at(index, number)->position < 0 ||
+                           (number > 0 && vt_packet_at(index, number - 1)->position ==
+                                              vt_packet_at(index, number)->position)))
         number--;
     return number;
 }
 
 static VtStatus read_after_seek(VtPacketReader *reader, int32_t anchor, int32_t number, bool *found,
                                 VtError *error) {
-    int64_t position = reader->index->packets[anchor].position;
+    int64_t position = vt_packet_at(reader->index, anchor)->position;
     do {
         VT_TRY(vt_demuxer_next(reader->demuxer, reader->packet, error));
         if (reader->packet->pos == position && matches_entry(reader, anchor)) {
@@ -100,7 +100,7 @@ static VtStatus read_after_seek(VtPacketReader *reader, int32_t anchor, int32_t 
 /* Returns the timestamp of the keyframe at or before a packet. */
 static int64_t timestamp_before(const VtIndex *index, int32_t packet) {
     int32_t key = vt_index_keyframe_at_or_before(index, packet);
-    return key >= 0 ? index->keyframes[key].timestamp : AV_NOPTS_VALUE;
+    return key >= 0 ? vt_keyframe_at(index, key)->timestamp : AV_NOPTS_VALUE;
 }
 
 static VtStatus seek_and_read(VtPacketReader *reader, int32_t number, bool *found, VtError *error) {
@@ -115,7 +115,7 @@ static VtStatus seek_and_read(VtPacketReader *reader, int32_t number, bool *foun
         if (timestamp != AV_NOPTS_VALUE && vt_demuxer_seek(reader->demuxer, VT_SEEK_TIMESTAMP, timestamp))
             VT_TRY(read_after_seek(reader, anchor, number, found, error));
         if (!*found && from >= 0 && reader->demuxer->framing != VT_FRAMING_STORED &&
-            vt_demuxer_seek(reader->demuxer, VT_SEEK_BYTE, index->packets[from].position))
+            vt_demuxer_seek(reader->demuxer, VT_SEEK_BYTE, vt_packet_at(index, from)->position))
             VT_TRY(read_after_seek(reader, anchor, number, found, error));
     }
     return VT_OK;

@@ -33,7 +33,7 @@ static VtStatus check_order(VtTableCheck *check, VtShownPicture picture, int max
     }
     const VtShownPicture *before = &check->recent[(check->picture_count + RING - 1) % RING];
     bool follows_in_gop =
-        check->picture_count > 0 && check->index->frames[before->frame].packet >= check->keyframe;
+        check->picture_count > 0 && vt_frame_at(check->index, before->frame)->packet >= check->keyframe;
     int64_t step = follows_in_gop ? picture.display_order - before->display_order : INT64_MAX;
     check->is_reordered |= step < 0;
     /* A step that is no larger than an earlier one leaves no room for a picture in between. */
@@ -48,7 +48,7 @@ static VtStatus check_order(VtTableCheck *check, VtShownPicture picture, int max
 VtStatus vt_table_check_packet(VtTableCheck *check, int32_t number, const VtPacketInfo *info,
                                VtError *error) {
     const VtIndexHeader *header = &check->index->header;
-    const VtPacket *entry = &check->index->packets[number];
+    const VtPacket *entry = vt_packet_at(check->index, number);
     if (info->is_random_access && entry->flags & VT_PACKET_KEY) {
         check->keyframe = number;
         check->is_reordered = false;
@@ -78,14 +78,17 @@ VtStatus vt_table_check_packet(VtTableCheck *check, int32_t number, const VtPack
 
 bool vt_table_check_needs(const VtTableCheck *check, int32_t next) {
     enum { PACKETS_AHEAD = 4 };
-    const VtPacket *packets = check->index->packets;
-    int32_t count = check->index->header.packet_count;
-    if (!check->may_be_overtaken || next == count || packets[next].flags & VT_PACKET_KEY)
+    const VtIndex *index = check->index;
+    int32_t count = index->header.packet_count;
+    if (!check->may_be_overtaken || next == count || vt_packet_at(index, next)->flags & VT_PACKET_KEY)
         return false;
     /* If the table reorders this GOP's frames, its times are true PTS and not DTS. */
-    for (int32_t p = next; p < VT_MIN(next + PACKETS_AHEAD, count) && !(packets[p].flags & VT_PACKET_KEY);
-         p++)
-        if (packets[p].frame >= 0 && packets[p].frame < packets[p - 1].frame)
+    for (int32_t p = next; p < VT_MIN(next + PACKETS_AHEAD, count); p++) {
+        const VtPacket *packet = vt_packet_at(index, p);
+        if (packet->flags & VT_PACKET_KEY)
+            break;
+        if (packet->frame >= 0 && packet->frame < vt_packet_at(index, p - 1)->frame)
             return false;
+    }
     return true;
 }

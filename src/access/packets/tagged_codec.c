@@ -78,7 +78,7 @@ void vt_tagged_codec_restart_at_idr(VtTaggedCodec *tagged) {
 }
 
 bool vt_tagged_codec_make_way(VtTaggedCodec *tagged, int32_t number) {
-    if (!(tagged->index->packets[number].flags & VT_PACKET_SPLICE) || !tagged->codec.has_input)
+    if (!(vt_packet_at(tagged->index, number)->flags & VT_PACKET_SPLICE) || !tagged->codec.has_input)
         return false;
     vt_codec_drain(&tagged->codec);
     tagged->is_draining_for_splice = true;
@@ -118,7 +118,7 @@ bool vt_tagged_codec_send(VtTaggedCodec *tagged, AVPacket *packet, int32_t numbe
     packet->pts = tagged->epoch << EPOCH_SHIFT | number;
     packet->dts = AV_NOPTS_VALUE;
     packet->duration = 0;
-    packet->flags = tagged->index->packets[number].flags & VT_PACKET_KEY ? AV_PKT_FLAG_KEY : 0;
+    packet->flags = vt_packet_at(tagged->index, number)->flags & VT_PACKET_KEY ? AV_PKT_FLAG_KEY : 0;
     tagged->last_sent = number;
     tagged->counters->frames_decoded++;
     return attached && vt_codec_send(&tagged->codec, packet);

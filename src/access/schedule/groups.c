@@ -56,7 +56,7 @@ static bool take_row(Grouper *grouper, const int32_t *frames, size_t length) {
 
 static bool row_begins_group(Grouper *grouper) {
     const VtIndex *index = grouper->index;
-    int32_t start = index->keyframes[vt_index_keyframe_for(index, grouper->row[0])].first_frame;
+    int32_t start = vt_keyframe_at(index, vt_index_keyframe_for(index, grouper->row[0]))->first_frame;
     bool is_new_gop = start > grouper->passed;
     for (; grouper->passed < grouper->row[0]; grouper->passed++)
         grouper->held -= grouper->wanted[grouper->passed];

@@ -7,7 +7,7 @@ size_t vt_schedule(const VtIndex *index, VtPosition position, const int32_t *wan
                    VtRun *runs) {
     size_t run_count = 0;
     for (size_t i = 0; i < count; i++) {
-        int32_t start = index->keyframes[vt_index_keyframe_for(index, wanted[i])].packet;
+        int32_t start = vt_keyframe_at(index, vt_index_keyframe_for(index, wanted[i]))->packet;
         if (i == 0 && position.valid && wanted[i] >= position.next_frame && start <= position.next_packet)
             runs[run_count++] = (VtRun){.resumes = true,
                                         .first_packet = position.next_packet,
@@ -15,7 +15,7 @@ size_t vt_schedule(const VtIndex *index, VtPosition position, const int32_t *wan
         else if (i == 0 || start > runs[run_count - 1].last_packet)
             runs[run_count++] = (VtRun){.first_packet = start, .last_packet = start, .first_wanted = i};
         VtRun *run = &runs[run_count - 1];
-        run->last_packet = VT_MAX(run->last_packet, index->frames[wanted[i]].packet);
+        run->last_packet = VT_MAX(run->last_packet, vt_frame_at(index, wanted[i])->packet);
         run->wanted_count++;
     }
     return run_count;

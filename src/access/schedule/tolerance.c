@@ -29,8 +29,8 @@ static int32_t place(const VtIndex *index, VtPosition *position, int32_t origina
                      int32_t high) {
     int32_t nearest = VT_MIN(VT_MAX(original, low), high), key = vt_index_keyframe_for(index, nearest);
     int32_t next_key = VT_MIN(key + 1, index->header.keyframe_count - 1);
-    int32_t candidates[] = {nearest, index->keyframes[key].first_frame,
-                            index->keyframes[next_key].first_frame, low};
+    int32_t candidates[] = {nearest, vt_keyframe_at(index, key)->first_frame,
+                            vt_keyframe_at(index, next_key)->first_frame, low};
     int32_t best = -1;
     VtRun best_run = {0};
     for (size_t i = 0; i < VT_COUNT_OF(candidates); i++) {
