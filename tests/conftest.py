@@ -7,6 +7,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pytest
 import torch
+from http_server import serving
 
 import gpu
 import vidtensor as vt
@@ -74,6 +75,13 @@ def decoders(monkeypatch):
 
     monkeypatch.setattr(reader.VideoReader, "__init__", recording)
     return opened
+
+
+@pytest.fixture
+def server(tmp_path):
+    """It serves the working directory."""
+    with serving(tmp_path) as server:
+        yield server
 
 
 @pytest.fixture

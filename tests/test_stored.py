@@ -74,8 +74,8 @@ def test_any_corruption_of_an_index_is_refused():
         for bad in (data[:at], data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]):
             with pytest.raises(ValueError, match="index"):
                 vt.VideoIndex.from_bytes(bad)
-    with pytest.raises(vt.OpenError, match="version 3"):
-        vt.VideoIndex.from_bytes(data[:4] + b"\3" + data[5:])
+    with pytest.raises(vt.OpenError, match="version 4"):
+        vt.VideoIndex.from_bytes(data[:4] + b"\4" + data[5:])
 
 
 def test_a_stale_index_is_refused():

@@ -1,80 +1,25 @@
 """URLs, against a real HTTP server on loopback."""
 
-import http.server
 import itertools
 import os
 import pickle
-import re
 import shutil
 import subprocess
 import sys
-import threading
 import traceback
 import zipfile
 from pathlib import Path
-from urllib.parse import parse_qs, unquote, urlsplit
 
 import fsspec
 import pytest
 import torch
+from http_server import SIGNATURE
 from torch.utils.data import DataLoader
 from videos import BASE, encode, odd
 
 import vidtensor as vt
 from vidtensor.data import FrameCache, IndexStore, ReadPlan
 from vidtensor.torch import ClipDataset, ClipLoader
-
-SIGNATURE = "?X-Sig=TOKEN%2Fa%3D%7e&when=12:00+1::2"
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        self.do_GET()
-
-    def do_GET(self):
-        self.server.asked.append((self.path, self.headers))
-        fault = next(self.server.faults)
-        if fault == "stall":
-            self.server.is_stalling.set()
-            self.server.has_given_up = not self.server.is_closing.wait(60)
-        if fault in ("drop", "stall"):
-            return None
-        if isinstance(fault, int):
-            return self.send_error(fault)
-        if self.path == "/moved":
-            self.send_response(302)
-            self.send_header("Location", "/a%20b%20%C3%A9%25.mp4" + SIGNATURE)
-            return self.end_headers()
-        address = urlsplit(self.path)
-        path = self.server.folder / (unquote(address.path[1:]) + "".join(parse_qs(address.query).get("id", [])))
-        if not path.exists():
-            return self.send_error(404)
-        data = path.read_bytes()
-        asked = self.server.honours_ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
-        body = data[int(asked[1]) : int(asked[2]) + 1] if asked else data
-        self.send_response(206 if asked else 200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.server.sent.append(len(body))
-            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def server(tmp_path):
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.folder, server.sent, server.honours_ranges = tmp_path, [], True
-        server.asked, server.faults, server.has_given_up = [], itertools.repeat(None), False
-        server.is_stalling, server.is_closing = threading.Event(), threading.Event()
-        server.handle_error = lambda *arguments: None  # a client may hang up
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server
-        server.is_closing.set()
-        server.shutdown()
 
 
 @pytest.mark.parametrize("container", ["mp4", "mkv", "ts"])
@@ -104,9 +49,19 @@ def test_a_server_that_ignores_ranges(server):
     assert len(server.sent) == 1
 
 
+def test_a_server_that_does_not_state_its_ranges(server):
+    server.states_ranges = False
+    path = encode("long.mp4", "-c copy", f"-stream_loop 99 -i {BASE}")
+    assert (vt.VideoDecoder(f"{server.url}/long.mp4")[3040] == vt.VideoDecoder(BASE)[40]).all()
+    assert sum(server.sent) < 0.1 * path.stat().st_size
+
+
 def test_url_errors(server):
     with pytest.raises(FileNotFoundError):
         vt.VideoDecoder(f"{server.url}/missing.mp4")
+    Path("empty.mp4").touch()
+    with pytest.raises(vt.OpenError, match="empty"):
+        vt.VideoDecoder(f"{server.url}/empty.mp4")
     Path("text.mp4").write_text("not found, sorry")
     with pytest.raises(vt.OpenError, match=r"/text\.mp4: ") as caught:
         vt.VideoDecoder(f"{server.url}/text.mp4?signature=secret")
@@ -168,16 +123,16 @@ def test_a_server_that_fails_one_request_in_seven_loses_nothing_and_leaks_nothin
     signed_anew = [url.replace("TOKEN%2F", "TOKEN2") for url in urls]
     torch.testing.assert_close(epoch(signed_anew, cache=cache, indexes=indexes), expected)
     torch.testing.assert_close(epoch(urls, lambda *arguments: DataLoader(*arguments, num_workers=1)), expected)
-    assert len(indexes) == 5 and len(server.asked) > 100
+    assert len(indexes) == 5 and len(server.asked) > 28
     assert not files_hold("TOKEN") and "TOKEN" not in "".join(capfd.readouterr())
 
 
 @pytest.mark.parametrize(
     ("fault", "error", "message", "requests"),
     [
-        (503, OSError, "status 503, after 6 attempts", 12),
-        (403, PermissionError, "status 403", 2),
-        (404, FileNotFoundError, "status 404", 2),
+        (503, OSError, "status 503, after 6 attempts", 6),
+        (403, PermissionError, "status 403", 1),
+        (404, FileNotFoundError, "status 404", 1),
         ("drop", OSError, "Disconnected", None),
     ],
 )
@@ -185,11 +140,11 @@ def test_what_remains_is_an_oserror_that_names_the_status_and_no_secret(
     server, fault, error, message, requests, monkeypatch
 ):
     monkeypatch.setattr("vidtensor._sources.url._FIRST_WAIT_SECONDS", 0.001)
-    shutil.copy(BASE, "base.mp4")
+    encode("base.mp4", "-c copy", f"-stream_loop 99 -i {BASE}")
     url = f"{server.url.replace('://', '://user:TOKEN@')}/base.mp4{SIGNATURE}"
     decoder = vt.VideoDecoder(url)
     server.faults = itertools.repeat(fault)
-    for attempt in (lambda: decoder[30], lambda: (server.asked.clear(), vt.VideoDecoder(url))):
+    for attempt in (lambda: decoder[1500], lambda: (server.asked.clear(), vt.VideoDecoder(url))):
         with pytest.raises(error, match=rf"/base\.mp4: .*{message}") as caught:
             attempt()
         assert isinstance(caught.value, FileNotFoundError) == (fault == 404) and caught.value.__context__ is None
@@ -237,6 +192,6 @@ def test_a_stalled_server_does_not_hold_up_a_loader_that_is_dropped(server):
 def test_a_plan_tries_a_request_again_before_it_skips_it(server):
     shutil.copy(BASE, "a.mp4")
     plan = ReadPlan([f"{server.url}/a.mp4", BASE, BASE], range(3), [0] * 3, on_bad_video="skip")
-    server.faults = itertools.chain([403, 403], itertools.repeat(None))  # fsspec asks twice for the size
+    server.faults = itertools.chain([403], itertools.repeat(None))
     assert [sample.request for sample in plan.iterate(order="sequential")] == [0, 1, 2]
     assert list(plan.bad_videos) == [f"{server.url}/a.mp4"]

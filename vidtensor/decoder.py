@@ -31,7 +31,7 @@ from vidtensor.raw import RawFrame
 from vidtensor.transforms import Resize, SquarePixels
 
 _PREVIEW_FRAMES, _PREVIEW_SIDE = 8, 160
-_OWN_ATTRIBUTES = ("_reader", "_index", "_picture", "_arguments", "metadata")
+_OWN_ATTRIBUTES = ("_reader", "_index", "_picture", "_opening", "metadata")
 
 
 class DecoderStats(NamedTuple):
@@ -41,7 +41,7 @@ class DecoderStats(NamedTuple):
         seeks: How often decoding has jumped to a keyframe.
         frames_decoded: The frames that the codec has worked on, wanted or not.
         frames_converted: The frames that went through colour conversion and resizing.
-        bytes_read: The bytes read from the source.
+        bytes_read: The bytes read from the source, or for a URL those that were downloaded.
     """
 
     seeks: int
@@ -77,6 +77,8 @@ class VideoDecoder:
             or else is substituted. A result's `damaged` marks both.
         index: A `VideoIndex` of this file, which saves building one. With "scan", an MP4 is indexed by reading all
             its packets, and not from its table.
+        fast_decode: Whether to skip the loop filter and film grain where the codec allows that. The pixels are then
+            approximate, but still the same for every request.
         hwaccel: For a CUDA device, "nvdec" or "off" forces decoding on the GPU or the CPU; "auto" chooses.
         limits: Bounds on pixels, frames, bytes and time.
         color_space: Overrides the video's matrix tag, for example with "bt709", "bt601" or "bt2020".
@@ -104,6 +106,7 @@ class VideoDecoder:
         threads: int = 1,
         on_error: OnError = "raise",
         index: VideoIndex | Literal["scan"] | None = None,
+        fast_decode: bool = False,
         hwaccel: Hwaccel = "auto",
         limits: Limits | None = None,
         color_space: str | None = None,
@@ -121,6 +124,7 @@ class VideoDecoder:
                 "threads": threads,
                 "on_error": on_error,
                 "index": "scan" if index == "scan" else None,
+                "fast_decode": fast_decode,
                 "limits": limits,
                 "color_space": color_space,
                 "color_range": color_range,
@@ -138,7 +142,7 @@ class VideoDecoder:
             reader = opening.open(resolve(source, storage_options), known)
         reader.defaults, reader.seeds.seed = spec, seed
         self._reader, self._index, self._picture = reader, VideoIndex(reader.timeline), FirstPicture(reader.core)
-        self._arguments = opening.threads, on_error, color_space, color_range, storage_options
+        self._opening = opening
 
     # ---- Properties ----
 
@@ -163,7 +167,7 @@ class VideoDecoder:
     @property
     def stats(self) -> DecoderStats:
         """Running counts of seeks, frames and bytes."""
-        return DecoderStats(**self._reader.core.stats())
+        return DecoderStats(**self._reader.stats())
 
     @property
     def backend(self) -> DecoderBackend | None:
@@ -172,7 +176,7 @@ class VideoDecoder:
         return DecoderBackend(name, reason) if reason else None
 
     def __len__(self) -> int:
-        return len(self._reader.timeline.pts)
+        return len(self._reader.timeline)
 
     def __repr__(self) -> str:
         (height, width), codec = self._reader.size, self._reader.core.info()["codec"]
@@ -204,16 +208,16 @@ class VideoDecoder:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        reader, (threads, on_error, color_space, color_range, storage_options) = self._reader, self._arguments
+        reader, given = self._reader, dict(self._opening.given)
         if reader.origin is None:
             raise ValueError(f"{reader.name}: the decoder is closed")
-        opening = {"color_space": color_space, "color_range": color_range, "storage_options": storage_options}
+        opening = {name: given[name] for name in ("color_space", "color_range", "storage_options", "fast_decode")}
         return {
             "version": 2,
             "source": reader.origin.tobytes() if isinstance(reader.origin, memoryview) else reader.origin,
             "stream_index": self.stream_index,
-            "threads": threads,
-            "on_error": on_error,
+            "threads": self._opening.threads,
+            "on_error": self._opening.on_error,
             "index": self._index.to_bytes(),
             "limits": asdict(reader.limits),
             "options": reader.defaults.keywords | opening | {"seed": reader.seeds.seed},

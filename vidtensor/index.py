@@ -33,7 +33,9 @@ class VideoIndex:
         Raises:
             OpenError: The data is corrupt, or from a later release. This error is also a `ValueError`.
         """
-        return cls(Timeline(_core.Index.load(data)))
+        index = _core.Index.load(data)
+        index.verify()
+        return cls(Timeline(index))
 
     def to_bytes(self) -> bytes:
         """Returns the index in a versioned format that every later release reads."""

@@ -72,7 +72,8 @@ typedef struct VtPySource {
     PyObject *reader;      /* reader(position, size) -> bytes */
     VtPyException failure; /* An exception from the reader is kept here for the thread that made the call. */
     long long size;
-    bool is_local; /* The reader has an attribute `is_local` that is True. */
+    bool is_local;     /* The reader has an attribute `is_local` that is True. */
+    bool can_prefetch; /* It has a method prefetch(spans) -> not None, which takes the bytes of VtSpans. */
 } VtPySource;
 
 /* `content` is a path as str, a reader of `size` bytes, or a buffer. */

@@ -47,16 +47,16 @@ static bool open_decoder(Decoder *self, const VtDecoderOptions *options) {
 }
 
 /* Decoder(source, size, name, stream_index, threads, on_error, max_pixels, max_frames, max_seconds,
- * color_space, color_range, peak_nits, index, scans) */
+ * color_space, color_range, peak_nits, index, scans, is_for_reuse, is_approximate) */
 static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *source, *name, *index;
     long long size, max_pixels, max_frames;
-    int stream_index, threads, on_error, color_space, color_range, scans;
+    int stream_index, threads, on_error, color_space, color_range, scans, is_for_reuse, is_approximate;
     float peak_nits;
     double max_seconds;
-    if (!PyArg_ParseTuple(arguments, "OLUiiiLLdiifOp", &source, &size, &name, &stream_index, &threads,
+    if (!PyArg_ParseTuple(arguments, "OLUiiiLLdiifOppp", &source, &size, &name, &stream_index, &threads,
                           &on_error, &max_pixels, &max_frames, &max_seconds, &color_space, &color_range,
-                          &peak_nits, &index, &scans))
+                          &peak_nits, &index, &scans, &is_for_reuse, &is_approximate))
         return NULL;
     if (index != Py_None && Py_TYPE(index) != ((VtModuleState *)PyType_GetModuleState(type))->index_type)
         return PyErr_Format(PyExc_TypeError, "index must be an Index or None");
@@ -72,6 +72,8 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
                                 .threads = threads,
                                 .on_error = (VtOnError)on_error,
                                 .scans = scans,
+                                .is_approximate = is_approximate,
+                                .is_for_reuse = is_for_reuse,
                                 .max_frames = max_frames,
                                 .peak_nits = peak_nits,
                                 .index = index == Py_None ? NULL : ((VtPyIndex *)index)->index};

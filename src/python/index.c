@@ -33,15 +33,30 @@ static PyObject *load(PyObject *type, PyObject *data) {
     return self;
 }
 
+static PyObject *verify(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    VtError error;
+    return vt_index_verify(index_of(self), &error) == VT_OK ? Py_NewRef(Py_None)
+                                                            : vt_py_raise(&error, Py_None);
+}
+
+static PyObject *is_loaded(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyBool_FromLong(index_of(self)->pages != NULL);
+}
+
 static PyObject *save(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)vt_index_saved_size(index_of(self)));
-    if (bytes)
-        vt_index_save(index_of(self), (uint8_t *)PyBytes_AsString(bytes));
+    uint8_t *data = NULL;
+    size_t size = 0;
+    VtPyCall call;
+    vt_py_begin_call(&call);
+    VtStatus status = vt_index_save(index_of(self), &data, &size, &call.error);
+    PyObject *bytes = vt_py_end_call(&call, status, Py_None, NULL)
+                          ? PyBytes_FromStringAndSize((char *)data, (Py_ssize_t)size)
+                          : NULL;
+    free(data);
     return bytes;
 }
 
-static PyObject *view_per_frame(PyObject *self, const double *values) {
-    npy_intp count = vt_index_frame_count(index_of(self));
+static PyObject *view_of(PyObject *self, const double *values, npy_intp count) {
     PyObject *array = PyArray_New(&PyArray_Type, 1, &count, NPY_FLOAT64, NULL, (void *)values, 0,
                                   NPY_ARRAY_CARRAY_RO, NULL);
     if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) < 0)
@@ -49,25 +64,48 @@ static PyObject *view_per_frame(PyObject *self, const double *values) {
     return array;
 }
 
-static PyObject *build_times(PyObject *self, VtTimes times) {
-    PyObject *pts = view_per_frame(self, times.pts_seconds);
-    return pts ? Py_BuildValue("Nd", pts, times.end_seconds) : NULL;
+static PyObject *frame_count(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromLong(vt_index_frame_count(index_of(self)));
 }
 
-static PyObject *times(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return build_times(self, vt_index_times(index_of(self)));
+/* times(first, end) -> (pts, durations) of those frames */
+static PyObject *times(PyObject *self, PyObject *arguments) {
+    const VtIndex *index = index_of(self);
+    int first, end;
+    if (!PyArg_ParseTuple(arguments, "ii", &first, &end))
+        return NULL;
+    if (first < 0 || first > end || end > vt_index_frame_count(index))
+        return PyErr_Format(PyExc_IndexError, "there are no frames from %d to %d", first, end);
+    vt_index_use(index, VT_LIST_PTS_FROM_START, first, end);
+    vt_index_use(index, VT_LIST_DURATIONS, first, end);
+    PyObject *pts = view_of(self, index->pts_from_start + first, end - first);
+    return pts ? Py_BuildValue("NN", pts, view_of(self, index->duration_seconds + first, end - first)) : NULL;
+}
+
+static PyObject *frames_before(PyObject *self, PyObject *given) {
+    double seconds = PyFloat_AsDouble(given);
+    return PyErr_Occurred() ? NULL : PyLong_FromLong(vt_index_frames_before(index_of(self), seconds));
+}
+
+/* spacing() -> the fields of VtSpacing, and the end */
+static PyObject *spacing(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    VtSpacing found;
+    VtError error;
+    if (vt_index_spacing(index_of(self), &found, &error) != VT_OK)
+        return vt_py_raise(&error, Py_None);
+    return Py_BuildValue("ddddddd", found.first_seconds, found.last_seconds, found.last_duration,
+                         found.usual_duration, found.duration_range, found.unevenness,
+                         index_of(self)->end_from_start);
 }
 
 static PyObject *container_times(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return build_times(self, vt_index_container_times(index_of(self)));
+    VtTimes found = vt_index_container_times(index_of(self));
+    PyObject *pts = view_of(self, found.pts_seconds, vt_index_frame_count(index_of(self)));
+    return pts ? Py_BuildValue("Nd", pts, found.end_seconds) : NULL;
 }
 
 static PyObject *container_start_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return PyFloat_FromDouble(vt_index_container_start_seconds(index_of(self)));
-}
-
-static PyObject *duration_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return view_per_frame(self, vt_index_duration_seconds(index_of(self)));
 }
 
 static PyObject *tick_seconds(PyObject *self, PyObject *Py_UNUSED(ignored)) {
@@ -141,10 +179,14 @@ static PyMethodDef methods[] = {
     {"group", group, METH_O, NULL},
     {"load", load, METH_O | METH_CLASS, NULL},
     {"save", save, METH_NOARGS, NULL},
-    {"times", times, METH_NOARGS, NULL},
+    {"verify", verify, METH_NOARGS, NULL},
+    {"is_loaded", is_loaded, METH_NOARGS, NULL},
+    {"frame_count", frame_count, METH_NOARGS, NULL},
+    {"times", times, METH_VARARGS, NULL},
+    {"frames_before", frames_before, METH_O, NULL},
+    {"spacing", spacing, METH_NOARGS, NULL},
     {"container_times", container_times, METH_NOARGS, NULL},
     {"container_start_seconds", container_start_seconds, METH_NOARGS, NULL},
-    {"duration_seconds", duration_seconds, METH_NOARGS, NULL},
     {"tick_seconds", tick_seconds, METH_NOARGS, NULL},
     {"stored_size", stored_size, METH_NOARGS, NULL},
     {"keyframe_indices", keyframe_indices, METH_NOARGS, NULL},

@@ -1,24 +1,44 @@
 /* Byte sources over Python objects. */
 #include "python/binding.h"
 
-/* Returns None if the reader gave up at the deadline. Any thread may be here, so the deadline is passed on.
- */
-static PyObject *read_before(VtDeadline deadline, PyObject *reader, long long position, long long size) {
-    if (!vt_deadline_is_set(deadline))
-        return PyObject_CallFunction(reader, "LL", position, size);
-    PyObject *deadlines = PyImport_ImportModule("vidtensor._base.deadlines");
-    PyObject *bytes =
-        deadlines ? PyObject_CallMethod(deadlines, "read_within", "dOLL",
-                                        deadline.end_seconds - vt_now_seconds(), reader, position, size)
-                  : NULL;
-    Py_XDECREF(deadlines);
-    return bytes;
+/* Returns None if the function gave up at the deadline. Any thread may be here, so the deadline is passed on.
+ * It takes over `arguments`, which is a tuple or NULL. */
+static PyObject *call_before(VtDeadline deadline, PyObject *function, PyObject *arguments) {
+    PyObject *result = NULL;
+    if (arguments && !vt_deadline_is_set(deadline)) {
+        result = PyObject_CallObject(function, arguments);
+    } else if (arguments) {
+        PyObject *deadlines = PyImport_ImportModule("vidtensor._base.deadlines");
+        double seconds = deadline.end_seconds - vt_now_seconds();
+        result = deadlines
+                     ? PyObject_CallMethod(deadlines, "call_within", "dOO", seconds, function, arguments)
+                     : NULL;
+        Py_XDECREF(deadlines);
+    }
+    Py_XDECREF(arguments);
+    return result;
+}
+
+static bool call_prefetch(void *opaque, const VtSpan *spans, size_t count, VtDeadline deadline) {
+    VtPySource *self = opaque;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *prefetch = PyObject_GetAttrString(self->reader, "prefetch");
+    Py_ssize_t size = (Py_ssize_t)(count * sizeof *spans);
+    PyObject *result = prefetch ? call_before(deadline, prefetch, Py_BuildValue("(y#)", spans, size)) : NULL;
+    bool succeeded = result && result != Py_None;
+    if (!result)
+        vt_py_keep_exception(&self->failure);
+    Py_XDECREF(result);
+    Py_XDECREF(prefetch);
+    PyGILState_Release(gil);
+    return succeeded;
 }
 
 static int64_t call_reader(void *opaque, uint8_t *data, int64_t position, int64_t size, VtDeadline deadline) {
     VtPySource *self = opaque;
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *bytes = read_before(deadline, self->reader, position, size);
+    PyObject *bytes =
+        call_before(deadline, self->reader, Py_BuildValue("LL", (long long)position, (long long)size));
     char *read;
     Py_ssize_t count = -1;
     if (bytes && bytes != Py_None && PyBytes_AsStringAndSize(bytes, &read, &count) == 0) {
@@ -46,6 +66,7 @@ bool vt_py_source_init(VtPySource *self, PyObject *content, long long size) {
         PyObject_HasAttrString(content, "is_local") ? PyObject_GetAttrString(content, "is_local") : NULL;
     self->is_local = is_local == Py_True;
     Py_XDECREF(is_local);
+    self->can_prefetch = !PyErr_Occurred() && PyObject_HasAttrString(content, "prefetch");
     return !PyErr_Occurred();
 }
 
@@ -58,6 +79,8 @@ VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error) 
     VT_TRY(vt_source_from_callback(source, call_reader, self, self->size, error));
     if (self->is_local)
         vt_source_declare_local(*source);
+    if (self->can_prefetch)
+        vt_source_set_prefetch(*source, call_prefetch);
     return VT_OK;
 }
 

@@ -4,7 +4,7 @@
 C_TESTS := kernels schedule forward_only clips
 LOWER_LAYER := $(filter src/base/% src/media/% src/gpu/driver.c src/gpu/memory.c,$(CORE))
 LINKED_INTO_kernels := $(CONVERTER)
-LINKED_INTO_schedule := src/base/error.c src/access/index/index.c $(filter src/access/schedule/%,$(CORE))
+LINKED_INTO_schedule := $(filter src/base/% src/access/index/% src/access/schedule/%,$(CORE))
 LINKED_INTO_forward_only := $(LOWER_LAYER)
 LINKED_INTO_clips := $(CORE)
 LINKED_INTO_threads := $(CORE)

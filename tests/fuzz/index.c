@@ -8,8 +8,6 @@
 #include "base/hash.h"
 #include "read_some.h"
 
-enum { VERSION_OFFSET = 4 };
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
@@ -44,10 +42,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     VtIndex *index;
     VtError error;
     if (vt_index_load(&index, saved, index_size, &error) == VT_OK) {
-        /* An index of format 1 grows when it is saved again, since its header was shorter. */
-        bool is_format_1 = saved[VERSION_OFFSET] == 1;
-        if (!is_format_1 && vt_index_saved_size(index) != index_size)
-            abort();
+        /* Pages are unpacked either all at once, or as they are used. */
+        if (checksum >> 8 & 1)
+            vt_index_verify(index, &error);
         read_some(data + 4 + index_size, size - 4 - index_size, index, (uint8_t)checksum);
         vt_index_release(index);
     }

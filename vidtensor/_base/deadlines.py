@@ -38,11 +38,11 @@ def within(seconds: float) -> Iterator[None]:
         _own.deadline = before
 
 
-def read_within(seconds: float, read: Callable[[int, int], bytes], position: int, size: int) -> bytes | None:
+def call_within(seconds: float, function: Callable[..., object], arguments: tuple[object, ...]) -> object:
     """The core reads through this, on any of its threads. Returns None if the time runs out."""
     before, _own.deadline = _own.deadline, time.monotonic() + seconds
     try:
-        return read(position, size)
+        return function(*arguments)
     except OutOfTimeError:
         return None
     finally:

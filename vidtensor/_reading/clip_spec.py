@@ -98,7 +98,7 @@ class ClipSpec(NamedTuple):
         """At a variable rate frames may crowd together, so there the places are the ticks of a constant rate."""
         if not self.seconds:
             return place
-        return timeline.pts[place] if timeline.is_constant_rate else timeline.begin + timeline.usual_duration * place
+        return timeline.pts_of(place) if timeline.is_constant_rate else timeline.begin + timeline.usual_duration * place
 
 
 def _checked_range(first: Any, stop: Any, why_none_fits: str = "") -> tuple[Any, Any]:

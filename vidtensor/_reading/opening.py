@@ -26,6 +26,8 @@ class DecoderOptions(TypedDict, total=False):
             indices say which. With "conceal", a damaged frame comes as FFmpeg conceals it. A frame cache stores
             only intact frames, so its builder disregards this.
         index: With "scan", an MP4 is indexed by reading all its packets, and not from its table.
+        fast_decode: Whether the loop filter and film grain are skipped. A frame cache stores exact frames, so its
+            builder disregards this, and so does a read from it.
         stream_index: The stream to read of every video.
         color_space: Overrides every video's matrix tag.
         color_range: Overrides every video's range tag.
@@ -36,6 +38,7 @@ class DecoderOptions(TypedDict, total=False):
     limits: Limits | None
     on_error: OnError
     index: Literal["scan"] | None
+    fast_decode: bool
     stream_index: int | None
     color_space: str | None
     color_range: str | None
@@ -73,6 +76,7 @@ class Opening(NamedTuple):
     limits: Limits
     color_tags: tuple[int, int]
     scans: bool
+    fast_decode: bool
 
     @classmethod
     def checked(cls, given: DecoderOptions) -> "Opening":
@@ -84,7 +88,8 @@ class Opening(NamedTuple):
             threads = min(checks.integer("threads", given["threads"], 0), _LARGEST_C_INT)
         on_error = checks.choice("on_error", given.get("on_error", "raise"), _core.ON_ERROR)
         tags = _color_tags(given.get("color_space"), given.get("color_range"))
-        return cls(given, stream, threads, on_error, limits or DEFAULT_LIMITS, tags, given.get("index") == "scan")
+        switches = given.get("index") == "scan", checks.flag("fast_decode", given.get("fast_decode", False))
+        return cls(given, stream, threads, on_error, limits or DEFAULT_LIMITS, tags, *switches)
 
     @classmethod
     def of_decoder_options(cls, options: DecoderOptions | None) -> "Opening":
@@ -109,7 +114,10 @@ class Opening(NamedTuple):
         tags = zip(("space", "range"), self.color_tags, strict=True)
         return self.index_variant + "".join(f"-{name}{tag}" for name, tag in tags if tag != AS_TAGGED)
 
-    def open(self, source: ResolvedSource, timeline: Timeline | None = None, threads: int = 1) -> VideoReader:
+    def open(
+        self, source: ResolvedSource, timeline: Timeline | None = None, threads: int = 1, is_for_reuse: bool = False
+    ) -> VideoReader:
+        """With `is_for_reuse`, a new index is checked further, which saves time whenever it opens the file again."""
         threads = threads if self.threads is None else self.threads
-        choices = self.stream_index, self.on_error, self.limits, self.color_tags, self.scans
-        return VideoReader(source, timeline, threads, *choices)
+        choices = self.stream_index, self.on_error, self.limits, self.color_tags, self.scans, self.fast_decode
+        return VideoReader(source, timeline, threads, *choices, is_for_reuse)

@@ -13,7 +13,7 @@ from vidtensor import _core
 from vidtensor._base import OnError, Pixels, Seed, SeedStream, Source, Stretch, check_seed, printable
 from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputSpec, Views, produce, writable_memory
 from vidtensor._reading.timeline import Timeline
-from vidtensor._sources import ResolvedSource
+from vidtensor._sources import ResolvedSource, UrlReader
 from vidtensor.errors import LimitError
 from vidtensor.frames import FrameBatch
 from vidtensor.limits import DEFAULT_LIMITS, Limits, timed
@@ -37,11 +37,15 @@ class VideoReader:
         limits: Limits | None = None,
         color_tags: tuple[int, int] = (AS_TAGGED, AS_TAGGED),
         scans: bool = False,
+        fast_decode: bool = False,
+        is_for_reuse: bool = False,
     ) -> None:
         index, limits = None if timeline is None else timeline.core, limits or DEFAULT_LIMITS
         bounds = limits.max_pixels, limits.max_frames, limits.max_seconds or 0
         reading = stream_index, threads, _core.ON_ERROR.index(on_error), *bounds, *color_tags
-        self.core = _core.Decoder(source.content, source.size, source.name, *reading, source.peak_nits, index, scans)
+        choices = source.peak_nits, index, scans, is_for_reuse, fast_decode
+        self.core = _core.Decoder(source.content, source.size, source.name, *reading, *choices)
+        self._traffic = source.content.traffic if isinstance(source.content, UrlReader) else None
         self.name, self.limits, self.is_local = printable(source.name), limits, not callable(source.content)
         self.origin: Source | None = source.origin  # None once it is closed
         self.timeline, self.size = Timeline(self.core.index()), self.core.size()
@@ -50,6 +54,10 @@ class VideoReader:
     def close(self) -> None:
         self.core.close()
         self.origin = None
+
+    def stats(self) -> dict[str, int]:
+        """For a URL, the bytes are those that were downloaded."""
+        return self.core.stats() | ({} if self._traffic is None else {"bytes_read": self._traffic.bytes_fetched})
 
     @cached_property
     def stretch(self) -> Stretch:

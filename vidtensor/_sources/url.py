@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+import struct
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import CancelledError
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 from vidtensor._base import checks, deadlines, printable, threads
+from vidtensor._sources.pieces import Pieces, Span
 from vidtensor.errors import TransientError
 
 # A user and a password, one whose password has a character that should have been escaped, and a query.
@@ -17,6 +20,10 @@ _FIRST_ERROR_STATUS = 400
 _TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _ERRORS_BY_STATUS = {401: PermissionError, 403: PermissionError, 404: FileNotFoundError, 410: FileNotFoundError}
 _ATTEMPTS, _FIRST_WAIT_SECONDS = 6, 0.1  # each wait is twice the last, which makes three seconds in all
+_HEAD_BYTES = 32 << 10  # the first request asks for these
+_TINY_BYTES = 1 << 20  # a file of this size is fetched whole, which takes about as long as a round trip
+_REQUESTS_AT_ONCE = 32
+_PARTIAL, _BEYOND_THE_END = 206, 416
 
 
 def without_secrets(url: str) -> str:
@@ -88,43 +95,114 @@ def _reported(error: Exception, url: str) -> Exception:
     return kind(printable(f"cannot read {without_secrets(url)}: {text}"))
 
 
+async def _head_by_http(system: Any, url: str) -> tuple[bytes, int | None]:
+    """Returns a file's first bytes, and its size if the answer has that, which saves a request of its own."""
+    options = dict(system.kwargs)
+    headers = {**options.pop("headers", {}), "Range": f"bytes=0-{_HEAD_BYTES - 1}", "Accept-Encoding": "identity"}
+    session = await system.set_session()
+    async with session.get(system.encode_url(url), headers=headers, **options) as response:
+        if response.status == _BEYOND_THE_END:
+            return b"", None
+        response.raise_for_status()
+        data = await response.read()
+        stated = re.fullmatch(r"bytes 0-\d+/(\d+)", response.headers.get("Content-Range", ""))
+        if response.status != _PARTIAL:
+            return data, len(data)
+        return data, int(stated[1]) if stated else None
+
+
+@dataclass
+class Traffic:
+    bytes_fetched: int = 0
+
+
 class UrlReader:
-    """Asks for exact byte ranges, as the core does its own reading ahead."""
+    """Asks for exact byte ranges, as the core does its own reading ahead. One thread at a time may use it."""
 
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
         self._url, self._options = url, storage_options
         self._process: int | None = None
-        size = self._retry(partial(self._ask, "size"))
-        self._whole: bytes | None = None if size else self._retry(partial(self._ask, "cat_file"))
-        self.size: int = size if self._whole is None else len(self._whole)
+        self._pieces, self.traffic = Pieces(), Traffic()
+        self.size: int = self._retry(self._find_size)
 
     def __call__(self, position: int, size: int) -> bytes:
-        if self._whole is None:
-            data: bytes = self._retry(partial(self._read_range, position, size))
-            if len(data) == size:
-                return data
-            self._whole = data  # the server ignores ranges
-        return self._whole[position : position + size]
+        self._fetch([(position, position + size)])
+        return self._pieces.read(position, position + size)
 
-    def _read_range(self, position: int, size: int) -> bytes:
-        data: bytes = self._ask("cat_file", start=position, end=position + size)
-        if len(data) not in (size, self.size):
-            raise ConnectionError(f"got {len(data)} bytes for a range of {size}")
-        return data
+    def prefetch(self, spans: bytes) -> bool:
+        """The core announces spans, each as two 64-bit integers, and they are fetched side by side."""
+        self._fetch([(max(start, 0), min(end, self.size)) for start, end in struct.iter_unpack("2q", spans)])
+        return True
 
-    def _ask(self, method: str, **arguments: int) -> Any:
+    def _keep(self, start: int, data: bytes) -> None:
+        self._pieces.add(start, data)
+        self.traffic.bytes_fetched += len(data)
+
+    def _find_size(self) -> int:
+        self._connect()
+        size = None
+        if "http" in self._system.protocol:
+            head, size = self._wait(_head_by_http(self._system, self._path))
+            self._keep(0, head)
+        size = self._ask("size") if size is None else size
+        if not size:  # the server does not tell
+            self._keep(0, whole := self._ask("cat_file"))
+            return len(whole)
+        return int(size)
+
+    def _fetch(self, spans: list[Span]) -> None:
+        spans = [(0, self.size)] if self.size <= _TINY_BYTES else spans
+        if missing := self._pieces.missing(spans):
+            self._pieces.make_room(spans)
+        for at in range(0, len(missing), _REQUESTS_AT_ONCE):
+            self._retry(partial(self._fetch_missing, missing[at : at + _REQUESTS_AT_ONCE]))
+
+    def _fetch_missing(self, spans: list[Span]) -> None:
+        """What arrives is kept, so that another attempt asks only for the rest."""
+        spans, failure = self._pieces.missing(spans), None
+        for (start, end), data in zip(spans, self._ask_for_ranges(spans), strict=True):
+            if isinstance(data, BaseException):
+                failure = data
+            elif len(data) == end - start:
+                self._keep(start, data)
+            elif len(data) == self.size:  # the server ignores ranges
+                self._keep(0, data)
+            else:
+                failure = ConnectionError(f"got {len(data)} bytes for a range of {end - start}")
+        if failure is not None:
+            raise failure
+
+    def _connect(self) -> bool:
+        """Returns whether the file system is asynchronous."""
         if self._process != os.getpid():  # fsspec's connections do not survive a fork
             self._system, self._path = _open_file_system(self._url, self._options)
             self._process = os.getpid()
-        import asyncio
-
         from fsspec.asyn import AsyncFileSystem
 
-        if not issubclass(type(self._system), AsyncFileSystem):
-            return getattr(self._system, method)(self._path, **arguments)
-        # fsspec's own way of waiting could not be interrupted while a server stalls.
-        request = getattr(self._system, f"_{method}")(self._path, **arguments)
+        return issubclass(type(self._system), AsyncFileSystem)
+
+    def _wait(self, request: Coroutine[Any, Any, Any]) -> Any:
+        """fsspec's own way of waiting could not be interrupted while a server stalls."""
+        import asyncio
+
         return threads.result_of(asyncio.run_coroutine_threadsafe(request, self._system.loop))
+
+    def _ask(self, method: str, **arguments: int) -> Any:
+        if not self._connect():
+            return getattr(self._system, method)(self._path, **arguments)
+        return self._wait(getattr(self._system, f"_{method}")(self._path, **arguments))
+
+    def _ask_for_ranges(self, spans: list[Span]) -> Any:
+        """Returns the bytes or the error of each."""
+        if not self._connect():
+            return [self._ask("cat_file", start=start, end=end) for start, end in spans]
+        import asyncio
+
+        async def ask_together() -> list[bytes | BaseException]:
+            requests = (self._system._cat_file(self._path, start=start, end=end) for start, end in spans)  # noqa: SLF001
+            return await asyncio.gather(*requests, return_exceptions=True)
+
+        return self._wait(ask_together())
 
     def _retry(self, attempt: Callable[[], Any]) -> Any:
         import tenacity

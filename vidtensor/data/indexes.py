@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import sqlite3  # it is imported on first use, as some builds of Python lack it
 
 _APPLICATION_ID, _VERSION = int.from_bytes(b"vtix"), 1
+_INDEX_FORMAT = 3
 _VIDEOS_PER_COMMIT = 64
 _READ_WITHOUT_LOCKS = "ro&immutable=1"
 # The start of SQLite's file header: its magic string, and then `user_version` and the application id.
@@ -46,7 +47,7 @@ def _connect(path: Path, mode: str) -> Iterator["sqlite3.Connection"]:
 
 
 class IndexStore:
-    """Saved indexes, so that files which must be scanned or decoded open at once. Pass it as `indexes=`.
+    """Saved indexes, so that long files, and those that must be scanned or decoded, open at once. Pass it as `indexes=`.
 
     `IndexStore.build` makes one, and its `len` is the number of videos in it. Videos are found by file name and
     content, so the dataset may move. One that is absent or has changed is indexed when it is opened.
@@ -117,10 +118,13 @@ class IndexStore:
         def index(video_id: int, report: Report) -> tuple[str, bytes, bytes] | None:
             source = listed.resolve(video_id)
             key = listed.key(video_id, source) + listed.opening.index_variant
-            stamp = listed.stamp(source) or listed.digest(video_id, source)
+            # An index that was saved in an earlier format, or on another FFmpeg, opens its video more slowly.
+            stamp = (
+                f"{listed.stamp(source) or listed.digest(video_id, source)} {_INDEX_FORMAT} {_core.ffmpeg_version()}"
+            )
             if stamps.get(key) == os.fsencode(stamp):
                 return None
-            with closing(listed.opening.open(source)) as video:
+            with closing(listed.opening.open(source, is_for_reuse=True)) as video:
                 return key, os.fsencode(stamp), video.timeline.core.save()
 
         rows: list[tuple[str, bytes, bytes]] = []

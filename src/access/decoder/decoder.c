@@ -2,11 +2,15 @@
 #include "access/decoder/decoder.h"
 
 #include <inttypes.h>
+#include <libavutil/avstring.h>
 #include <string.h>
 
 #include "access/decoder/gpu_backend.h"
+#include "access/decoder/prefetch.h"
 #include "access/decoder/substitutes.h"
 #include "access/decoder/table_guard.h"
+#include "access/index/pages.h"
+#include "access/indexer/reuse.h"
 #include "base/cpu.h"
 #include "base/error.h"
 #include "base/sync.h"
@@ -98,22 +102,41 @@ static VtStatus settle_presentation(VtDecoder *decoder, const VtDecoderOptions *
     return VT_OK;
 }
 
-static VtStatus open_video(VtDecoder *decoder, VtSource *source, const VtDecoderOptions *options,
-                           const VtInterrupt *interrupt, VtError *error) {
+/* Takes over `source`, even when it fails. */
+static VtStatus open_stream(VtDecoder *decoder, VtSource *source, const VtDecoderOptions *options,
+                            bool *is_restored, const VtInterrupt *interrupt, VtError *error) {
     VtDemuxerOptions demuxing = {.max_pixels = options->stream.max_pixels, .max_frames = options->max_frames};
-    vt_source_set_deadline(source, vt_deadline_of(interrupt));
+    VtStatus status = options->index
+                          ? vt_restore_from_index(&decoder->stream, &decoder->container, source,
+                                                  options->index, &options->stream, demuxing, error)
+                          : VT_OK;
+    *is_restored = decoder->container != NULL;
+    if (status != VT_OK)
+        vt_source_free(source);
+    if (status != VT_OK || *is_restored)
+        return status;
     VT_TRY(vt_container_open(&decoder->container, source, options->stream.stream_index, demuxing, interrupt,
                              error));
-    VT_TRY(vt_video_stream_select(&decoder->stream, decoder->container, &options->stream, error));
+    return vt_video_stream_select(&decoder->stream, decoder->container, &options->stream, error);
+}
+
+static VtStatus open_video(VtDecoder *decoder, VtSource *source, const VtDecoderOptions *options,
+                           const VtInterrupt *interrupt, VtError *error) {
     VtIndexerOptions indexing = {.stream = &decoder->stream,
                                  .counters = &decoder->counters,
                                  .max_frames = options->max_frames,
                                  .saved = options->index,
-                                 .scans = options->scans};
+                                 .scans = options->scans,
+                                 .is_for_reuse = options->is_for_reuse};
+    vt_source_set_deadline(source, vt_deadline_of(interrupt));
+    VT_TRY(open_stream(decoder, source, options, &indexing.is_restored, interrupt, error));
     VtDemuxer *demuxer = vt_container_take_demuxer(decoder->container);
     VtStatus status = vt_index_obtain(&decoder->index, &indexing, &demuxer, interrupt, error);
     vt_demuxer_free(demuxer);
     VT_TRY(status);
+    if (!indexing.is_restored)
+        VT_TRY(vt_index_keep_stream(&decoder->index, &decoder->stream, error));
+    decoder->stream.is_approximate = options->is_approximate;
     decoder->guard = vt_table_guard(indexing, decoder->index);
     int threads = options->threads > 0 ? options->threads : vt_cpu_count();
     decoder->pool =
@@ -241,6 +264,8 @@ static VtStatus decode_round(VtDecoder *decoder, VtRequest request, Slots slots,
     if (status == VT_OK && !request.outcomes)
         status = vt_fail_memory(error);
     if (status == VT_OK)
+        status = vt_prefetch_packets(&decoder->pool, &wanted, error);
+    if (status == VT_OK)
         status = request.launcher
                      ? vt_gpu_backend_decode(&decoder->gpu_backend, &decoder->pool, request, decoder->hwaccel,
                                              &decoder->backend, interrupt, error)
@@ -314,6 +339,7 @@ static VtStatus decode_frames(VtDecoder *decoder, VtRequest request, Slots slots
             status = fill_slots(decoder, request, asked, slots, interrupt, error);
     }
     free(asked);
+    VT_TRY(vt_index_check_pages(decoder->index, error));
     /* If the file was replaced, its new bytes may have passed for frames or for damage. A table is the only
      * kind of index that has no hashes to notice that. */
     if (decoder->index->header.method == VT_METHOD_TABLE && (status == VT_OK || status == VT_ERROR_DECODE))
@@ -348,13 +374,19 @@ static VtStatus check_frames(const VtDecoder *decoder, const int64_t *frames, si
 
 static VtStatus decode_for_gpu(VtDecoder *decoder, VtRequest request, Slots slots, VtHwaccel hwaccel,
                                const VtInterrupt *interrupt, VtError *error) {
-    bool expects_damage = hwaccel == VT_HWACCEL_AUTO && decoder->on_error != VT_ON_ERROR_RAISE;
-    decoder->hwaccel = expects_damage ? VT_HWACCEL_OFF : hwaccel;
+    const char *objection =
+        hwaccel != VT_HWACCEL_AUTO               ? NULL
+        : decoder->on_error != VT_ON_ERROR_RAISE ? "on_error expects damage, and NVDEC hides damage"
+        : decoder->stream.is_approximate         ? "NVDEC would not give the pixels of fast_decode"
+                                                 : NULL;
+    decoder->hwaccel = objection ? VT_HWACCEL_OFF : hwaccel;
     VT_TRY(vt_launcher_begin(&decoder->gpu_backend.launcher, request.batch->queue, slots.count, error));
     request.launcher = decoder->gpu_backend.launcher;
     VtStatus status = decode_frames(decoder, request, slots, interrupt, error);
-    if (expects_damage)
-        decoder->backend = (VtBackendReport){.reason = "on_error expects damage, and NVDEC hides damage"};
+    if (objection) {
+        decoder->backend = (VtBackendReport){0};
+        av_strlcpy(decoder->backend.reason, objection, sizeof decoder->backend.reason);
+    }
     return vt_launcher_end(request.launcher, status, error);
 }
 

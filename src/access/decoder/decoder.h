@@ -16,7 +16,9 @@ typedef struct VtDecoderOptions {
     VtVideoStreamOptions stream;
     int threads; /* 0 means vt_cpu_count(). */
     VtOnError on_error;
-    bool scans; /* An MP4 is indexed by reading all its packets, and not from its table. */
+    bool scans;          /* An MP4 is indexed by reading all its packets, and not from its table. */
+    bool is_approximate; /* See VtCodecConfig. */
+    bool is_for_reuse;   /* The index will open the file many times. See VtIndexerOptions. */
     int64_t max_frames;
     float peak_nits; /* Unless it is 0, it overrides the stream's peak luminance. */
     VtIndex *index;  /* This is a saved index, or NULL. The decoder retains it. */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "access/index/pages.h"
 #include "base/util.h"
 
 VtIndex *vt_index_new(void) {
@@ -29,20 +30,38 @@ void vt_index_release(VtIndex *index) {
     free(index->side_data);
     free(index->side_data_bytes);
     free(index->time_shifts);
+    free(index->saved_stream);
+    vt_pages_free(index->pages);
     free(index);
 }
 
 int32_t vt_index_frame_count(const VtIndex *index) { return index->header.frame_count; }
-const double *vt_index_duration_seconds(const VtIndex *index) { return index->duration_seconds; }
 int32_t vt_index_keyframe_count(const VtIndex *index) { return index->header.keyframe_count; }
-int32_t vt_index_keyframe(const VtIndex *index, int32_t nth) { return index->keyframes[nth].first_frame; }
+int32_t vt_index_keyframe(const VtIndex *index, int32_t nth) {
+    return vt_keyframe_at(index, nth)->first_frame;
+}
 
 VtTimes vt_index_times(const VtIndex *index) {
+    vt_index_use(index, VT_LIST_PTS_FROM_START, 0, index->header.frame_count);
     return (VtTimes){index->pts_from_start, index->end_from_start};
 }
 
 VtTimes vt_index_container_times(const VtIndex *index) {
+    vt_index_use(index, VT_LIST_PTS, 0, index->header.frame_count);
     return (VtTimes){index->pts_seconds, index->header.end_seconds};
+}
+
+int32_t vt_index_frames_before(const VtIndex *index, double seconds) {
+    int32_t low = 0, high = index->header.frame_count;
+    while (low < high) {
+        int32_t middle = low + (high - low) / 2;
+        vt_index_use(index, VT_LIST_PTS_FROM_START, middle, middle + 1);
+        if (index->pts_from_start[middle] < seconds)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 double vt_index_container_start_seconds(const VtIndex *index) { return index->header.start_seconds; }
@@ -87,7 +106,7 @@ static double from_start(const VtIndexHeader *header, double seconds) {
                : difference;
 }
 
-VtStatus vt_index_count_from_start(VtIndex *index, VtError *error) {
+VtStatus vt_index_derive(VtIndex *index, VtError *error) {
     const VtIndexHeader *header = &index->header;
     free(index->pts_from_start);
     index->pts_from_start = malloc((size_t)header->frame_count * sizeof(double));
@@ -99,6 +118,9 @@ VtStatus vt_index_count_from_start(VtIndex *index, VtError *error) {
         before = index->pts_from_start[f] = seconds > before ? seconds : nextafter(before, INFINITY);
     }
     index->end_from_start = fmax(from_start(header, header->end_seconds), nextafter(before, INFINITY));
+    index->all_packet_flags = 0;
+    for (int32_t p = 0; p < header->packet_count; p++)
+        index->all_packet_flags |= index->packets[p].flags;
     return VT_OK;
 }
 
@@ -113,7 +135,7 @@ int32_t vt_index_keyframe_for(const VtIndex *index, int32_t frame) {
     int32_t low = 0, high = index->header.keyframe_count - 1;
     while (low < high) {
         int32_t middle = high - (high - low) / 2;
-        if (index->keyframes[middle].first_frame <= frame)
+        if (vt_keyframe_at(index, middle)->first_frame <= frame)
             low = middle;
         else
             high = middle - 1;
@@ -125,7 +147,7 @@ int32_t vt_index_keyframe_at_or_before(const VtIndex *index, int32_t packet) {
     int32_t low = 0, high = index->header.keyframe_count;
     while (low < high) {
         int32_t middle = low + (high - low) / 2;
-        if (index->keyframes[middle].packet <= packet)
+        if (vt_keyframe_at(index, middle)->packet <= packet)
             low = middle + 1;
         else
             high = middle;

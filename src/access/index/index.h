@@ -20,6 +20,7 @@ enum {
     VT_PACKET_DAMAGED =
         16, /* Some of it, or of what it refers to, is lost, which a decoder may not notice. */
     VT_PACKET_UNCHECKED = 32, /* It is a keyframe of a table, and its headers were not read at opening. */
+    VT_PACKET_JOIN = 64,      /* It begins a sequence whose pictures may have another size or format. */
 };
 
 enum {
@@ -103,6 +104,28 @@ typedef struct VtIndexHeader {
     int32_t repeats_parameter_sets;
 } VtIndexHeader;
 
+/* How the frames are spread over time. It is saved in its memory layout. */
+typedef struct VtSpacing {
+    double first_seconds, last_seconds, last_duration; /* The times count from the start of the file. */
+    double usual_duration;                             /* This is the median. */
+    double duration_range; /* This is the longest duration minus the shortest, without the last frame's. */
+    double unevenness;     /* No frame is further than this from where a constant rate would put it. */
+} VtSpacing;
+
+/* These lists have an entry for each packet, frame or keyframe. Format 3 saves them in this order. */
+typedef enum VtList {
+    VT_LIST_PACKETS,
+    VT_LIST_FRAMES,
+    VT_LIST_KEYFRAMES,
+    VT_LIST_PTS,
+    VT_LIST_PTS_FROM_START,
+    VT_LIST_DURATIONS,
+    VT_LIST_COUNT
+} VtList;
+
+/* See the note "Pages". */
+typedef struct VtPages VtPages;
+
 /* Once it is built, an index is immutable and reference counted, so any thread may use it. */
 typedef struct VtIndex {
     atomic_int references;
@@ -117,18 +140,38 @@ typedef struct VtIndex {
     VtTimeShift *time_shifts; /* They are sorted by frame. */
     size_t time_shift_count, time_shift_capacity;
 
-    /* These count from the start of the file, and are not saved. */
+    /* This is what the container's header says of the stream, as saved_stream.h writes it, or NULL. */
+    uint8_t *saved_stream;
+    uint32_t saved_stream_size;
+
+    /* The rest follows from the above. These two count from the start of the file. */
     double *pts_from_start, end_from_start;
+    uint32_t all_packet_flags; /* It has each flag that any packet has. */
+
+    VtPages *pages; /* Unless it is NULL, the lists are filled in only as they are used. */
 } VtIndex;
+
+/* Makes sure that the entries of a list from `first` up to `end` are filled in. */
+void vt_pages_unpack(const VtIndex *index, VtList list, int32_t first, int32_t end);
+
+static inline void vt_index_use(const VtIndex *index, VtList list, int32_t first, int32_t end) {
+    if (index->pages)
+        vt_pages_unpack(index, list, first, end);
+}
 
 /* Only the indexer may use the lists directly. Everything else gets their entries from these. */
 static inline const VtPacket *vt_packet_at(const VtIndex *index, int32_t number) {
+    vt_index_use(index, VT_LIST_PACKETS, number, number + 1);
     return &index->packets[number];
 }
+
 static inline const VtFrame *vt_frame_at(const VtIndex *index, int32_t number) {
+    vt_index_use(index, VT_LIST_FRAMES, number, number + 1);
     return &index->frames[number];
 }
+
 static inline const VtKeyframe *vt_keyframe_at(const VtIndex *index, int32_t nth) {
+    vt_index_use(index, VT_LIST_KEYFRAMES, nth, nth + 1);
     return &index->keyframes[nth];
 }
 
@@ -148,6 +191,9 @@ typedef struct VtTimes {
 
 VtTimes vt_index_times(const VtIndex *index); /* These times count from the start of the file. */
 VtTimes vt_index_container_times(const VtIndex *index);
+/* Returns how many frames are displayed before this time, which counts from the start of the file. */
+int32_t vt_index_frames_before(const VtIndex *index, double seconds);
+VtStatus vt_index_spacing(const VtIndex *index, VtSpacing *spacing, VtError *error);
 double vt_index_container_start_seconds(const VtIndex *index);
 /* Returns what was added to the container's timestamp of a frame. Another stream of the file stays in step
  * with the frame if it gets the same shift.
@@ -159,7 +205,6 @@ double vt_index_time_shift_seconds(const VtIndex *index, int32_t frame);
 double vt_index_tick_seconds(const VtIndex *index);
 /* Gives the size of the pictures as they are decoded, before any crop or rotation. */
 void vt_index_stored_size(const VtIndex *index, int32_t *width, int32_t *height);
-const double *vt_index_duration_seconds(const VtIndex *index);
 
 int32_t vt_index_keyframe_count(const VtIndex *index);
 int32_t vt_index_keyframe(const VtIndex *index, int32_t nth);
@@ -170,8 +215,8 @@ uint64_t vt_index_fingerprint(const VtIndex *index);
 /* Appends a shift, which must be for a later frame than the others. */
 VtStatus vt_index_add_time_shift(VtIndex *index, VtTimeShift shift, VtError *error);
 
-/* Fills in the times that count from the start of the file. */
-VtStatus vt_index_count_from_start(VtIndex *index, VtError *error);
+/* Fills in the fields that follow from the others. */
+VtStatus vt_index_derive(VtIndex *index, VtError *error);
 
 /* Returns the last keyframe from which decoding gives this frame. */
 int32_t vt_index_keyframe_for(const VtIndex *index, int32_t frame);

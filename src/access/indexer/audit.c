@@ -3,7 +3,7 @@
 #include "access/packets/head_reader.h"
 #include "access/packets/table_check.h"
 
-enum { SMALL_FILE_BYTES = 128 << 10, SMALL_FILE_PACKETS = 512, MAX_UNCHECKED_KEYFRAMES = 4096 };
+enum { SMALL_FILE_BYTES = 128 << 10, SMALL_FILE_PACKETS = 512 };
 enum { MAX_FETCHED_BYTES = 32 << 20 };
 
 static VtStatus walk_in_one_read(VtTableCheck *check, const VtVideoStream *stream, VtError *error) {
@@ -54,7 +54,7 @@ static VtStatus check_keyframes(const VtAudit *audit, int32_t end, VtError *erro
     int32_t unchecked = 0;
     for (int32_t key = audit->next_keyframe; key < end; key++)
         unchecked += is_unchecked(index, key);
-    if (unchecked == 0 || unchecked > MAX_UNCHECKED_KEYFRAMES)
+    if (unchecked == 0 || unchecked > VT_MAX_AUDITED_KEYFRAMES)
         return VT_OK;
     VtHeadReader reader;
     vt_head_reader_init(&reader, audit->stream);
@@ -87,7 +87,8 @@ VtStatus vt_audit_before_read(VtAudit *audit, int32_t frame, VtError *error) {
     if (audit->is_complete || is_small(audit))
         return vt_audit_all(audit, NULL, error);
     int32_t end = vt_index_keyframe_for(audit->index, frame);
-    if (end <= audit->next_keyframe || audit->index->header.repeats_parameter_sets ||
+    if (end <= audit->next_keyframe || !(audit->index->all_packet_flags & VT_PACKET_UNCHECKED) ||
+        audit->index->header.repeats_parameter_sets ||
         vt_source_may_be_remote(audit->stream->container->source))
         return VT_OK;
     VT_TRY(check_keyframes(audit, end, error));

@@ -9,6 +9,8 @@
 #include "access/index/index.h"
 #include "media/container/video_stream.h"
 
+enum { VT_MAX_AUDITED_KEYFRAMES = 4096 };
+
 /* It owns nothing. */
 typedef struct VtAudit {
     const VtVideoStream *stream;

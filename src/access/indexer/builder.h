@@ -7,6 +7,11 @@
 #include "media/bitstream/parser.h"
 #include "media/container/video_stream.h"
 
+/* A remote video of this length is fetched whole if it is small, since a clip needs much of it. */
+enum { VT_SHORT_VIDEO_SECONDS = 64 };
+/* A table of this length takes little time beside a clip. */
+enum { VT_SHORT_TABLE_PACKETS = 1024 };
+
 /* What is known of a packet while the index is built. The flags are those of VtPacketInfo. */
 typedef struct VtPacketRecord {
     int64_t pts, dts;
@@ -27,6 +32,7 @@ typedef struct VtIndexBuilder {
     const VtVideoStream *stream;
     VtCounters *counters;
     int64_t max_frames;
+    bool is_for_reuse;
     const VtInterrupt *interrupt;
     VtError *error;
 

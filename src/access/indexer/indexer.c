@@ -254,20 +254,20 @@ static VtStatus finish(VtIndexBuilder *build) {
     return vt_insert_lost_frames(build);
 }
 
-static VtStatus begin(VtIndexBuilder *build, VtMethod method, uint64_t fingerprint) {
+static VtStatus begin(VtIndexBuilder *build, VtMethod method) {
     vt_index_release(build->index);
     free(build->records);
     *build = (VtIndexBuilder){.stream = build->stream,
                               .counters = build->counters,
                               .max_frames = build->max_frames,
+                              .is_for_reuse = build->is_for_reuse,
                               .interrupt = build->interrupt,
                               .error = build->error,
                               .index = vt_index_new(),
                               .safe_reordering = VT_MAX_REORDER_DEPTH};
     if (!build->index)
         return vt_fail_memory(build->error);
-    build->index->header = (VtIndexHeader){.fingerprint = fingerprint,
-                                           .method = (int32_t)method,
+    build->index->header = (VtIndexHeader){.method = (int32_t)method,
                                            .stream_index = build->stream->info.stream_index,
                                            .x264_build = -1,
                                            .parameter_set_packet = -1};
@@ -296,10 +296,10 @@ static void choose_start(VtIndexBuilder *build) {
     }
 }
 
-static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t fingerprint, bool scans) {
+static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, bool scans) {
     bool trusted = false;
     if (!scans && *demuxer && vt_demuxer_is_mp4(*demuxer)) {
-        VT_TRY(begin(build, VT_METHOD_TABLE, fingerprint));
+        VT_TRY(begin(build, VT_METHOD_TABLE));
         VT_TRY(vt_list_table(build, *demuxer, &trusted));
         if (trusted) {
             VT_TRY(vt_correct_edit_times(build));
@@ -309,7 +309,8 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t
         if (trusted)
             return finish(build);
     }
-    VT_TRY(begin(build, VT_METHOD_SCANNED, fingerprint));
+    VT_TRY(begin(build, VT_METHOD_SCANNED));
+    VT_TRY(vt_source_prefetch_if_small(build->stream->container->source, build->error));
     if (!*demuxer || (*demuxer)->skips_payloads)
         VT_TRY(vt_container_open_demuxer(build->stream->container, build->stream->info.stream_index, demuxer,
                                          build->interrupt, build->error));
@@ -329,6 +330,13 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, uint64_t
     return finish(build);
 }
 
+/* The fingerprint comes last, when a remote source has fetched most of what it covers. */
+static VtStatus build_anew(VtIndexBuilder *build, VtDemuxer **demuxer, bool scans) {
+    VT_TRY(build_index(build, demuxer, scans));
+    return vt_source_fingerprint(build->stream->container->source, &build->index->header.fingerprint,
+                                 build->error);
+}
+
 static VtStatus upgrade_format_1(VtIndexBuilder *build, const VtIndex *saved) {
     VT_TRY(vt_index_copy(&build->index, saved, build->error));
     return vt_mark_unrecorded_shifts(build->index, build->stream, build->error);
@@ -339,16 +347,20 @@ VtStatus vt_index_obtain(VtIndex **index, const VtIndexerOptions *options, VtDem
     VtIndexBuilder build = {.stream = options->stream,
                             .counters = options->counters,
                             .max_frames = VT_MIN(options->max_frames, INT32_MAX / 2),
+                            .is_for_reuse = options->is_for_reuse,
                             .interrupt = interrupt,
                             .error = error};
     VtIndex *saved = options->saved;
-    uint64_t fingerprint;
-    VT_TRY(vt_source_fingerprint(build.stream->container->source, &fingerprint, error));
-    if (saved)
-        VT_TRY(vt_check_saved_index(&build, saved, *demuxer, fingerprint));
+    if (saved) {
+        uint64_t fingerprint;
+        VT_TRY(vt_source_fingerprint(build.stream->container->source, &fingerprint, error));
+        VT_TRY(vt_check_saved_index(&build, saved, fingerprint));
+    }
+    if (saved && !options->is_restored)
+        VT_TRY(vt_check_against_header(saved, *demuxer, error));
     VtStatus status;
     if (!saved || vt_saved_index_is_outdated(saved, build.stream)) {
-        status = build_index(&build, demuxer, fingerprint, options->scans);
+        status = build_anew(&build, demuxer, options->scans);
     } else if (saved->header.time_base_den == 0) {
         status = upgrade_format_1(&build, saved);
     } else {

@@ -26,8 +26,11 @@ typedef struct VtIndexerOptions {
     const VtVideoStream *stream;
     VtCounters *counters; /* Any decoding is counted here. */
     int64_t max_frames;
-    VtIndex *saved; /* If it is not NULL, it is checked against the file and then used. */
-    bool scans;     /* A table is not used. */
+    VtIndex *saved;   /* If it is not NULL, it is checked against the file and then used. */
+    bool is_restored; /* The stream comes from that index, and not from the file's header. */
+    bool scans;       /* A table is not used. */
+    /* The index will open the file many times, so what an audit would check each time is checked now. */
+    bool is_for_reuse;
 } VtIndexerOptions;
 
 /* Gives a new reference to the stream's index. `*demuxer` must be NULL, or stand at the stream's first

@@ -63,5 +63,5 @@ VtStatus vt_index_complete(VtIndex *index, const VtVideoStream *stream, const Vt
                           .is_first_packet = index->frames[0].packet == 0};
     VT_TRY(vt_find_file_start(stream->container, demuxer, first, &header->start_seconds, interrupt, error));
     VT_TRY(read_display(index, stream, interrupt, error));
-    return vt_index_count_from_start(index, error);
+    return vt_index_derive(index, error);
 }

@@ -1,10 +1,13 @@
 #include "access/indexer/table.h"
 
+#include "access/indexer/audit.h"
 #include "access/packets/head_reader.h"
 #include "base/error.h"
 #include "base/util.h"
 
-enum { ORDER_CHECK_PACKETS = 24 };
+enum { ORDER_CHECK_PACKETS = 24, ODD_SAMPLES = 3 };
+/* A sample lasts less than this many times as long as its neighbour, unless one of them may be hidden. */
+enum { MAX_STEP_RATIO = 4 };
 /* These limit how many keyframes are checked. An ordinary file has all of them checked, but opening must
  * never read a large part of a file. */
 enum { BYTES_PER_CHECK = 64 << 10, MIN_CHECKS = 32, MAX_CHECKS = 1024 };
@@ -109,21 +112,28 @@ static VtStatus check_keyframe(Check *check, int32_t key) {
     return VT_OK;
 }
 
+static int32_t last_key(const VtIndexBuilder *build) {
+    return key_before(build, build->index->header.packet_count - 1);
+}
+
 static VtStatus check_later_keyframes(Check *check) {
     const VtIndexBuilder *build = check->build;
     const VtSource *source = build->stream->container->source;
-    /* Each AV1 keyframe brings its own parameters, and is checked when it is used. */
+    /* Each AV1 or VP9 keyframe brings its own parameters, and is checked when it is used. */
     bool inherits_sets = vt_codec_has_picture_order_count(check->reader.parser.codec);
-    int32_t count = build->index->header.packet_count, last = key_before(build, count - 1), keys = 0;
+    bool has_cheap_checks = inherits_sets && !vt_source_is_slow(source);
+    int32_t count = build->index->header.packet_count, last = last_key(build), keys = 0;
+    bool replaces_audit = has_cheap_checks && build->is_for_reuse && count > VT_SHORT_TABLE_PACKETS;
     for (int32_t p = 1; p < count; p++) {
         keys += build->records[p].is_random_access;
-        if (build->records[p].is_random_access && inherits_sets)
+        if (build->records[p].is_random_access && inherits_sets && !replaces_audit)
             build->index->packets[p].flags |= VT_PACKET_UNCHECKED;
     }
     int64_t max_checks = av_clip64(vt_source_size(source) / BYTES_PER_CHECK, MIN_CHECKS, MAX_CHECKS);
-    int64_t stride = keys / (!inherits_sets || vt_source_is_slow(source) ? 1 : max_checks) + 1;
+    int64_t stride = keys / (has_cheap_checks ? max_checks : 1) + 1;
     for (int32_t p = 1, nth = 0; p <= last && check->trusted; p++) {
-        if (build->records[p].is_random_access && (nth % stride == 0 || p == last))
+        bool is_chosen = nth % stride == 0 || p == last || (replaces_audit && nth < VT_MAX_AUDITED_KEYFRAMES);
+        if (build->records[p].is_random_access && is_chosen)
             VT_TRY(check_keyframe(check, p));
         nth += build->records[p].is_random_access;
     }
@@ -136,6 +146,8 @@ static VtStatus check_later_keyframes(Check *check) {
 static VtStatus check_span(Check *check, int32_t first, bool is_in_order) {
     int32_t end = VT_MIN(first + ORDER_CHECK_PACKETS, check->build->index->header.packet_count);
     int64_t before = VT_UNKNOWN_ORDER;
+    VtSpan span = vt_span_of_heads(&check->reader, &check->build->index->packets[first], end - first);
+    VT_TRY(vt_source_prefetch(check->build->stream->container->source, &span, 1, check->build->error));
     vt_parser_restart(&check->reader.parser);
     for (int32_t p = first; p < end && check->trusted; p++) {
         VT_TRY(inspect_next(check, p));
@@ -148,29 +160,76 @@ static VtStatus check_span(Check *check, int32_t first, bool is_in_order) {
     return VT_OK;
 }
 
-/* A sample that holds a field, or no picture at all, tends to stand out in the table. So this checks the
- * smallest sample, the one that is squeezed most closely between its neighbours, and the last one. */
-static VtStatus check_odd_samples(Check *check, bool may_have_fields) {
-    const VtPacket *packets = check->build->index->packets;
-    const VtPacketRecord *records = check->build->records;
-    int32_t last = check->build->index->header.packet_count - 1, smallest = last, squeezed = last;
+/* A sample that holds a field, or no picture at all, tends to stand out in the table. So this finds the
+ * smallest sample, the one that is squeezed most closely between its neighbours, and the last one. Each is 0
+ * if it does not stand out. */
+static void find_odd_samples(const VtIndexBuilder *build, bool may_be_large, int32_t suspects[ODD_SAMPLES]) {
+    const VtPacket *packets = build->index->packets;
+    const VtPacketRecord *records = build->records;
+    int32_t last = build->index->header.packet_count - 1, smallest = last, squeezed = last;
     double shortest = INFINITY;
     for (int32_t p = 1; p < last; p++) {
         smallest = packets[p].size < packets[smallest].size ? p : smallest;
         double span = (double)records[p + 1].dts - (double)records[p - 1].dts;
-        if (span < shortest && (may_have_fields || packets[p].size <= MAX_MESSAGE_BYTES)) {
+        if (span < shortest && (may_be_large || packets[p].size <= MAX_MESSAGE_BYTES)) {
             shortest = span;
             squeezed = p;
         }
     }
-    const double usual_span = 2 * ((double)records[last].dts - (double)records[0].dts) / last, squeeze = 0.9;
-    int32_t suspects[] = {packets[smallest].size <= MAX_MARKER_BYTES ? smallest : 0,
-                          shortest < squeeze * usual_span ? squeezed : 0,
-                          packets[last].size <= MAX_MESSAGE_BYTES ? last : 0};
-    for (size_t i = 0; i < VT_COUNT_OF(suspects) && check->trusted; i++)
+    const double usual_span = 2 * ((double)records[last].dts - (double)records[0].dts) / VT_MAX(last, 1),
+                 squeeze = 0.9;
+    suspects[0] = packets[smallest].size <= MAX_MARKER_BYTES ? smallest : 0;
+    suspects[1] = shortest < squeeze * usual_span ? squeezed : 0;
+    suspects[2] = packets[last].size <= MAX_MESSAGE_BYTES ? last : 0;
+}
+
+static VtStatus check_odd_samples(Check *check, bool may_be_large) {
+    int32_t suspects[ODD_SAMPLES];
+    find_odd_samples(check->build, may_be_large, suspects);
+    for (int i = 0; i < ODD_SAMPLES && check->trusted; i++)
         if (suspects[i] > 0)
             VT_TRY(inspect_alone(check, suspects[i]));
     return VT_OK;
+}
+
+/* Each sample of VP9 must show a frame, but some muxers store a hidden frame in a sample of its own. Encoders
+ * put one just after a keyframe. Where there are others, they have no time of their own and squeeze their
+ * neighbours. */
+static VtStatus check_hidden_frames(Check *check) {
+    const VtIndexBuilder *build = check->build;
+    for (int32_t p = 1; p < build->index->header.packet_count - 1 && check->trusted; p++) {
+        double step = (double)build->records[p + 1].dts - (double)build->records[p].dts;
+        double step_before = (double)build->records[p].dts - (double)build->records[p - 1].dts;
+        check->trusted = VT_MIN(step, step_before) * MAX_STEP_RATIO > VT_MAX(step, step_before);
+    }
+    return check->trusted ? check_span(check, 0, false) : VT_OK;
+}
+
+/* Fetches together what the checks of a remote file, and then its fingerprint, are sure to read. */
+static VtStatus prefetch_checks(const Check *check, bool is_reordered) {
+    const VtIndexBuilder *build = check->build;
+    VtSource *source = build->stream->container->source;
+    if (!vt_source_can_prefetch(source))
+        return VT_OK;
+    const VtPacket *packets = build->index->packets;
+    bool has_poc = vt_codec_has_picture_order_count(check->reader.parser.codec);
+    int32_t last = last_key(build), second = VT_MIN(last, 1), chosen[ODD_SAMPLES + 2] = {0};
+    while (second < last && !build->records[second].is_random_access)
+        second++;
+    if (has_poc)
+        find_odd_samples(build, false, chosen);
+    if (vt_parser_knows(check->reader.parser.codec)) {
+        chosen[ODD_SAMPLES] = second;
+        chosen[ODD_SAMPLES + 1] = last;
+    }
+    VtSpan spans[VT_COUNT_OF(chosen) + 1 + VT_FINGERPRINT_SPANS];
+    for (size_t i = 0; i < VT_COUNT_OF(chosen); i++)
+        spans[i] = vt_span_of_heads(&check->reader, &packets[chosen[i]], 1);
+    bool checks_span = (has_poc && !is_reordered) || check->reader.parser.codec == AV_CODEC_ID_VP9;
+    int32_t first_packets = checks_span ? VT_MIN(ORDER_CHECK_PACKETS, build->index->header.packet_count) : 1;
+    spans[VT_COUNT_OF(chosen)] = vt_span_of_heads(&check->reader, packets, first_packets);
+    vt_source_fingerprint_spans(source, spans + VT_COUNT_OF(chosen) + 1);
+    return vt_source_prefetch(source, spans, VT_COUNT_OF(spans), build->error);
 }
 
 static VtStatus check_table(Check *check, bool is_reordered) {
@@ -179,6 +238,7 @@ static VtStatus check_table(Check *check, bool is_reordered) {
     enum AVCodecID codec = check->reader.parser.codec;
     bool has_poc = vt_codec_has_picture_order_count(codec);
     header->repeats_parameter_sets = has_poc;
+    VT_TRY(prefetch_checks(check, is_reordered));
     VT_TRY(vt_parser_knows(codec) ? check_keyframe(check, 0) : inspect_alone(check, 0));
     vt_list_first_packet(build, check->reader.data, check->reader.size);
     if (!vt_parser_knows(codec))
@@ -191,9 +251,8 @@ static VtStatus check_table(Check *check, bool is_reordered) {
     check->trusted &= build->records[0].is_random_access;
     VT_TRY(check_later_keyframes(check));
     if (!has_poc)
-        return VT_OK;
-    if (header->packet_count > 1)
-        VT_TRY(check_odd_samples(check, first.may_have_fields));
+        return codec == AV_CODEC_ID_VP9 ? check_hidden_frames(check) : VT_OK;
+    VT_TRY(check_odd_samples(check, first.may_have_fields));
     /* Timestamps that never go back may be right, or may be a DTS that the muxer wrote as the PTS. A stream
      * that declares reordering is scanned instead. For any other stream, a sample of its packets decides. */
     int declared = first.width > 0 ? first.max_num_reorder : VT_REORDERING_UNDECLARED;
@@ -239,6 +298,8 @@ VtStatus vt_list_table(VtIndexBuilder *build, VtDemuxer *demuxer, bool *trusted)
     /* Other codecs can have packets that yield no frame, and a table does not mark those. */
     if (!vt_codec_has_a_frame_in_every_sample(codec) && !vt_is_intra_only(codec))
         return VT_OK;
+    if (build->stream->info.header_duration_seconds <= VT_SHORT_VIDEO_SECONDS)
+        VT_TRY(vt_source_prefetch_if_small(build->stream->container->source, build->error));
     AVPacket *packet = av_packet_alloc();
     bool reordered = false;
     VtStatus status =

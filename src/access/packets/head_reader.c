@@ -28,11 +28,22 @@ static VtStatus read_bytes(VtHeadReader *reader, int64_t position, int64_t size,
     return VT_OK;
 }
 
+/* The index of a VP9 superframe comes at its end. */
+static int64_t first_read_size(const VtHeadReader *reader, const VtPacket *packet) {
+    return reader->parser.codec == AV_CODEC_ID_VP9 ? packet->size : HEAD_SIZE;
+}
+
+VtSpan vt_span_of_heads(const VtHeadReader *reader, const VtPacket *first, int32_t count) {
+    const VtPacket *last = first + count - 1;
+    return (VtSpan){first->position, last->position + VT_MAX(first_read_size(reader, last), READ_AHEAD)};
+}
+
 VtStatus vt_parse_head(VtHeadReader *reader, const VtPacket *packet, VtPacketInfo *info, VtError *error) {
     int64_t left = VT_MAX(vt_source_size(reader->read_ahead.source) - packet->position, 0);
     int64_t available = VT_MIN(packet->size, left);
     VtHeaderParser before = reader->parser;
-    for (int64_t size = VT_MIN(available, HEAD_SIZE);; size = VT_MIN(available, HEAD_GROWTH * size)) {
+    for (int64_t size = VT_MIN(available, first_read_size(reader, packet));;
+         size = VT_MIN(available, HEAD_GROWTH * size)) {
         VT_TRY(read_bytes(reader, packet->position, size, error));
         *info = vt_parse_packet(&reader->parser, reader->data, reader->size, packet->size);
         bool has_slice = info->has_output || info->slice_offset > 0;

@@ -17,6 +17,8 @@ typedef struct VtHeadReader {
 
 void vt_head_reader_init(VtHeadReader *reader, const VtVideoStream *stream);
 void vt_head_reader_clear(VtHeadReader *reader);
+/* Returns the part of the file that parsing `count` packets, from `first` on, will usually read. */
+VtSpan vt_span_of_heads(const VtHeadReader *reader, const VtPacket *first, int32_t count);
 /* A packet that the file does not hold in full counts as malformed. */
 VtStatus vt_parse_head(VtHeadReader *reader, const VtPacket *packet, VtPacketInfo *info, VtError *error);
 /* Lets the parser see whether an HEVC packet's last NAL unit is an end of sequence. */

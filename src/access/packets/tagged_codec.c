@@ -17,6 +17,8 @@ VtCodecConfig vt_indexed_codec_config(const VtVideoStream *stream, const VtIndex
     config.x264_build = header->x264_build;
     /* A counted stream may be a join of streams that prefer different ones. */
     config.preferred_transfer = header->method == VT_METHOD_COUNTED ? 0 : header->preferred_transfer;
+    /* Approximate frames would not match the hashes of a count. */
+    config.is_approximate = stream->is_approximate && header->method != VT_METHOD_COUNTED;
     config.width = header->width;
     config.height = header->height;
     config.sequence_hash = header->sequence_hash;

@@ -56,6 +56,7 @@ VtStatus vt_snap_to_cheaper(const VtIndex *index, int64_t *frames, size_t count,
         valid = valid && frames[i] >= (i ? frames[i - 1] : first) && frames[i] <= last;
     if (!valid)
         return vt_fail(error, VT_ERROR_ARGUMENT, "the frames must be sorted and within the range");
+    vt_index_use(index, VT_LIST_PTS, 0, index->header.frame_count);
     int32_t *latest = vt_array_new(count, sizeof *latest);
     if (!latest)
         return vt_fail_memory(error);

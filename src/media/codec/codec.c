@@ -22,6 +22,13 @@ static void configure(AVCodecContext *context, const VtCodecConfig *config) {
     /* FFmpeg counts padding against its limit, so it gets a loose one. Each frame is checked exactly later.
      */
     context->max_pixels = vt_padded_max_pixels(config->max_pixels);
+    if (config->is_approximate && !config->gpu) {
+        /* VP8 would skip its filter too, but relies on it too much. */
+        if (id == AV_CODEC_ID_H264 || id == AV_CODEC_ID_HEVC)
+            context->skip_loop_filter = AVDISCARD_ALL;
+        /* A decoder that exports the grain's parameters does not apply it. */
+        context->export_side_data |= AV_CODEC_EXPORT_DATA_FILM_GRAIN;
+    }
     if (id == AV_CODEC_ID_H264) {
         context->has_b_frames = config->reorder_depth;
         if (config->outputs_all_frames)

@@ -13,6 +13,7 @@ typedef struct VtCodecConfig {
     /* Whatever part of a damaged frame the decoder leaves unwritten is black, and not what the memory held.
      */
     bool conceals;
+    bool is_approximate; /* The loop filter and film grain are skipped where the decoder allows that. */
     /* Unless it is 0, every frame gets this transfer function, which only some packets may name. */
     int preferred_transfer;
     int64_t max_pixels; /* A larger frame is a VT_ERROR_LIMIT. */

@@ -40,6 +40,9 @@ static VtStatus read_from_source(VtDemuxer *demuxer, uint8_t *data, int64_t size
     /* The whole buffer is filled only while many packets are read in a row. */
     bool is_scanning = demuxer->packets_given > 0 && !demuxer->skips_payloads &&
                        horizon - demuxer->position >= IO_BUFFER_SIZE;
+    /* The guard has prefetched the boxes that will be read. */
+    if (!is_scanning && demuxer->is_guarded && vt_source_can_prefetch(demuxer->read_ahead.source))
+        horizon = demuxer->position;
     if (!is_scanning && is_in_buffer(demuxer, data))
         size = VT_MIN(size, SHORT_READ_SIZE);
     VT_TRY(vt_poll(demuxer->interrupt, error));
@@ -132,10 +135,6 @@ static VtStatus find_input_format(VtDemuxer *demuxer, const AVInputFormat **inpu
         vt_error_set(error, VT_ERROR_OPEN, "it is not in a video format that FFmpeg knows");
         return vt_diagnose(demuxer->read_ahead.source, error);
     }
-    if (av_match_name((*input_format)->name, refused_formats) || (*input_format)->flags & AVFMT_NOFILE)
-        return vt_fail(error, VT_ERROR_OPEN,
-                       "its format (%s) is a playlist, a script or text, not a self-contained video",
-                       (*input_format)->name);
     return VT_OK;
 }
 
@@ -198,6 +197,10 @@ static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *input_format
     VT_TRY(allocate(demuxer, error));
     if (!input_format)
         VT_TRY(find_input_format(demuxer, &input_format, error));
+    if (av_match_name(input_format->name, refused_formats) || input_format->flags & AVFMT_NOFILE)
+        return vt_fail(error, VT_ERROR_OPEN,
+                       "its format (%s) is a playlist, a script or text, not a self-contained video",
+                       input_format->name);
     demuxer->framing = framing_of(input_format);
     if (demuxer->framing != VT_FRAMING_PROBED)
         demuxer->format->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;

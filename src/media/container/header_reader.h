@@ -4,11 +4,6 @@
 
 #include "media/source/read_ahead.h"
 
-/* A span of the file. An empty span means that something was not found. */
-typedef struct VtSpan {
-    int64_t start, end;
-} VtSpan;
-
 /* After a failure every read gives zeros, so a parser has to check the status only once, at its end. */
 typedef struct VtHeaderReader {
     VtReadAhead *read_ahead;

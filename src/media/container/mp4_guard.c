@@ -209,6 +209,7 @@ VtStatus vt_mp4_guard_check(VtMp4Guard *guard, VtReadAhead *read_ahead, const ui
     /* libavformat cannot act on a box before it has the whole header. */
     while (guard->next_box + VT_BOX_HEADER_BYTES <= position + size && reader.status == VT_OK) {
         VtBox box = vt_box_at(&reader, guard->next_box, file_size);
+        vt_mp4_prefetch_for(&guard->prefetch, &reader, box);
         if (box.type == VT_BOX_TYPE('m', 'o', 'o', 'v'))
             read_ahead_to(&reader, position + size, box.end);
         check_box((Walk){.guard = guard, .reader = &reader, .file_size = file_size}, box);

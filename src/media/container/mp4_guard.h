@@ -11,7 +11,7 @@
 #ifndef VT_MEDIA_CONTAINER_MP4_GUARD_H
 #define VT_MEDIA_CONTAINER_MP4_GUARD_H
 
-#include "media/container/mp4_boxes.h"
+#include "media/container/mp4_prefetch.h"
 
 /* Set `max_frames`, and zero the rest. It owns nothing. */
 typedef struct VtMp4Guard {
@@ -20,6 +20,7 @@ typedef struct VtMp4Guard {
     double entries, encrypted_samples;
     int64_t inflated_bytes;
     uint32_t movie_timescale;
+    VtMp4Prefetch prefetch;
 } VtMp4Guard;
 
 /* Checks the boxes that begin before the end of `size` bytes from `position` of a seekable source. `data`

@@ -14,6 +14,7 @@ typedef struct VtCrop {
 static inline bool vt_crop_is_set(VtCrop crop) { return crop.left | crop.top | crop.right | crop.bottom; }
 
 typedef struct VtTrack {
+    int64_t position; /* This is where an MP4's track begins. Other formats describe theirs near the start. */
     VtCrop crop;
     /* This is the sample aspect ratio of a cropped Matroska track, which older versions get wrong. Otherwise
      * it is 0/0. */

@@ -103,6 +103,7 @@ static void read_clean_aperture(VtHeaderReader *reader, VtSpan stsd, VtCrop *cro
 VtStatus vt_mp4_read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *stream, VtError *error) {
     VtHeaderReader reader = {.read_ahead = &demuxer->read_ahead, .error = error};
     VtSpan trak = find_trak(&reader, stream->id);
+    track->position = trak.start;
     if (demuxer->format->nb_streams > 1) {
         VtSpan tref = child(&reader, trak, "tref");
         track->is_auxiliary = child(&reader, tref, "auxl").end || child(&reader, tref, "vdep").end;

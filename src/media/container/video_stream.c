@@ -71,6 +71,7 @@ static VtStatus check_readable(const VtDemuxer *demuxer, const AVStream *chosen,
 /* Takes over how the container wants the pictures to be displayed. */
 static void set_presentation(VtVideoStream *stream, const AVStream *chosen, const VtTrack *track) {
     stream->track_id = chosen->id;
+    stream->header_position = track->position;
     stream->crop = track->crop;
     stream->aspect = track->aspect.den ? track->aspect : chosen->sample_aspect_ratio;
     vt_video_stream_orient(stream, vt_stream_side_data(chosen, AV_PKT_DATA_DISPLAYMATRIX,

@@ -26,10 +26,12 @@ typedef struct VtVideoStream {
     const AVCodecParameters *parameters; /* These belong to the container. */
     AVRational aspect;                   /* This is the sample aspect ratio. */
     int track_id;
+    int64_t header_position; /* The file describes the stream from about here on. */
     VtCrop crop;
     VtOrientation orientation;
     int color_space, color_range;
     int64_t max_pixels;
+    bool is_approximate;     /* Its user sets this, to have it decoded as VtCodecConfig describes. */
     double file_end_seconds; /* This is what the header claims, on the container's clock, or NaN. */
     /* The size in it is left 0 for the user to set, because only the bitstream reliably tells it. */
     VtStreamInfo info;

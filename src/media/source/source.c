@@ -13,7 +13,7 @@
 #include "base/util.h"
 #include "media/source/pipe.h"
 
-enum { FINGERPRINT_SAMPLE_BYTES = 4096 };
+enum { FINGERPRINT_SAMPLE_BYTES = 4096, SMALL_SOURCE_BYTES = 8 << 20 };
 
 typedef enum Kind { FROM_FILE, FROM_MEMORY, FROM_CALLBACK, FROM_PIPE } Kind;
 
@@ -24,6 +24,7 @@ struct VtSource {
     VtPipe pipe;
     const uint8_t *memory;
     VtReadCallback callback;
+    VtPrefetchCallback prefetch;
     void *opaque;
     pthread_mutex_t callback_mutex;
     VtDeadline deadline;
@@ -112,6 +113,10 @@ bool vt_source_may_be_remote(const VtSource *source) {
 
 void vt_source_declare_local(VtSource *source) { source->is_declared_local = true; }
 
+void vt_source_set_prefetch(VtSource *source, VtPrefetchCallback prefetch) { source->prefetch = prefetch; }
+
+bool vt_source_can_prefetch(const VtSource *source) { return source->prefetch != NULL; }
+
 int64_t vt_source_bytes_read(const VtSource *source) { return source->bytes_read; }
 
 void vt_source_after_fork(VtSource *source) {
@@ -119,6 +124,11 @@ void vt_source_after_fork(VtSource *source) {
 }
 
 void vt_source_set_deadline(VtSource *source, VtDeadline deadline) { source->deadline = deadline; }
+
+static VtStatus fail_callback(const VtSource *source, VtError *error) {
+    VT_TRY(vt_check_deadline(source->deadline, error));
+    return vt_fail(error, VT_ERROR_CALLBACK, "reading failed");
+}
 
 VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64_t size, int64_t *got,
                         VtError *error) {
@@ -137,10 +147,8 @@ VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64
                             ? -1
                             : source->callback(source->opaque, data, position, size, source->deadline);
         pthread_mutex_unlock(&source->callback_mutex);
-        if (count < 0) {
-            VT_TRY(vt_check_deadline(source->deadline, error));
-            return vt_fail(error, VT_ERROR_CALLBACK, "reading failed");
-        }
+        if (count < 0)
+            return fail_callback(source, error);
         *got = count;
     } else {
         for (ssize_t count = 1; count != 0 && *got < size;) {
@@ -152,6 +160,20 @@ VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64
     }
     source->bytes_read += *got;
     return VT_OK;
+}
+
+VtStatus vt_source_prefetch(VtSource *source, const VtSpan *spans, size_t count, VtError *error) {
+    if (!source->prefetch || count == 0)
+        return VT_OK;
+    pthread_mutex_lock(&source->callback_mutex);
+    bool succeeded = !vt_deadline_has_passed(source->deadline) &&
+                     source->prefetch(source->opaque, spans, count, source->deadline);
+    pthread_mutex_unlock(&source->callback_mutex);
+    return succeeded ? VT_OK : fail_callback(source, error);
+}
+
+VtStatus vt_source_prefetch_if_small(VtSource *source, VtError *error) {
+    return vt_source_prefetch(source, &(VtSpan){0, source->size}, source->size <= SMALL_SOURCE_BYTES, error);
 }
 
 VtStatus vt_source_wait(VtSource *source, int64_t position, int64_t *size, const VtInterrupt *interrupt,
@@ -168,13 +190,22 @@ void vt_source_discard_before(VtSource *source, int64_t position) {
         vt_pipe_discard_before(&source->pipe, position);
 }
 
+void vt_source_fingerprint_spans(const VtSource *source, VtSpan spans[VT_FINGERPRINT_SPANS]) {
+    int64_t last = VT_MAX(source->size - FINGERPRINT_SAMPLE_BYTES, 0),
+            starts[VT_FINGERPRINT_SPANS] = {0, last / 2, last};
+    for (int part = 0; part < VT_FINGERPRINT_SPANS; part++)
+        spans[part] = (VtSpan){starts[part], starts[part] + FINGERPRINT_SAMPLE_BYTES};
+}
+
 static VtStatus hash_samples(VtSource *source, uint64_t *fingerprint, VtError *error) {
     uint8_t sample[FINGERPRINT_SAMPLE_BYTES];
-    int64_t last = VT_MAX(source->size - (int64_t)sizeof sample, 0), got;
+    VtSpan spans[VT_FINGERPRINT_SPANS];
+    vt_source_fingerprint_spans(source, spans);
+    VT_TRY(vt_source_prefetch(source, spans, VT_FINGERPRINT_SPANS, error));
     *fingerprint = (uint64_t)source->size;
-    for (int part = 0; part <= 2; part++) {
-        VT_TRY(
-            vt_source_read(source, sample, part == 2 ? last : last / 2 * part, sizeof sample, &got, error));
+    for (int part = 0; part < VT_FINGERPRINT_SPANS; part++) {
+        int64_t got;
+        VT_TRY(vt_source_read(source, sample, spans[part].start, sizeof sample, &got, error));
         *fingerprint = vt_hash(*fingerprint, sample, (size_t)got);
     }
     return VT_OK;

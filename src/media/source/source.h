@@ -18,11 +18,20 @@ typedef struct VtSource VtSource;
 /* No position in a source is larger than this, so sums of positions and sizes cannot overflow. */
 #define VT_MAX_POSITION (INT64_MAX / 4)
 
+/* A span of the file. An empty span means that something was not found. */
+typedef struct VtSpan {
+    int64_t start, end;
+} VtSpan;
+
 /* Fills `size` bytes from `position`, or fewer at the end, and returns how many. A negative result is a
  * failure. Any thread may call it, but only one at a time. If it can, it gives up when the deadline passes.
  */
 typedef int64_t (*VtReadCallback)(void *opaque, uint8_t *data, int64_t position, int64_t size,
                                   VtDeadline deadline);
+
+/* Fetches several spans at once, for the reads that follow. Returns false if it fails. It is called as a
+ * VtReadCallback is. */
+typedef bool (*VtPrefetchCallback)(void *opaque, const VtSpan *spans, size_t count, VtDeadline deadline);
 
 /* Opens a regular file. If `size` is not 0, the file's bytes after that many are ignored. */
 VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, VtError *error);
@@ -41,6 +50,9 @@ bool vt_source_is_slow(const VtSource *source);
 /* Returns true if reads may go over a network. A callback's do, unless it has been declared local. */
 bool vt_source_may_be_remote(const VtSource *source);
 void vt_source_declare_local(VtSource *source);
+/* Gives a source that was made from a callback a way to prefetch. */
+void vt_source_set_prefetch(VtSource *source, VtPrefetchCallback prefetch);
+bool vt_source_can_prefetch(const VtSource *source);
 /* A forward-only source does not know its size, and returns VT_MAX_POSITION. */
 int64_t vt_source_size(const VtSource *source);
 int64_t vt_source_bytes_read(const VtSource *source);
@@ -54,6 +66,12 @@ void vt_source_set_deadline(VtSource *source, VtDeadline deadline);
 VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64_t size, int64_t *got,
                         VtError *error);
 
+/* Announces spans that are about to be read, in any order, so that a remote source needs one round trip for
+ * all of them. They may reach beyond the source. It does nothing for a source that cannot prefetch. */
+VtStatus vt_source_prefetch(VtSource *source, const VtSpan *spans, size_t count, VtError *error);
+/* Prefetches the whole source, if that takes about as long as a few round trips. */
+VtStatus vt_source_prefetch_if_small(VtSource *source, VtError *error);
+
 /* Waits until the byte at `position` has arrived or the source has ended. Then it lowers `*size` to the
  * number of bytes that can be read from there without waiting. It does nothing for a seekable source. */
 VtStatus vt_source_wait(VtSource *source, int64_t position, int64_t *size, const VtInterrupt *interrupt,
@@ -61,6 +79,9 @@ VtStatus vt_source_wait(VtSource *source, int64_t position, int64_t *size, const
 /* Promises that no byte before `position` will be read again. It does nothing for a seekable source. */
 void vt_source_discard_before(VtSource *source, int64_t position);
 
+enum { VT_FINGERPRINT_SPANS = 3 };
+/* Gives the spans that the fingerprint covers. */
+void vt_source_fingerprint_spans(const VtSource *source, VtSpan spans[VT_FINGERPRINT_SPANS]);
 /* Computes a hash of a seekable source's size, both of its ends and its middle. Saved indexes and the names
  * of cached videos contain this hash. */
 VtStatus vt_source_fingerprint(VtSource *source, uint64_t *fingerprint, VtError *error);
