@@ -27,6 +27,16 @@ VARIATIONS = {
     "rotated.mp4": ("cups_720p.mp4", "", "-c copy"),
     "2min.mp4": ("cups_256.mp4", "-stream_loop 11", "-c copy"),
     "20min.mp4": ("cups_256.mp4", "-stream_loop 119", "-c copy"),
+    "small.mp4": ("cups_256.mp4", "", f"{X264} -vf scale=170:128 -g 30"),
+    "vp9.mp4": ("cups_256.mp4", "", "-c:v libvpx-vp9 -cpu-used 4 -g 120 -b:v 400k"),
+    "20min_vp9.mp4": ("vp9.mp4", "-stream_loop 119", "-c copy"),
+    "20min_fragmented.mp4": ("20min.mp4", "", "-c copy -movflags +frag_keyframe+empty_moov"),
+}
+LONG_CONTAINERS = ("mp4", "mkv", "ts", "avi")
+VARIATIONS |= {
+    f"small_{minutes}min.{container}": ("small.mp4", f"-stream_loop {6 * minutes - 1}", "-c copy")
+    for minutes in (1, 100)
+    for container in LONG_CONTAINERS
 }
 
 
@@ -60,7 +70,7 @@ class Clips:
             arguments = [*before.split(), "-i", str(self[original]), "-an", *after.split()]
         print(f"making {name}", flush=True)
         self._made.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial.mp4")
+        partial = path.with_suffix(f".partial{path.suffix}")
         subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-y", *arguments, partial], check=True)
         if name == "rotated.mp4":
             _rotate_90(partial)

@@ -28,6 +28,8 @@ TENSORS = [
     (32, 480, 640, "uint8"),
     (30, 720, 1280, "float32"),
 ]
+SIZES = [(32, 224, 224), (8, 480, 640), (16, 720, 1280)]
+DTYPES = ["uint8", "uint16", "float16", "bfloat16", "float32"]
 PEAK_MEMORY = """
 import re, sys, numpy as np, vidtensor as vt
 peak = lambda: int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
@@ -70,6 +72,22 @@ def measure_tensors(rounds: int) -> list[list[str]]:
         figures = [f"{copy:.2f} ms", f"{into / copy:.2f}", f"{gains[-1]:.1f}", f"{memory:.3f}"]
         rows.append([f"{count} of {width}x{height}, {dtype}", *figures, f"{expected.size / allocating / 1000:,.0f}"])
     return [*rows, ["geometric mean", "", "", f"{statistics.geometric_mean(gains):.1f}", "", ""]]
+
+
+def measure_layouts(rounds: int) -> list[list[str]]:
+    """Returns the time of `to_tensor` with `out=`, as a multiple of a copy of its result, for every output."""
+    rows, rng = [["frames", "layout", *DTYPES]], np.random.default_rng(0)
+    for count, height, width in SIZES:
+        frames = [rng.integers(256, size=(height, width, 3), dtype=np.uint8) for _ in range(count)]
+        for layout in ("NCHW", "NHWC", "CNHW"):
+            rows.append([f"{count} of {width}x{height}", layout])
+            for dtype in DTYPES:
+                write = partial(vt.to_tensor, frames, dtype=dtype, layout=layout)
+                source, target = (np.ones(write(output="torch").nbytes, np.uint8) for _ in range(2))
+                calls = [partial(np.copyto, target, source), partial(write, out=write())]
+                copy, into = interleave(calls, 4 * rounds)
+                rows[-1].append(f"{into / copy:.2f}")
+    return rows
 
 
 def cv_colour(code: int) -> OpenCvCall:

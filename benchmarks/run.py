@@ -5,10 +5,12 @@ import json
 import math
 import statistics
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import conversion
 import language_models
+import opening
 import scaling
 import shuffling
 import training
@@ -59,7 +61,7 @@ VARIANTS = {
 }
 
 
-PARTS = ["floor", "peers", "variants", "scaling", "training", "shuffling", "conversion", "qwen"]
+PARTS = ["floor", "peers", "variants", "scaling", "opening", "training", "shuffling", "conversion", "qwen"]
 
 
 def floor_table(results: Results) -> str:
@@ -121,14 +123,18 @@ def main() -> None:
         else:
             print(floor_table(results), end="\n\n", flush=True)
 
-    for part, module in {"scaling": scaling, "training": training, "qwen": language_models}.items():
+    for part, module in {"scaling": scaling, "opening": opening, "training": training, "qwen": language_models}.items():
         if part in arguments.parts:
             findings = list(module.measure(clips, math.ceil(arguments.rounds / 2)))
             (output / f"{part}.json").write_text(json.dumps([asdict(finding) for finding in findings], indent=1))
             print(findings_table(findings), end="\n\n")
     if "conversion" in arguments.parts:
-        for table in (conversion.measure_tensors(arguments.rounds), conversion.measure_pairs(clips, arguments.rounds)):
-            print(markdown_table(table), end="\n\n")
+        for measure in (
+            conversion.measure_tensors,
+            conversion.measure_layouts,
+            partial(conversion.measure_pairs, clips),
+        ):
+            print(markdown_table(measure(arguments.rounds)), end="\n\n")
     if "shuffling" in arguments.parts:
         print(markdown_table(shuffling.measure(seeds=math.ceil(arguments.rounds / 3))))
 

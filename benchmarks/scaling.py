@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from clips import Clips
+from numpy.typing import NDArray
 from timing import Finding, time_pair
 
 import vidtensor as vt
 from vidtensor.bench._job import MEAN, STD
-from vidtensor.samplers import uniform_frames
+from vidtensor.samplers import clips_at_regular_indices, uniform_frames
 
 TRAIN = vt.OutputOptions(transforms=[vt.Resize((224, 224)), vt.Normalize(MEAN, STD)], dtype="float32")
 
@@ -23,11 +25,11 @@ def _threads(clips: Clips, rounds: int) -> Iterator[Finding]:
         return decoder[: min([*decoder.index.keyframe_indices[1:], 128]) : step]
 
     requests = {
-        "many GOPs, 256p": (partial(spread, clips["2min.mp4"], 48), "at least 1.8"),
-        "many GOPs, AV1": (partial(spread, clips["cups_av1_g2.mp4"], 64), "at least 1.8"),
-        "one GOP, 720p, every frame": (partial(first_gop, clips["cups_720p.mp4"], 1), "at least 1.3"),
-        "one GOP, 720p, step 4": (partial(first_gop, clips["cups_720p.mp4"], 4), "at least 1.3"),
-        "one GOP, HEVC, step 4": (partial(first_gop, clips["tears_hevc.mp4"], 4), "at least 1.3"),
+        "many GOPs, 256p": (partial(spread, clips["2min.mp4"], 48), "at least 1.85"),
+        "many GOPs, AV1": (partial(spread, clips["cups_av1_g2.mp4"], 64), "at least 1.85"),
+        "one GOP, 720p, every frame": (partial(first_gop, clips["cups_720p.mp4"], 1), "at least 1.4"),
+        "one GOP, 720p, step 4": (partial(first_gop, clips["cups_720p.mp4"], 4), "at least 1.4"),
+        "one GOP, HEVC, step 4": (partial(first_gop, clips["tears_hevc.mp4"], 4), "at least 1.4"),
     }
     for name, (request, target) in requests.items():
         yield time_pair(f"1 thread / 2 threads: {name}", partial(request, 1), partial(request, 2), target, rounds)
@@ -90,5 +92,21 @@ def _hdr(clips: Clips, rounds: int) -> Iterator[Finding]:
         yield time_pair(f"HDR, mapped to SDR / encoded values: {name}", *calls, "-", rounds)
 
 
+def _fast_decode(clips: Clips, rounds: int) -> Iterator[Finding]:
+    def read(path: Path, fast_decode: bool) -> NDArray[np.uint8]:
+        decoder = vt.VideoDecoder(path, fast_decode=fast_decode, transforms=[vt.Resize((224, 224))])
+        return clips_at_regular_indices(decoder, num_clips=3, num_frames_per_clip=16, num_indices_between_frames=4).data
+
+    for name, target in {"cups_720p.mp4": "at least 1.2", "cups_256.mp4": "-", "tears_hevc.mp4": "-"}.items():
+        exact, fast = (partial(read, clips[name], fast_decode) for fast_decode in (False, True))
+        yield time_pair(f"exact / fast_decode: {name}", exact, fast, target, rounds)
+        errors = np.abs(exact().astype(int) - fast()).mean(axis=(2, 3, 4))
+        yield Finding(
+            f"fast_decode's error, in the worst frame / on average: {name}", errors.max(), errors.mean(), "levels", "-"
+        )
+
+
 def measure(clips: Clips, rounds: int) -> list[Finding]:
-    return [finding for part in (_threads, _one_by_one, _long_files, _hdr) for finding in part(clips, rounds)]
+    return [
+        finding for part in (_threads, _one_by_one, _long_files, _hdr, _fast_decode) for finding in part(clips, rounds)
+    ]
