@@ -7,6 +7,8 @@
 #include "convert/sink.h"
 
 enum { INTERLEAVED_ROWS = 8 };
+/* This many packed pixels are rearranged on the stack, and then expanded. */
+enum { EXPANDED_PIXELS = 1920 };
 
 /* How one output axis walks through one component. */
 typedef struct Walk {
@@ -50,18 +52,24 @@ bool vt_plan_carries_alpha(const VtPlan *plan, const VtPicture *picture) {
     return packed && plan->sink.has_alpha && picture->alpha == packed + 3 && picture->alpha_step_bytes == 4;
 }
 
+/* Makes one row of a region if its rows follow each other without a gap, and the output's do too. Returns the
+ * width of a row. */
+static ptrdiff_t join_rows(VtRegion *region, ptrdiff_t out_stride, int out_step) {
+    ptrdiff_t width = region->width, height = region->height;
+    if (region->stride != width * region->step || out_stride != width * out_step)
+        return width;
+    region->height = 1;
+    return width * height;
+}
+
 /* Packed bytes that need no arithmetic go straight to the output, without passing through scratch memory. */
 static void move_packed(const VtPlan *plan, const VtPicture *picture, const uint8_t *packed, VtRegion region,
                         const VtTarget *target) {
     const VtSink *sink = &plan->sink;
     VtTarget to = vt_sink_corner(plan, target, 0, 0);
-    ptrdiff_t width = region.width, places[3];
+    ptrdiff_t width = join_rows(&region, to.stride_bytes[0], sink->step_bytes), places[3];
     for (int c = 0; c < 3; c++)
         places[c] = picture->data[sink->moved_from[c]] - packed;
-    if (region.stride == width * region.step && to.stride_bytes[0] == width * sink->step_bytes) {
-        width *= region.height;
-        region.height = 1;
-    }
     if (!sink->interleaved) {
         VtSplit job = {region.first,
                        region.stride,
@@ -89,6 +97,48 @@ static void move_packed(const VtPlan *plan, const VtPicture *picture, const uint
             memcpy(job.out, job.in, (size_t)(width * job.out_step));
         else
             plan->kernels->reorder(&job);
+    }
+}
+
+/* `places` says which byte of a packed pixel each channel takes. */
+static void expand_pixels(const VtPlan *plan, const uint8_t *in, int step, const int places[3],
+                          ptrdiff_t count, uint8_t *const out[3]) {
+    const VtSink *sink = &plan->sink;
+    _Alignas(VT_CACHE_LINE_BYTES) uint8_t stage[3 * EXPANDED_PIXELS];
+    VtExpand job = {in, out[0], 3 * count, sink->dtype, .channel = -1, .terms = sink->expansions};
+    if (sink->interleaved) {
+        if (step != 3 || places[0] != 0 || places[1] != 1) {
+            plan->kernels->reorder(
+                &(VtReorder){in, stage, step, 3, {places[0], places[1], places[2], -1}, count});
+            job.in = stage;
+        }
+        plan->kernels->expand(&job);
+        return;
+    }
+    uint8_t *planes[3] = {stage, stage + EXPANDED_PIXELS, stage + (ptrdiff_t)2 * EXPANDED_PIXELS};
+    plan->kernels->split(&(VtSplit){
+        .in = in, .step_bytes = step, .out = {planes[0], planes[1], planes[2]}, .width = count, .height = 1});
+    for (int c = 0; c < 3; c++)
+        plan->kernels->expand(
+            &(VtExpand){planes[places[c]], out[c], count, sink->dtype, c, sink->expansions});
+}
+
+/* Packed bytes that need no matrix go to the output in long runs. */
+static void expand_packed(const VtPlan *plan, const VtPicture *picture, const uint8_t *packed,
+                          VtRegion region, const VtTarget *target) {
+    const VtSink *sink = &plan->sink;
+    VtTarget to = vt_sink_corner(plan, target, 0, 0);
+    int places[3];
+    for (int c = 0; c < 3; c++)
+        places[c] = (int)(picture->data[sink->moved_from[c]] - packed);
+    ptrdiff_t width = join_rows(&region, to.stride_bytes[0], sink->step_bytes);
+    for (ptrdiff_t y = 0; y < region.height; y++) {
+        for (ptrdiff_t x = 0; x < width; x += EXPANDED_PIXELS) {
+            ptrdiff_t at = y * to.stride_bytes[0] + x * sink->step_bytes;
+            expand_pixels(plan, region.first + y * region.stride + x * region.step, (int)region.step, places,
+                          VT_MIN(width - x, EXPANDED_PIXELS),
+                          (uint8_t *[]){to.data[0] + at, to.data[1] + at, to.data[2] + at});
+        }
     }
 }
 
@@ -167,6 +217,10 @@ void vt_run_copy(const VtPlan *plan, const VtPicture *picture, const VtTarget *t
     if (packed && plan->sink.colouring == VT_COLOUR_MOVED && plan->sink.channels == 3 &&
         vt_target_has_one_stride(target)) {
         move_packed(plan, picture, packed, region_of(packed, xs, ys, width, 0, height - 1), target);
+        return;
+    }
+    if (packed && plan->sink.expands) {
+        expand_packed(plan, picture, packed, region_of(packed, xs, ys, width, 0, height - 1), target);
         return;
     }
     if (plan->sink.colouring == VT_COLOUR_MOVED && move_pairs(plan, picture, xs, ys, target))

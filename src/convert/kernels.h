@@ -86,6 +86,26 @@ typedef struct VtReorder {
     ptrdiff_t width;
 } VtReorder;
 
+/* The terms of a VtColourMap whose channels each depend on one 8-bit input. They are repeated, three at a
+ * time, so that a vector can be loaded for any place in a run of pixels. */
+enum { VT_EXPANSION_LENGTH = 18 };
+typedef struct VtExpansion {
+    float scale[VT_EXPANSION_LENGTH], offset[VT_EXPANSION_LENGTH], low[VT_EXPANSION_LENGTH],
+        high[VT_EXPANSION_LENGTH];
+} VtExpansion;
+
+/* Maps a run of bytes to values of two or four bytes. vt_can_expand must have accepted the terms. */
+typedef struct VtExpand {
+    const uint8_t *in;
+    uint8_t *out;
+    ptrdiff_t count;
+    VtDtype dtype;
+    int channel; /* Every byte is of this channel. If it is -1, they are whole pixels of three. */
+    /* These have the channels in the orders 0, 1, 2 and 0, 2, 1. Every second byte of pixels has the latter.
+     */
+    const VtExpansion *terms;
+} VtExpand;
+
 /* A weighted sum of rows, scaled so that any depth fills 14 bits. `weights` is zero-padded to an even count.
  */
 typedef struct VtRowFilter {
@@ -116,6 +136,7 @@ typedef struct VtKernels {
     void (*split)(const VtSplit *job);
     void (*merge)(const VtMerge *job);
     void (*reorder)(const VtReorder *job);
+    void (*expand)(const VtExpand *job);
     /* This works in place, on three rows of VT_TONE_ROW values. */
     void (*tone_map)(float rows[3][VT_TONE_ROW], int width, const VtToneMap *map);
     void (*filter_rows)(const VtRowFilter *job);
@@ -132,6 +153,10 @@ typedef struct VtKernels {
 const VtKernels *vt_kernels(VtSimd level);
 
 extern const VtKernels vt_kernels_scalar, vt_kernels_avx2, vt_kernels_avx512, vt_kernels_neon;
+
+/* The vector kernels spare themselves a clamp, or the rounding of ties. This returns true if that changes
+ * none of the 256 values of any channel. */
+bool vt_can_expand(const VtExpansion *terms, VtDtype dtype);
 
 /* These run the scalar code on pixels [start, end) of a job. The vector kernels use them at the edges. */
 void vt_emit_span(const VtEmit *job, const VtColourMap *map, int start, int end);

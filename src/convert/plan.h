@@ -5,7 +5,7 @@
  * in the cache. A plan takes one of three routes.
  *
  * The copy route does not resize. It reads samples where they are, or first gathers them into rows if they
- * are interleaved, mirrored or rotated.
+ * are interleaved, mirrored or rotated. Packed RGB that is only scaled is expanded in long runs instead.
  *
  * The fixed route resizes in 16-bit integers. It sums rows into a band of VT_BAND lines, transposes the band,
  * and sums the columns in the same way. So it always multiplies whole vectors by one weight, whatever the
@@ -45,6 +45,9 @@ typedef struct VtSink {
     VtByteColourMap byte_colour;
     VtToneMap tone;
     int moved_from[3];
+    /* Each channel depends on the 8-bit input in `moved_from` alone, so packed pixels can be expanded. */
+    bool expands;
+    VtExpansion expansions[2];
 } VtSink;
 
 /* One thread may use a plan at a time, as it holds its own scratch memory. */

@@ -58,6 +58,35 @@ static inline void store_value(uint8_t *row, VtDtype dtype, ptrdiff_t x, float v
     memcpy(row + 2 * x, &half, sizeof half);
 }
 
+static float expanded(const VtExpansion *terms, int channel, int code) {
+    float value = (float)code * terms->scale[channel] + terms->offset[channel];
+    value = VT_MAX(value, terms->low[channel]);
+    return VT_MIN(value, terms->high[channel]);
+}
+
+static void expand(const VtExpand *job) {
+    for (ptrdiff_t x = 0; x < job->count; x++)
+        store_value(job->out, job->dtype, x,
+                    expanded(job->terms, job->channel < 0 ? (int)(x % 3) : job->channel, job->in[x]));
+}
+
+bool vt_can_expand(const VtExpansion *terms, VtDtype dtype) {
+    enum { HALF_OF_BFLOAT16_STEP = 0x8000 };
+    for (int c = 0; c < 3 && dtype != VT_FLOAT32; c++) {
+        for (int code = 0; code <= UINT8_MAX; code++) {
+            uint16_t exact = 0;
+            store_value((uint8_t *)&exact, dtype, 0, expanded(terms, c, code));
+            float value = (float)code * terms->scale[c] + terms->offset[c];
+            uint32_t quick = dtype == VT_FLOAT16    ? to_float16(value)
+                             : dtype == VT_BFLOAT16 ? (float_bits(value) + HALF_OF_BFLOAT16_STEP) >> 16
+                                                    : (uint32_t)(code << 8 | code);
+            if (dtype == VT_UINT8 || quick != exact)
+                return false;
+        }
+    }
+    return true;
+}
+
 static void emit_row(const VtEmit *job, const VtColourMap *map, int start, int end) {
     for (ptrdiff_t x = start; x < end; x++) {
         ptrdiff_t chroma = (x + job->chroma_phase) >> job->chroma_log2;
@@ -170,6 +199,6 @@ static void transpose(uint8_t *out, ptrdiff_t out_stride, const uint8_t *in, ptr
 
 static void stream_copy(uint8_t *out, const uint8_t *in, size_t size) { memcpy(out, in, size); }
 
-const VtKernels vt_kernels_scalar = {VT_SIMD_SCALAR, emit,           emit_bytes, gather,
-                                     split,          merge,          reorder,    tone_map,
-                                     filter_rows,    filter_columns, transpose,  stream_copy};
+const VtKernels vt_kernels_scalar = {VT_SIMD_SCALAR, emit,      emit_bytes, gather,   split,
+                                     merge,          reorder,   expand,     tone_map, filter_rows,
+                                     filter_columns, transpose, stream_copy};

@@ -64,6 +64,27 @@ static VtSink sink_of_coding(const VtCoding *coding) {
                     .is_direct = is_tight && !coding->shift_bits};
 }
 
+static bool plan_expansion(VtSink *sink) {
+    const VtColourMap *map = &sink->colour;
+    for (int c = 0; c < 3; c++) {
+        const float *row = map->matrix[c];
+        if ((row[0] != 0) + (row[1] != 0) + (row[2] != 0) != 1)
+            return false;
+        sink->moved_from[c] = row[0] != 0 ? 0 : row[1] != 0 ? 1 : 2;
+    }
+    for (int order = 0; order < 2; order++) {
+        VtExpansion *terms = &sink->expansions[order];
+        for (int i = 0; i < VT_EXPANSION_LENGTH; i++) {
+            int c = i * (order + 1) % 3;
+            terms->scale[i] = map->matrix[c][sink->moved_from[c]];
+            terms->offset[i] = map->offset[c];
+            terms->low[i] = map->low[c];
+            terms->high[i] = map->high[c];
+        }
+    }
+    return vt_can_expand(sink->expansions, sink->dtype);
+}
+
 VtSink vt_sink_for(const VtPlan *plan, double unit) {
     const VtCoding *coding = &plan->coding;
     VtSink sink = coding->channels ? sink_of_coding(coding) : sink_of_tensor(&plan->output);
@@ -85,6 +106,8 @@ VtSink vt_sink_for(const VtPlan *plan, double unit) {
             sink.colouring = VT_COLOUR_BYTES;
         sink.is_direct |= sink.colouring == VT_COLOUR_BYTES;
     }
+    sink.expands = plan->route == VT_ROUTE_COPY && sink.colouring == VT_COLOUR_FLOATS && !coding->channels &&
+                   sink.channels == 3 && plan->source.depth_bits == 8 && plan_expansion(&sink);
     return sink;
 }
 

@@ -220,6 +220,83 @@ TARGET static void emit_bytes(const VtEmit *shared_job, const VtByteColourMap *s
     }
 }
 
+/* ---- Expanding ---- */
+
+typedef uint32_t Words __attribute__((vector_size(VECTOR_BYTES)));
+
+/* A block is three pairs of vectors, after which the channels of pixels repeat. */
+enum { PAIR = 2 * LANES, EXPANDED_BLOCK = 3 * PAIR };
+
+typedef struct Terms {
+    Floats scale, offset, low, high;
+} Terms;
+
+/* Returns the terms of the bytes from `first` on, or of every second one of them. */
+INLINE Terms terms_from(const VtExpand *job, int first, bool takes_every_second) {
+    const VtExpansion *terms = &job->terms[job->channel < 0 && takes_every_second];
+    int at = takes_every_second ? 2 * first % 3 : first % 3, c = job->channel;
+    if (c >= 0)
+        return (Terms){floats_set(terms->scale[c]), floats_set(terms->offset[c]), floats_set(terms->low[c]),
+                       floats_set(terms->high[c])};
+    return (Terms){
+        floats_load((const uint8_t *)(terms->scale + at)), floats_load((const uint8_t *)(terms->offset + at)),
+        floats_load((const uint8_t *)(terms->low + at)), floats_load((const uint8_t *)(terms->high + at))};
+}
+
+/* The even and the odd bytes are mapped apart, so that their results fall into place without a shuffle. */
+INLINE void expand_pair_to_bfloat16(uint8_t *out, const uint8_t *in, const Terms terms[2]) {
+    const uint32_t low_half = 0xFFFF, half_step = 0x8000;
+    Words codes = (Words)ints_from_u8(in);
+    Words even = (Words)(floats_from_ints((Ints)(codes & low_half)) * terms[0].scale + terms[0].offset);
+    Words odd = (Words)(floats_from_ints((Ints)(codes >> 16)) * terms[1].scale + terms[1].offset);
+    ints_store(out, (Ints)((even + half_step) >> 16 | ((odd + half_step) & ~low_half)));
+}
+
+INLINE void expand_pair(uint8_t *out, const uint8_t *in, VtDtype dtype, const Terms terms[2]) {
+    if (dtype == VT_UINT16) {
+        Ints codes = ints_from_u8(in);
+        ints_store(out, codes | ints_shift_left16(codes, 8));
+    } else if (dtype == VT_BFLOAT16) {
+        expand_pair_to_bfloat16(out, in, terms);
+    } else {
+        for (ptrdiff_t i = 0; i < 2; i++) {
+            Floats value = floats_from_u8(in + i * LANES) * terms[i].scale + terms[i].offset;
+            if (dtype == VT_FLOAT32)
+                value = floats_min(floats_max(value, terms[i].low), terms[i].high);
+            store_values(out, dtype, i * LANES, value);
+        }
+    }
+}
+
+INLINE void expand_to(const VtExpand *shared_job, VtDtype dtype) {
+    const VtExpand job = *shared_job;
+    const ptrdiff_t item_bytes = dtype == VT_FLOAT32 ? 4 : 2;
+    Terms terms[3][2];
+    for (int pair = 0; pair < 3; pair++)
+        for (int i = 0; i < 2; i++)
+            terms[pair][i] = dtype == VT_BFLOAT16 ? terms_from(&job, pair * PAIR + i, true)
+                                                  : terms_from(&job, pair * PAIR + i * LANES, false);
+    for (ptrdiff_t next = 0; next < job.count; next += EXPANDED_BLOCK) {
+        ptrdiff_t x = VT_MIN(next, job.count - EXPANDED_BLOCK);
+        for (ptrdiff_t pair = 0; pair < 3; pair++)
+            expand_pair(job.out + (x + pair * PAIR) * item_bytes, job.in + x + pair * PAIR, dtype,
+                        terms[pair]);
+    }
+}
+
+TARGET static void expand(const VtExpand *job) {
+    if (job->count < EXPANDED_BLOCK) {
+        vt_kernels_scalar.expand(job);
+        return;
+    }
+    switch (job->dtype) {
+    case VT_UINT16: expand_to(job, VT_UINT16); break;
+    case VT_FLOAT32: expand_to(job, VT_FLOAT32); break;
+    case VT_FLOAT16: expand_to(job, VT_FLOAT16); break;
+    default: expand_to(job, VT_BFLOAT16); break;
+    }
+}
+
 /* ---- Gathering ---- */
 
 /* With a constant step the compiler turns these loops into shuffles. */
@@ -497,5 +574,5 @@ TARGET static void stream_copy(uint8_t *out, const uint8_t *in, size_t size) {
 }
 
 #define VECTOR_KERNELS(level)                                                                                \
-    {level,   emit,     emit_bytes,  gather,         split,     merge,                                       \
-     reorder, tone_map, filter_rows, filter_columns, transpose, stream_copy}
+    {level,  emit,     emit_bytes,  gather,         split,     merge,      reorder,                          \
+     expand, tone_map, filter_rows, filter_columns, transpose, stream_copy}

@@ -127,7 +127,7 @@ static VtOutputFormat random_output(void) {
     return output;
 }
 
-static int routes_taken[3], colourings_taken[4];
+static int routes_taken[3], colourings_taken[4], expansions;
 
 static void compare_levels(VtSimd level, int number) {
     begin_case(number);
@@ -154,11 +154,13 @@ static void compare_levels(VtSimd level, int number) {
         uint8_t *data = memset(vt_buffer_data(results[side]), 0xA5, size);
         VtTarget target = vt_target_in_tensor(&output, view.x.output_size, data + offset, (ptrdiff_t)apart);
         target.streams = number % 2;
+        plan->sink.expands &= side || number % 3 == 0; /* Expanding must give what the general kernel does. */
         vt_plan_run(plan, &picture, &target);
         for (int i = 0; i < GUARD; i++)
             CHECK(data[offset - 1 - i] == 0xA5 && data[(size_t)offset + 3 * apart + (size_t)i] == 0xA5);
         routes_taken[plan->route]++;
         colourings_taken[plan->sink.colouring]++;
+        expansions += plan->sink.expands && format->components[0].step_bytes > 2;
         vt_plan_free(plan);
     }
     CHECK(memcmp(vt_buffer_data(results[0]), vt_buffer_data(results[1]), size) == 0);
@@ -243,6 +245,7 @@ int main(void) {
             compare_recodings(level, number);
         }
         CHECK(routes_taken[VT_ROUTE_COPY] && routes_taken[VT_ROUTE_FIXED] && routes_taken[VT_ROUTE_FLOAT]);
+        CHECK(expansions > 100);
         for (int i = 0; i < 4; i++)
             CHECK(colourings_taken[i]);
         printf("kernels: %s equals scalar in %d cases\n", vt_simd_name(level), CASES);
