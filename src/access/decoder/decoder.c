@@ -304,6 +304,7 @@ static VtStatus fill_slots(VtDecoder *decoder, VtRequest request, const int64_t 
     if (slots.damaged)
         memset(slots.damaged, false, slots.count);
     request.conceals = decoder->on_error == VT_ON_ERROR_CONCEAL && !only_describes(&request);
+    request.may_withhold = decoder->on_error == VT_ON_ERROR_RAISE && !only_describes(&request);
     if (!decoder->picture.pixel_format && (only_describes(&request) || has_one_kind_of_picture(decoder)))
         request.info = &decoder->picture;
     for (bool finished = false; !finished;)

@@ -132,6 +132,7 @@ static VtTask task_for(Thread *thread, const VtRun *run) {
                     .outcomes = call->request->outcomes,
                     .threads = call->codec_threads,
                     .is_sequential = call->is_sequential && is_last_run(call, run),
+                    .may_withhold = call->request->may_withhold,
                     .deliver = deliver,
                     .opaque = thread,
                     .interrupt = &thread->interrupt};

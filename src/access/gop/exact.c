@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "access/gop/lookahead.h"
 #include "access/index/damage.h"
 #include "base/util.h"
 
@@ -96,12 +97,6 @@ static VtStatus take_picture(VtPass *pass, int32_t packet) {
                                    (VtDecoded){.picture = gop->picture, .packet = packet, .frame = frame});
 }
 
-static bool may_be_wanted(const VtPass *pass, int32_t frame) {
-    return (pass->task->is_sequential && frame > pass->last_frame) ||
-           bsearch(&frame, pass->task->wanted + pass->next, pass->end - pass->next, sizeof frame,
-                   vt_compare_frames);
-}
-
 static bool is_table(const VtPass *pass) { return pass->index->header.method == VT_METHOD_TABLE; }
 
 /* Parses a packet's headers, and acts on what they show. */
@@ -119,8 +114,24 @@ static VtStatus inspect(VtPass *pass, const AVPacket *packet, int32_t number, Vt
     if (info->lacks_reference || is_harmed)
         note_damage(pass, (VtInFlight){.packet = number, .is_disposable = info->is_disposable && !is_harmed},
                     VT_OUTCOME_CORRUPT);
-    if (info->needs_dropped_picture)
+    if (info->needs_dropped_picture && vt_lookahead_verdict(pass->ahead, number) != VT_VERDICT_WITHHELD)
         gop->keeps_all_packets = pass->has_given_up = true;
+    return VT_OK;
+}
+
+static AVPacket *find_packet(const VtPass *pass, int32_t number) {
+    return vt_lookahead_packet(pass->ahead, number);
+}
+
+/* Decides what becomes of a packet, and prepares it if it is to be sent. Without a closure, only a disposable
+ * packet can be left out. */
+static VtStatus judge(VtPass *pass, int32_t number, const VtPacketInfo *info, VtVerdict *verdict) {
+    *verdict = vt_lookahead_verdict(pass->ahead, number);
+    if (*verdict != VT_VERDICT_NONE)
+        return *verdict == VT_VERDICT_WITHHELD ? VT_OK : vt_lookahead_prepare(pass->ahead, pass, number);
+    bool is_dropped = info->is_disposable && !pass->gop->keeps_all_packets &&
+                      !vt_pass_may_want(pass, vt_packet_at(pass->index, number)->frame);
+    *verdict = is_dropped ? VT_VERDICT_WITHHELD : VT_VERDICT_SHOWN;
     return VT_OK;
 }
 
@@ -133,15 +144,19 @@ static VtStatus send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
         return VT_OK;
     }
     VtPacketInfo info;
+    VtVerdict verdict;
+    VT_TRY(vt_lookahead_advance(pass->ahead, pass, &packet, number));
     VT_TRY(inspect(pass, packet, number, &info));
-    if (info.is_disposable && !gop->keeps_all_packets && !may_be_wanted(pass, frame)) {
+    VT_TRY(judge(pass, number, &info, &verdict));
+    if (verdict != VT_VERDICT_SHOWN)
         pass->last_dropped_frame = VT_MAX(pass->last_dropped_frame, frame);
+    if (verdict == VT_VERDICT_WITHHELD) {
         vt_parser_note_dropped(&gop->headers);
         return VT_OK;
     }
     if (gop->in_flight_count == VT_MAX_IN_FLIGHT)
         note_missing_before(pass, vt_packet_at(pass->index, gop->in_flight[0].packet)->frame + 1);
-    if (frame >= gop->first_frame)
+    if (verdict == VT_VERDICT_SHOWN && frame >= gop->first_frame)
         gop->in_flight[gop->in_flight_count++] =
             (VtInFlight){.packet = number, .is_disposable = info.is_disposable};
     /* FFmpeg reports an error for a packet without a picture, although it takes the parameter sets in it. */
@@ -173,8 +188,24 @@ static VtStatus check_following_packets(VtPass *pass) {
     return VT_OK;
 }
 
+static VtStatus run_looking_ahead(VtPass *pass, VtPassStart start) {
+    VtGopDecoder *gop = pass->gop;
+    VtLookahead ahead = vt_lookahead(pass, start);
+    pass->ahead = &ahead;
+    VtStatus status = vt_pass_run(pass, start);
+    gop->keeps_all_references |= ahead.has_withheld && (pass->met_damage || pass->has_given_up);
+    if (!vt_lookahead_can_resume_at(&ahead, gop->position.next_packet)) {
+        gop->position.valid = false;
+        vt_gop_decoder_release_held(gop);
+    }
+    pass->ahead = NULL;
+    vt_lookahead_clear(&ahead);
+    return status;
+}
+
 VtStatus vt_decode_exact(VtGopDecoder *gop, const VtTask *task, VtPassStart start, VtError *error) {
-    static const VtPassMethod method = {.send = send_packet,
+    static const VtPassMethod method = {.find_packet = find_packet,
+                                        .send = send_packet,
                                         .take_picture = take_picture,
                                         .offer = vt_pass_offer_by_number,
                                         .on_error = on_error,
@@ -184,11 +215,11 @@ VtStatus vt_decode_exact(VtGopDecoder *gop, const VtTask *task, VtPassStart star
     VtPass pass = vt_pass(&method, gop, task, error);
     if (!vt_pass_find_pending(&pass))
         return VT_OK;
-    VT_TRY(vt_pass_run(&pass, start));
+    VT_TRY(run_looking_ahead(&pass, start));
     if (was_dropping && gop->keeps_all_packets) {
         start.resumes = false;
         pass = vt_pass(&method, gop, task, error);
-        VT_TRY(vt_pass_run(&pass, start));
+        VT_TRY(run_looking_ahead(&pass, start));
     }
     if (is_table(&pass))
         VT_TRY(check_following_packets(&pass));

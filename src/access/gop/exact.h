@@ -1,8 +1,9 @@
 /* Exact decoding, for an index that was made from a table or by scanning. There each frame has a packet of
  * its own, so it is recognised by that packet's tag.
  *
- * Packets that are neither wanted nor referenced are never sent. If the next request is expected to follow
- * on, nothing after the last wanted frame is dropped.
+ * Packets that are neither wanted nor referenced are never sent, and nor are the references that lookahead.h
+ * proves needless. If the next request is expected to follow on, nothing after the last wanted frame is
+ * dropped.
  *
  * A frame counts as damaged if it fails to come out, if FFmpeg or the index flags it, if its headers show
  * that a reference is missing, or if any of that happens to a packet that it may depend on. */

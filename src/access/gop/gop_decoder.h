@@ -9,8 +9,9 @@
  * without a flush.
  *
  * This file has the state that lasts from run to run, and pass.c has the steps of one attempt at a run. How
- * frames are recognised depends on the index: see exact.h and counted.h. recovery.h deals with runs that met
- * damage, and conceal.h with the frames that remain damaged. */
+ * frames are recognised depends on the index: see exact.h and counted.h. lookahead.h finds the pictures that
+ * an exact pass can do without. recovery.h deals with runs that met damage, and conceal.h with the frames
+ * that remain damaged. */
 #ifndef VT_ACCESS_GOP_GOP_DECODER_H
 #define VT_ACCESS_GOP_GOP_DECODER_H
 
@@ -52,7 +53,8 @@ typedef struct VtGopDecoder {
     VtInFlight in_flight[VT_MAX_IN_FLIGHT];
     int in_flight_count;
     VtTableCheck table_check;
-    bool keeps_all_packets; /* The stream has referred to a picture that claimed to be disposable. */
+    bool keeps_all_packets;    /* The stream has referred to a picture that claimed to be disposable. */
+    bool keeps_all_references; /* A pass that withheld pictures has failed. */
 
     /* Only counted decoding uses these. */
     bool repeats_the_count; /* Decoding repeats the index's sequential decode, so frames are known by

@@ -24,6 +24,12 @@ static VtStatus hold(VtPass *pass, VtDecoded decoded) {
     return VT_OK;
 }
 
+bool vt_pass_may_want(const VtPass *pass, int32_t frame) {
+    return (pass->task->is_sequential && frame > pass->last_frame) ||
+           bsearch(&frame, pass->task->wanted + pass->next, pass->end - pass->next, sizeof frame,
+                   vt_compare_frames);
+}
+
 bool vt_pass_find_pending(VtPass *pass) {
     while (pass->next < pass->end && pass->task->outcomes[pass->next] != VT_OUTCOME_PENDING)
         pass->next++;
@@ -87,8 +93,9 @@ static VtStatus feed(VtPass *pass) {
     }
     if (vt_tagged_codec_make_way(&gop->tagged, number))
         return VT_OK;
-    AVPacket *packet;
-    VT_TRY(read_packet(pass, number, VT_MIN(last, count - 1), &packet));
+    AVPacket *packet = pass->method->find_packet ? pass->method->find_packet(pass, number) : NULL;
+    if (!packet)
+        VT_TRY(read_packet(pass, number, VT_MIN(last, count - 1), &packet));
     return pass->method->send(pass, packet, gop->position.next_packet++);
 }
 

@@ -16,8 +16,11 @@ typedef struct VtPassStart {
 } VtPassStart;
 
 typedef struct VtPass VtPass;
+typedef struct VtLookahead VtLookahead;
 
 typedef struct VtPassMethod {
+    /* Returns a packet that the method has read ahead, or NULL. The function may be NULL too. */
+    AVPacket *(*find_packet)(const VtPass *pass, int32_t number);
     /* Sends a packet to the codec, or drops it. `packet` is NULL if the file ends before it. */
     VtStatus (*send)(VtPass *pass, AVPacket *packet, int32_t number);
     /* Takes the decoder's `picture`, which has just come out with the tag of this packet, or with -1. */
@@ -36,7 +39,8 @@ struct VtPass {
     const VtIndex *index;
     const VtTask *task;
     VtError *error;
-    size_t next, end; /* These give the span of the task's wanted frames that is still to come. */
+    VtLookahead *ahead; /* Only exact decoding has one. */
+    size_t next, end;   /* These give the span of the task's wanted frames that is still to come. */
     int32_t last_frame, last_packet;
     int32_t last_dropped_frame;
     bool is_counted, avoids_draining;
@@ -51,6 +55,8 @@ VtStatus vt_pass_run(VtPass *pass, VtPassStart start);
 
 /* The `send` that drops nothing, and ignores errors. */
 VtStatus vt_pass_send_unchecked(VtPass *pass, AVPacket *packet, int32_t number);
+/* Returns true if the pass has still to deliver this frame, or if the next request is expected to want it. */
+bool vt_pass_may_want(const VtPass *pass, int32_t frame);
 /* Moves past the wanted frames that have an outcome already. Returns true if a frame is still pending. */
 bool vt_pass_find_pending(VtPass *pass);
 /* Delivers a picture if `is_wanted` says that it is the next wanted frame. Once the run is complete, it holds

@@ -35,7 +35,7 @@ static VtStatus retry_singly(VtGopDecoder *gop, const VtTask *task, VtError *err
 
 VtStatus vt_recover_run(VtGopDecoder *gop, const VtTask *task, VtError *error) {
     VtTask retry = *task;
-    retry.is_sequential = false;
+    retry.is_sequential = retry.may_withhold = false;
     memset(task->outcomes + task->run->first_wanted, VT_OUTCOME_PENDING, task->run->wanted_count);
     VT_TRY(vt_decode_exact(gop, &retry, careful_start(0), error));
     return retry_singly(gop, &retry, error);

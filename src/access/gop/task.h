@@ -24,6 +24,7 @@ typedef struct VtTask {
     uint8_t *outcomes;     /* There is a VtOutcome for each wanted frame. */
     int threads;
     bool is_sequential; /* The next request is expected to continue where this run ends. */
+    bool may_withhold;  /* See the note "Withholding". */
     /* Receives a frame, with its position in `wanted`. The frame is only borrowed. */
     VtStatus (*deliver)(void *opaque, size_t wanted, const AVFrame *frame, VtError *error);
     void *opaque;

@@ -1,11 +1,14 @@
 /* Note: damage.
  *
- * We do not parse reference lists, so a picture is assumed to depend on every packet from the keyframe where
- * its decoding starts up to its own. There are two exceptions. Nothing depends on a disposable packet. And
- * the trailing pictures of a GOP do not depend on its leading pictures.
+ * The index does not hold reference lists, so a picture is assumed to depend on every packet from the
+ * keyframe where its decoding starts up to its own. There are two exceptions. Nothing depends on a disposable
+ * packet. And the trailing pictures of a GOP do not depend on its leading pictures.
  *
  * A leading picture follows its keyframe in decoding order but is displayed before it. Its decoding starts at
- * the previous keyframe, so damage in one GOP reaches the leading pictures of the next. */
+ * the previous keyframe, so damage in one GOP reaches the leading pictures of the next.
+ *
+ * Damage that only decoding reveals is not seen in a picture that is withheld, and then it spoils nothing.
+ * See the note "Withholding". */
 #ifndef VT_ACCESS_INDEX_DAMAGE_H
 #define VT_ACCESS_INDEX_DAMAGE_H
 

@@ -1,10 +1,19 @@
-/* AV1: a temporal unit's sequence header, and its frame headers as far as refresh_frame_flags. Names and
+/* AV1: a temporal unit's sequence header, and its frame headers as far as ref_frame_idx. Names and
  * section numbers are those of the AV1 Bitstream and Decoding Process Specification. */
 #include "base/util.h"
 #include "media/bitstream/codecs.h"
 #include "media/bitstream/display.h"
 
-enum { OBU_RESERVED = 0, OBU_SEQUENCE_HEADER = 1, OBU_FRAME_HEADER = 3, OBU_METADATA = 5, OBU_FRAME = 6 };
+enum {
+    OBU_RESERVED = 0,
+    OBU_SEQUENCE_HEADER = 1,
+    OBU_FRAME_HEADER = 3,
+    OBU_TILE_GROUP = 4,
+    OBU_METADATA = 5,
+    OBU_FRAME = 6,
+    OBU_REDUNDANT_FRAME_HEADER = 7,
+    OBU_TILE_LIST = 8,
+};
 enum { KEY_FRAME, INTER_FRAME, INTRA_ONLY_FRAME, SWITCH_FRAME };
 /* With these values, a sequence leaves the choice to each frame. */
 enum { SELECT_SCREEN_CONTENT_TOOLS = 2, SELECT_INTEGER_MV = 2 };
@@ -102,50 +111,148 @@ static void read_sequence_header(VtAv1Sequence *sequence, VtPacketInfo *info, Vt
 
 /* ---- Frame headers ---- */
 
+enum { REFS_PER_FRAME = 7, ALL_FRAMES = (1 << VT_AV1_NUM_REF_FRAMES) - 1 };
+
 /* What has been found in the OBUs of one temporal unit so far. */
 typedef struct TemporalUnit {
+    VtHeaderParser *parser;
+    VtPictureList *list; /* It may be NULL. */
     VtPacketInfo info;
-    bool has_sequence_header;
+    bool has_sequence_header, has_display_metadata, is_referenced;
+    int shown_frames;
+    /* The latest frame header came in an OBU of its own, so tile groups follow it. None has come yet if it
+     * lacks tiles. */
+    bool takes_tiles, lacks_tiles;
+    bool is_unusual; /* We cannot tell which OBUs make a frame, or what that frame depends on. */
 } TemporalUnit;
 
-/* Reads uncompressed_header(), section 5.9.2. Returns true if a later frame may depend on this one. */
-static bool read_frame_header(const VtAv1Sequence *sequence, TemporalUnit *unit, VtBits *bits) {
-    VtPacketInfo *info = &unit->info;
-    bool is_first = info->pictures++ == 0;
-    if (sequence->reduced_still_picture_header || vt_bits_flag(bits)) { /* show_existing_frame */
-        info->has_output = true;
-        info->is_random_access = info->is_idr =
-            sequence->reduced_still_picture_header && unit->has_sequence_header;
-        return true;
-    }
-    uint32_t frame_type = vt_bits_read(bits, 2);
-    bool show_frame = vt_bits_flag(bits);
-    bool is_shown_keyframe = frame_type == KEY_FRAME && show_frame;
-    info->has_output |= show_frame;
-    /* Decoding can start only at a sequence header, because libdav1d forgets it when it is flushed. */
-    if (is_first)
-        info->is_random_access = info->is_idr = is_shown_keyframe && unit->has_sequence_header;
-    /* In these cases the rest of the header is not read, so the frame's size is unknown. */
-    if (!sequence->is_simple || frame_type == SWITCH_FRAME || !show_frame) {
-        info->width = info->height = 0;
-        return true;
-    }
-    bool error_resilient_mode = is_shown_keyframe || vt_bits_flag(bits);
+typedef struct FrameHeader {
+    uint32_t frame_type, refresh_frame_flags;
+    bool show_existing_frame, show_frame, error_resilient_mode, frame_size_override_flag;
+    uint32_t used_slots; /* There is a bit for each slot that it reads. */
+} FrameHeader;
+
+static bool is_shown_keyframe(const FrameHeader *header) {
+    return header->frame_type == KEY_FRAME && header->show_frame;
+}
+
+/* Reads the fields from showable_frame to refresh_frame_flags. */
+static void read_refresh(FrameHeader *header, VtBits *bits, const VtAv1Sequence *sequence) {
+    bool resets_slots = header->frame_type == SWITCH_FRAME || is_shown_keyframe(header);
+    if (!header->show_frame)
+        vt_bits_skip(bits, 1); /* showable_frame */
+    header->error_resilient_mode = resets_slots || vt_bits_flag(bits);
     vt_bits_skip(bits, 1); /* disable_cdf_update */
     bool allow_screen_content_tools = sequence->seq_force_screen_content_tools;
     if (sequence->seq_force_screen_content_tools == SELECT_SCREEN_CONTENT_TOOLS)
         allow_screen_content_tools = vt_bits_flag(bits);
     if (allow_screen_content_tools && sequence->seq_force_integer_mv == SELECT_INTEGER_MV)
         vt_bits_skip(bits, 1); /* force_integer_mv */
-    if (vt_bits_flag(bits))    /* frame_size_override_flag */
-        info->width = info->height = 0;
-    if (frame_type != INTER_FRAME)
-        return true;
+    header->frame_size_override_flag = header->frame_type == SWITCH_FRAME || vt_bits_flag(bits);
     vt_bits_skip(bits, sequence->order_hint_bits); /* order_hint */
-    if (!error_resilient_mode)
+    if (header->frame_type == INTER_FRAME && !header->error_resilient_mode)
         vt_bits_skip(bits, 3); /* primary_ref_frame */
-    uint32_t refresh_frame_flags = vt_bits_read(bits, 8);
-    return refresh_frame_flags != 0;
+    header->refresh_frame_flags = resets_slots ? ALL_FRAMES : vt_bits_read(bits, 8);
+}
+
+/* Reads the fields of an inter or switch frame from ref_order_hint to ref_frame_idx, and returns a bit for
+ * each slot that it reads. Its probabilities, motion vectors, segmentation, size and film grain come from
+ * those slots too. */
+static uint32_t read_used_slots(const FrameHeader *header, VtBits *bits, const VtAv1Sequence *sequence) {
+    for (int i = 0; i < VT_AV1_NUM_REF_FRAMES && header->error_resilient_mode; i++)
+        vt_bits_skip(bits, sequence->order_hint_bits); /* ref_order_hint */
+    /* With short signalling, the decoder chooses the references by the order hints of all the slots. */
+    bool frame_refs_short_signaling = sequence->order_hint_bits > 0 && vt_bits_flag(bits);
+    if (frame_refs_short_signaling)
+        return ALL_FRAMES;
+    uint32_t used_slots = 0;
+    for (int i = 0; i < REFS_PER_FRAME; i++)
+        used_slots |= 1U << vt_bits_read(bits, 3); /* ref_frame_idx */
+    return used_slots;
+}
+
+/* Showing a key frame again puts it in every slot, by section 7.21. */
+static FrameHeader read_existing_frame(VtBits *bits, const VtAv1Slots *slots) {
+    uint32_t frame_to_show_map_idx = vt_bits_read(bits, 3);
+    bool is_key_frame = slots->key_frames >> frame_to_show_map_idx & 1;
+    return (FrameHeader){.show_existing_frame = true,
+                         .frame_type = is_key_frame ? KEY_FRAME : INTER_FRAME,
+                         .refresh_frame_flags = is_key_frame ? ALL_FRAMES : 0,
+                         .used_slots = 1U << frame_to_show_map_idx};
+}
+
+/* Reads uncompressed_header(), section 5.9.2. Unless the sequence is simple, it stops after show_frame. */
+static FrameHeader read_frame_header(VtBits *bits, const VtHeaderParser *parser) {
+    const VtAv1Sequence *sequence = &parser->av1;
+    if (sequence->reduced_still_picture_header)
+        return (FrameHeader){.frame_type = KEY_FRAME, .show_frame = true};
+    if (vt_bits_flag(bits)) /* show_existing_frame */
+        return read_existing_frame(bits, &parser->av1_slots);
+    FrameHeader header = {.frame_type = vt_bits_read(bits, 2)};
+    header.show_frame = vt_bits_flag(bits);
+    if (!sequence->is_simple)
+        return header;
+    read_refresh(&header, bits, sequence);
+    if (header.frame_type == INTER_FRAME || header.frame_type == SWITCH_FRAME)
+        header.used_slots = read_used_slots(&header, bits, sequence);
+    return header;
+}
+
+/* Notes what a frame header says about its packet. */
+static void describe_packet(TemporalUnit *unit, const FrameHeader *header) {
+    const VtAv1Sequence *sequence = &unit->parser->av1;
+    VtPacketInfo *info = &unit->info;
+    bool is_first = info->pictures++ == 0;
+    info->has_output |= header->show_frame || header->show_existing_frame;
+    /* Decoding can start only at a sequence header, because libdav1d forgets it when it is flushed. */
+    if (is_first || header->show_existing_frame || sequence->reduced_still_picture_header)
+        info->is_random_access = info->is_idr = is_shown_keyframe(header) && unit->has_sequence_header;
+    bool is_plain = sequence->is_simple && header->show_frame;
+    if (!header->show_existing_frame && (!is_plain || header->frame_size_override_flag))
+        info->width = info->height = 0;
+    unit->is_referenced |= !is_plain || header->frame_type != INTER_FRAME || header->refresh_frame_flags != 0;
+}
+
+/* Gives the picture its references, and puts it in the slots that it refreshes, by section 7.20. */
+static void update_slots(VtHeaderParser *parser, const FrameHeader *header, VtCodedPicture *picture) {
+    VtAv1Slots *slots = &parser->av1_slots;
+    parser->pictures_parsed++;
+    for (int i = 0; i < VT_AV1_NUM_REF_FRAMES; i++) {
+        if (header->used_slots >> i & 1)
+            vt_add_reference(picture, slots->numbers[i], true);
+        if (header->refresh_frame_flags >> i & 1)
+            slots->numbers[i] = parser->pictures_parsed;
+    }
+    slots->key_frames &= (uint8_t)~header->refresh_frame_flags;
+    if (header->frame_type == KEY_FRAME)
+        slots->key_frames |= (uint8_t)header->refresh_frame_flags;
+}
+
+/* An OBU, with the offsets in its packet between which it lies. */
+typedef struct Obu {
+    uint32_t obu_type;
+    int begin, end;
+    VtBits payload;
+} Obu;
+
+static void add_frame(TemporalUnit *unit, Obu *obu) {
+    FrameHeader header = read_frame_header(&obu->payload, unit->parser);
+    describe_packet(unit, &header);
+    VtCodedPicture picture = {
+        .is_shown = header.show_frame || header.show_existing_frame, .begin = obu->begin, .end = obu->end};
+    update_slots(unit->parser, &header, &picture);
+    vt_list_picture(unit->list, &picture);
+    unit->shown_frames += picture.is_shown;
+    unit->is_unusual |= !unit->parser->av1.is_simple || vt_bits_overran(&obu->payload) || unit->lacks_tiles;
+    unit->takes_tiles = unit->lacks_tiles = obu->obu_type == OBU_FRAME_HEADER && !header.show_existing_frame;
+}
+
+/* A tile group, or a copy of the frame header between two of them, belongs to the latest frame. */
+static void extend_frame(TemporalUnit *unit, const Obu *obu) {
+    unit->is_unusual |= !unit->takes_tiles;
+    unit->lacks_tiles &= obu->obu_type != OBU_TILE_GROUP;
+    if (unit->list && unit->list->count > 0)
+        unit->list->pictures[unit->list->count - 1].end = obu->end;
 }
 
 /* ---- Packets ---- */
@@ -163,37 +270,54 @@ static int64_t read_leb128(VtPacketBytes packet, int64_t *at) {
     return value;
 }
 
+static void add_obu(TemporalUnit *unit, Obu *obu) {
+    switch (obu->obu_type) {
+    case OBU_SEQUENCE_HEADER:
+        read_sequence_header(&unit->parser->av1, &unit->info, &obu->payload);
+        unit->has_sequence_header = true;
+        break;
+    case OBU_FRAME:
+    case OBU_FRAME_HEADER: add_frame(unit, obu); break;
+    case OBU_TILE_GROUP:
+    case OBU_REDUNDANT_FRAME_HEADER: extend_frame(unit, obu); break;
+    case OBU_METADATA:
+        unit->has_display_metadata |= vt_display_read_av1_metadata(&unit->parser->display, &obu->payload);
+        break;
+    case OBU_TILE_LIST: unit->is_unusual = true; break;
+    default: break;
+    }
+}
+
 /* Reads each open_bitstream_unit(), section 5.3.1. */
 VtPacketInfo vt_parse_av1(VtHeaderParser *parser, VtPacketBytes packet) {
-    TemporalUnit unit = {0};
-    bool is_referenced = false;
+    TemporalUnit unit = {.parser = parser, .list = packet.list};
     for (int64_t at = 0; at < packet.size;) {
         VtBits header = vt_bits(packet.data + at, 1);
         bool obu_forbidden_bit = vt_bits_flag(&header);
-        uint32_t obu_type = vt_bits_read(&header, 4);
+        Obu obu = {.obu_type = vt_bits_read(&header, 4), .begin = (int)at};
         bool obu_extension_flag = vt_bits_flag(&header);
         bool obu_has_size_field = vt_bits_flag(&header);
         at += 1 + obu_extension_flag;
         int64_t obu_size = obu_has_size_field ? read_leb128(packet, &at) : packet.whole_size - at;
-        bool is_zeroed = obu_type == OBU_RESERVED && !unit.info.has_output;
+        bool is_zeroed = obu.obu_type == OBU_RESERVED && !unit.info.has_output;
         if (obu_forbidden_bit || is_zeroed || obu_size < 0 || obu_size > packet.whole_size - at) {
             unit.info.is_malformed = true;
             break;
         }
-        VtBits bits = vt_bits(packet.data + VT_MIN(at, packet.size), VT_MIN(obu_size, packet.size - at));
-        if (obu_type == OBU_SEQUENCE_HEADER) {
-            read_sequence_header(&parser->av1, &unit.info, &bits);
-            unit.has_sequence_header = true;
-        } else if (obu_type == OBU_FRAME || obu_type == OBU_FRAME_HEADER) {
-            is_referenced |= read_frame_header(&parser->av1, &unit, &bits);
-        } else if (obu_type == OBU_METADATA) {
-            vt_display_read_av1_metadata(&parser->display, &bits);
-        }
+        obu.end = (int)(at + obu_size);
+        obu.payload = vt_bits(packet.data + VT_MIN(at, packet.size), VT_MIN(obu_size, packet.size - at));
+        unit.is_unusual |= obu_extension_flag; /* Only a stream with layers needs the extension. */
+        add_obu(&unit, &obu);
         at += obu_size;
     }
     VtPacketInfo info = unit.info;
     info.is_malformed |= packet.size == packet.whole_size && info.pictures == 0;
     info.is_irregular = !parser->av1.is_known;
-    info.is_disposable = info.has_output && !is_referenced && !unit.has_sequence_header && !info.is_malformed;
+    info.is_disposable =
+        info.has_output && !unit.is_referenced && !unit.has_sequence_header && !info.is_malformed;
+    if (unit.list) {
+        unit.list->is_incomplete |= unit.is_unusual || unit.lacks_tiles || unit.shown_frames != 1;
+        unit.list->leaves_state = unit.has_sequence_header || unit.has_display_metadata;
+    }
     return info;
 }

@@ -9,6 +9,7 @@
 typedef struct VtPacketBytes {
     const uint8_t *data;
     int size, whole_size;
+    VtPictureList *list; /* If it is not NULL, the HEVC and AV1 parsers fill it in. */
 } VtPacketBytes;
 
 typedef VtPacketInfo VtParseFunction(VtHeaderParser *parser, VtPacketBytes packet);

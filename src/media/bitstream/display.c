@@ -14,9 +14,15 @@ void vt_display_set_orientation(VtDisplayMetadata *display, VtFlipAndRotation or
 static void skip_chromaticities(VtBits *bits) { vt_bits_skip(bits, 4 * 2 * 16); }
 
 /* The messages are in Annex D of both H.264 and H.265, with the same numbers and the same first fields. */
+enum { DISPLAY_ORIENTATION = 47, MASTERING_DISPLAY_COLOUR_VOLUME = 137, CONTENT_LIGHT_LEVEL_INFO = 144 };
+enum { ALTERNATIVE_TRANSFER_CHARACTERISTICS = 147 };
+
+bool vt_is_display_sei(int64_t payload_type) {
+    return payload_type == DISPLAY_ORIENTATION || payload_type == MASTERING_DISPLAY_COLOUR_VOLUME ||
+           payload_type == CONTENT_LIGHT_LEVEL_INFO || payload_type == ALTERNATIVE_TRANSFER_CHARACTERISTICS;
+}
+
 void vt_display_read_sei(VtDisplayMetadata *display, int64_t payload_type, VtBits *bits) {
-    enum { DISPLAY_ORIENTATION = 47, MASTERING_DISPLAY_COLOUR_VOLUME = 137, CONTENT_LIGHT_LEVEL_INFO = 144 };
-    enum { ALTERNATIVE_TRANSFER_CHARACTERISTICS = 147 };
     enum { UNITS_PER_TURN = 1 << 16, UNITS_PER_NIT = 10000 };
     if (payload_type == DISPLAY_ORIENTATION) {
         bool display_orientation_cancel_flag = vt_bits_flag(bits);
@@ -38,7 +44,7 @@ void vt_display_read_sei(VtDisplayMetadata *display, int64_t payload_type, VtBit
 }
 
 /* Reads metadata_obu(), in section 5.8 of the AV1 specification. */
-void vt_display_read_av1_metadata(VtDisplayMetadata *display, VtBits *bits) {
+bool vt_display_read_av1_metadata(VtDisplayMetadata *display, VtBits *bits) {
     enum { METADATA_TYPE_HDR_CLL = 1, METADATA_TYPE_HDR_MDCV = 2, UNITS_PER_NIT = 256 };
     uint32_t metadata_type = vt_bits_read(bits, 8);
     if (metadata_type == METADATA_TYPE_HDR_CLL) {
@@ -48,4 +54,5 @@ void vt_display_read_av1_metadata(VtDisplayMetadata *display, VtBits *bits) {
         double luminance_max = vt_bits_read(bits, 32);
         display->mastering_nits = luminance_max / UNITS_PER_NIT;
     }
+    return metadata_type == METADATA_TYPE_HDR_CLL || metadata_type == METADATA_TYPE_HDR_MDCV;
 }

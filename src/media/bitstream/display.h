@@ -13,9 +13,11 @@ typedef struct VtFlipAndRotation {
 } VtFlipAndRotation;
 
 void vt_display_set_orientation(VtDisplayMetadata *display, VtFlipAndRotation orientation);
+/* Returns true if an SEI message of this type says how to display the pictures. */
+bool vt_is_display_sei(int64_t payload_type);
 /* Reads the payload of an H.264 or HEVC SEI message, without its emulation prevention. */
 void vt_display_read_sei(VtDisplayMetadata *display, int64_t payload_type, VtBits *bits);
-/* Reads the payload of an AV1 metadata OBU. */
-void vt_display_read_av1_metadata(VtDisplayMetadata *display, VtBits *bits);
+/* Reads the payload of an AV1 metadata OBU. Returns true if it says how to display the pictures. */
+bool vt_display_read_av1_metadata(VtDisplayMetadata *display, VtBits *bits);
 
 #endif

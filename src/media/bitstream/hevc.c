@@ -12,6 +12,7 @@ static bool add_unit(VtNalScan *scan, VtNalUnit unit) {
     uint32_t nal_unit_type = vt_bits_read(&bits, 6);
     uint32_t nuh_layer_id = vt_bits_read(&bits, 6);
     int nuh_temporal_id_plus1 = (int)vt_bits_read(&bits, 3);
+    scan->has_layers |= nuh_layer_id != 0;
     /* FFmpeg outputs only the base layer. */
     if (unit.size < NAL_HEADER_BYTES || nuh_layer_id != 0)
         return false;
@@ -40,7 +41,16 @@ static VtNalScan new_scan(VtHeaderParser *parser) {
 
 VtPacketInfo vt_parse_hevc(VtHeaderParser *parser, VtPacketBytes packet) {
     VtNalScan scan = new_scan(parser);
-    return vt_nal_scan_packet(&scan, packet);
+    scan.list = packet.list;
+    VtPacketInfo info = vt_nal_scan_packet(&scan, packet);
+    if (scan.list) {
+        scan.list->is_incomplete |= scan.has_layers || scan.has_ambiguous_reference ||
+                                    !parser->hevc.knows_references || scan.list->count != 1;
+        scan.list->leaves_state =
+            scan.has_vps || info.sequence_hash || info.pps_hash || info.ends_sequence || scan.has_lasting_sei;
+        scan.list->allows_long_term = parser->hevc.sets.long_term_ref_pics_present_flag;
+    }
+    return info;
 }
 
 /* Reads the HEVCDecoderConfigurationRecord (hvcC) of ISO/IEC 14496-15. */

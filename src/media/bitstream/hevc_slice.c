@@ -12,7 +12,7 @@ typedef struct Entry {
 
 typedef struct Picture {
     const VtSps *sps;
-    int64_t poc;
+    int64_t number, poc;
     int entry_count;
     Entry entries[VT_MAX_REFERENCES];
 } Picture;
@@ -93,9 +93,26 @@ static void apply_entries(VtHevcState *state, const Picture *picture, VtPacketIn
             info->needs_dropped_picture |= found && found->is_dropped;
         }
     }
-    kept[count++] = (VtHevcReference){.poc = picture->poc};
+    kept[count++] = (VtHevcReference){.poc = picture->poc, .number = picture->number};
     memcpy(state->references, kept, (size_t)count * sizeof *kept);
     state->reference_count = count;
+}
+
+/* Lists the picture's references. Call this before they are applied. */
+static void list_references(VtNalScan *scan, const Picture *picture, VtCodedPicture *coded) {
+    const VtHevcState *state = &scan->parser->hevc;
+    bool lsbs_repeat =
+        scan->parser->latest_in_epoch - state->lowest_poc >= coded->order.max_pic_order_cnt_lsb;
+    for (int i = 0; i < picture->entry_count; i++) {
+        const Entry *entry = &picture->entries[i];
+        const VtHevcReference *found = find_reference(state, entry);
+        /* Which picture the low bits of a POC name depends on what else the decoder holds, and a stand-in for
+         * it would have the wrong POC. */
+        bool has_only_lsb = entry->poc_mask != ~(int64_t)0;
+        scan->has_ambiguous_reference |= has_only_lsb && (lsbs_repeat || coded->is_irap);
+        if (found && !coded->is_irap)
+            vt_add_reference(coded, found->number, entry->is_used || has_only_lsb);
+    }
 }
 
 /* ---- Pictures ---- */
@@ -117,7 +134,7 @@ static int64_t begin_irap(VtNalScan *scan, uint32_t nal_unit_type, int64_t unwra
     if (!state->skips_rasl && !scan->info.is_splice)
         return unwrapped_poc;
     parser->epoch++;
-    parser->latest_in_epoch = lsb;
+    parser->latest_in_epoch = state->lowest_poc = lsb;
     state->reference_count = 0;
     state->knows_references = true;
     return lsb;
@@ -139,12 +156,22 @@ static void add_picture(VtNalScan *scan, VtBits *bits, VtActiveSets sets, uint32
         return;
 
     Picture picture = {.sps = sets.sps,
+                       .number = ++parser->pictures_parsed,
                        .poc = vt_nal_unwrap_poc(state->prev_tid0_poc, slice_pic_order_cnt_lsb, lsb_bits)};
     bool is_irap = nal_unit_type >= BLA_W_LP;
     if (is_irap)
         picture.poc = state->irap_poc = begin_irap(scan, nal_unit_type, picture.poc, slice_pic_order_cnt_lsb);
-    if (temporal_id == 0 && (is_irap || (nal_unit_type < RADL_N && nal_unit_type % 2 == 1)))
+    VtPocDerivation order = {.poc = picture.poc,
+                             .prev_tid0_poc = state->prev_tid0_poc,
+                             .max_pic_order_cnt_lsb = 1 << lsb_bits,
+                             .is_tid0 = temporal_id == 0 &&
+                                        (is_irap || (nal_unit_type < RADL_N && nal_unit_type % 2 == 1)),
+                             .resets_poc = is_irap && state->skips_rasl};
+    if (order.is_tid0) {
         state->prev_tid0_poc = picture.poc;
+        state->prev_tid0_number = picture.number;
+    }
+    state->lowest_poc = VT_MIN(state->lowest_poc, picture.poc);
     parser->latest_in_epoch = VT_MAX(parser->latest_in_epoch, picture.poc);
     if (scan->info.display_order == VT_UNKNOWN_ORDER)
         scan->info.display_order = vt_display_order(parser, picture.poc);
@@ -158,6 +185,14 @@ static void add_picture(VtNalScan *scan, VtBits *bits, VtActiveSets sets, uint32
         /* The header is damaged, or was written for other parameter sets. */
         scan->info.lacks_reference |= has_sets && !is_irap && !vt_bits_overran(bits);
         state->knows_references = false;
+    }
+    if (scan->list) {
+        VtCodedPicture coded = {.is_shown = true,
+                                .is_irap = is_irap,
+                                .is_leading = !is_irap && nal_unit_type >= RADL_N,
+                                .order = order};
+        list_references(scan, &picture, &coded);
+        vt_list_picture(scan->list, &coded);
     }
     apply_entries(state, &picture, &scan->info, !is_irap && !is_skipped);
 }

@@ -136,6 +136,20 @@ static void read_recovery_point(VtNalScan *scan, VtBits *bits) {
     scan->recovers_later = !scan->recovers_at_once;
 }
 
+/* Returns true for the messages that a decoder applies to later pictures too: those that give them film
+ * grain, or say how to display them. */
+static bool is_lasting_sei(int64_t payload_type, VtBits payload) {
+    enum { USER_DATA_REGISTERED_ITU_T_T35 = 4, FILM_GRAIN_CHARACTERISTICS = 19 };
+    enum { UNITED_STATES = 0xB5, ALLIANCE_FOR_OPEN_MEDIA = 0x5890 };
+    if (payload_type != USER_DATA_REGISTERED_ITU_T_T35)
+        return payload_type == FILM_GRAIN_CHARACTERISTICS || vt_is_display_sei(payload_type);
+    /* AV1's film grain can be carried in this way. */
+    uint32_t itu_t_t35_country_code = vt_bits_read(&payload, 8);
+    uint32_t itu_t_t35_terminal_provider_code = vt_bits_read(&payload, 16);
+    return itu_t_t35_country_code == UNITED_STATES &&
+           itu_t_t35_terminal_provider_code == ALLIANCE_FOR_OPEN_MEDIA;
+}
+
 void vt_nal_add_sei(VtNalScan *scan, VtNalUnit unit) {
     enum { RECOVERY_POINT = 6, LEAST_MESSAGE_BYTES = 2, TRAILING_BYTES = 1 };
     VtBits bits = vt_nal_bits(unit);
@@ -147,6 +161,7 @@ void vt_nal_add_sei(VtNalScan *scan, VtNalUnit unit) {
         VtBits payload = bits;
         if (payload_size == 0 || left <= 0)
             continue;
+        scan->has_lasting_sei |= is_lasting_sei(payload_type, payload);
         if (payload_type == RECOVERY_POINT && scan->parser->codec == AV_CODEC_ID_H264)
             read_recovery_point(scan, &payload);
         else if (payload_size <= left)

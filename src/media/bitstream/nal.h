@@ -24,6 +24,11 @@ typedef struct VtNalScan {
     bool has_vps;
     uint32_t replaced_sps_ids; /* There is a bit for each SPS that has had other content until this packet. */
     bool uses_replaced_sps;
+    bool has_lasting_sei; /* An SEI message changes how later pictures come out. */
+
+    /* These are for HEVC. */
+    VtPictureList *list; /* It may be NULL. */
+    bool has_layers, has_ambiguous_reference;
 } VtNalScan;
 
 VtPacketInfo vt_nal_scan_packet(VtNalScan *scan, VtPacketBytes packet);

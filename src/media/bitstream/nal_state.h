@@ -76,6 +76,7 @@ typedef struct VtHevcReferenceSets {
 
 typedef struct VtHevcReference {
     int64_t poc;
+    int64_t number;  /* This is the parser's number for the picture. */
     bool is_dropped; /* The decoder was never given it. */
 } VtHevcReference;
 
@@ -83,10 +84,12 @@ typedef struct VtHevcState {
     int top_temporal_id; /* This is the highest sub-layer. */
     VtHevcReferenceSets sets;
     int64_t prev_tid0_poc, irap_poc;
-    bool has_irap;         /* An IRAP picture has been seen since the start. */
-    bool has_ended;        /* The sequence has ended since that picture. */
-    bool skips_rasl;       /* This is NoRaslOutputFlag of the latest IRAP picture. */
-    bool knows_references; /* `references` lists every picture that a decoder holds. */
+    int64_t prev_tid0_number; /* This is the parser's number for prevTid0Pic. */
+    int64_t lowest_poc;       /* This is the lowest in the epoch. */
+    bool has_irap;            /* An IRAP picture has been seen since the start. */
+    bool has_ended;           /* The sequence has ended since that picture. */
+    bool skips_rasl;          /* This is NoRaslOutputFlag of the latest IRAP picture. */
+    bool knows_references;    /* `references` lists every picture that a decoder holds. */
     int reference_count;
     VtHevcReference references[VT_MAX_REFERENCES + 1]; /* The latest picture comes last. */
 } VtHevcState;

@@ -3,6 +3,7 @@
 #define VT_MEDIA_BITSTREAM_PACKET_INFO_H
 
 #include "base/orientation.h"
+#include "media/bitstream/coded_picture.h"
 #include "media/bitstream/nal_state.h"
 #include "media/ffmpeg/compat.h"
 
@@ -61,6 +62,14 @@ typedef struct VtAv1Sequence {
     int seq_force_screen_content_tools, seq_force_integer_mv, order_hint_bits;
 } VtAv1Sequence;
 
+enum { VT_AV1_NUM_REF_FRAMES = 8 };
+
+/* The frames in AV1's reference slots. They are followed only in a simple sequence. */
+typedef struct VtAv1Slots {
+    int64_t numbers[VT_AV1_NUM_REF_FRAMES]; /* These are the parser's numbers for the frames. */
+    uint8_t key_frames;                     /* There is a bit for each slot that holds a key frame. */
+} VtAv1Slots;
+
 /* What a bitstream has said about displaying its pictures. Each field is zero until it does. */
 typedef struct VtDisplayMetadata {
     int32_t matrix[VT_DISPLAY_MATRIX_SIZE]; /* It has the form of a container's display matrix. */
@@ -74,6 +83,7 @@ enum { VT_REORDERING_UNDECLARED = 256 };
 typedef struct VtHeaderParser {
     enum AVCodecID codec;
     int32_t packets_parsed;
+    int64_t pictures_parsed; /* In HEVC and AV1, this is the number of the latest coded picture. */
     /* Display order restarts in each epoch. The epoch is the high half of an order, and the place within it
      * is the low half. */
     int64_t epoch;
@@ -81,6 +91,7 @@ typedef struct VtHeaderParser {
     uint32_t sequence_hash;  /* This is the latest one, for a codec whose sequence headers have no IDs. */
     VtDisplayMetadata display;
     VtAv1Sequence av1;
+    VtAv1Slots av1_slots;
     bool has_slice_crcs; /* This is for FFV1. */
 
     /* The rest is for H.264 and HEVC. */

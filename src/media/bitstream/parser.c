@@ -92,12 +92,13 @@ static int64_t order_by_picture_type(VtHeaderParser *parser, bool is_b_picture) 
     return vt_display_order(parser, INT32_MAX);
 }
 
-VtPacketInfo vt_parse_packet(VtHeaderParser *parser, const uint8_t *data, int size, int whole_size) {
+static VtPacketInfo parse(VtHeaderParser *parser, VtPacketBytes packet) {
+    int size = packet.size;
     const Codec *codec = find_codec(parser->codec);
     parser->packets_parsed += parser->packets_parsed < INT32_MAX;
     VtPacketInfo info = {.is_malformed = size <= 0, .has_output = size > 0, .pictures = size > 0};
     if (size > 0 && codec->parse)
-        info = codec->parse(parser, (VtPacketBytes){.data = data, .size = size, .whole_size = whole_size});
+        info = codec->parse(parser, packet);
     if (info.is_malformed) {
         info.display_order = VT_UNKNOWN_ORDER;
     } else if (!codec->has_picture_order_count) {
@@ -107,6 +108,28 @@ VtPacketInfo vt_parse_packet(VtHeaderParser *parser, const uint8_t *data, int si
         parser->sequence_hash = info.sequence_hash ? info.sequence_hash : parser->sequence_hash;
     }
     return info;
+}
+
+VtPacketInfo vt_parse_packet(VtHeaderParser *parser, const uint8_t *data, int size, int whole_size) {
+    return parse(parser, (VtPacketBytes){.data = data, .size = size, .whole_size = whole_size});
+}
+
+VtPacketInfo vt_parse_pictures(VtHeaderParser *parser, const uint8_t *data, int size, VtPictureList *list) {
+    list->count = 0;
+    list->is_incomplete = list->leaves_state = list->allows_long_term = false;
+    return parse(parser, (VtPacketBytes){.data = data, .size = size, .whole_size = size, .list = list});
+}
+
+int vt_parser_held_pictures(const VtHeaderParser *parser, int64_t numbers[VT_MAX_HELD_PICTURES]) {
+    if (parser->codec == AV_CODEC_ID_AV1) {
+        memcpy(numbers, parser->av1_slots.numbers, sizeof parser->av1_slots.numbers);
+        return VT_AV1_NUM_REF_FRAMES;
+    }
+    const VtHevcState *hevc = &parser->hevc;
+    for (int i = 0; i < hevc->reference_count; i++)
+        numbers[i] = hevc->references[i].number;
+    numbers[hevc->reference_count] = hevc->prev_tid0_number;
+    return hevc->reference_count + 1;
 }
 
 int vt_parse_x264_build(const uint8_t *data, int size) {

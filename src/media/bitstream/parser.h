@@ -18,6 +18,16 @@ bool vt_codec_has_picture_order_count(enum AVCodecID codec);
 bool vt_codec_has_a_frame_in_every_sample(enum AVCodecID codec);
 /* Parses the next packet in decoding order. `data` holds the first `size` of its `whole_size` bytes. */
 VtPacketInfo vt_parse_packet(VtHeaderParser *parser, const uint8_t *data, int size, int whole_size);
+/* Parses a whole packet in the same way, and lists its coded pictures. The list is empty unless the codec is
+ * HEVC or AV1. */
+VtPacketInfo vt_parse_pictures(VtHeaderParser *parser, const uint8_t *data, int size, VtPictureList *list);
+
+/* HEVC holds a reference picture set, the latest picture and prevTid0Pic. */
+enum { VT_MAX_HELD_PICTURES = VT_MAX_REFERENCES + 2 };
+
+/* Gives the numbers of the pictures that those still to come may depend on, and returns how many there are.
+ */
+int vt_parser_held_pictures(const VtHeaderParser *parser, int64_t numbers[VT_MAX_HELD_PICTURES]);
 /* Forgets the pictures so far, as a decoder does when it is flushed. The parameter sets are kept. */
 void vt_parser_restart(VtHeaderParser *parser);
 /* Takes the parameter sets so far as the stream's initial ones, against which changes are measured. */

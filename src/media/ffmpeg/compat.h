@@ -20,6 +20,13 @@ enum { VT_H264_THREADS_KEEP_SLICE_ERRORS = LIBAVCODEC_VERSION_INT >= AV_VERSION_
 /* Before FFmpeg 8, HEVC pictures whose references are missing are output as if they were intact. */
 enum { VT_HEVC_INVENTS_REFERENCES = LIBAVCODEC_VERSION_MAJOR < 62 };
 
+/* From FFmpeg 8 on, an HEVC picture is refused if its reference picture set keeps a missing picture, even one
+ * that it does not use. FFmpeg 9.0.2 accepts it again. */
+enum {
+    VT_HEVC_NEEDS_KEPT_REFERENCES = !VT_HEVC_INVENTS_REFERENCES &&
+    LIBAVCODEC_VERSION_INT < AV_VERSION_INT(63, 1, 102)
+};
+
 /* Returns NaN for an unknown time. */
 static inline double vt_to_seconds(int64_t ticks, AVRational time_base) {
     return ticks == AV_NOPTS_VALUE || time_base.den == 0 ? NAN
