@@ -45,7 +45,8 @@ int vt_close_over_references(const VtPictureSpan *span) {
     while (first_needed < span->count && !span->candidates[first_needed].is_needed)
         first_needed++;
     PocRange pocs = no_pocs;
-    /* A decoder that starts at an IRAP picture may skip its leading pictures. */
+    /* A decoder skips RASL pictures if the latest IRAP picture that it was given began the sequence. So a
+     * leading picture needs its own IRAP picture, and decoding cannot start there. */
     bool needs_leading_picture = span->continues;
     for (int at = span->count - 1; at >= 0; at--) {
         VtCandidate *candidate = &span->candidates[at];
@@ -54,7 +55,8 @@ int vt_close_over_references(const VtPictureSpan *span) {
             candidate->is_needed = true;
             return at;
         }
-        candidate->is_needed |= anchors_pocs(&picture->order, pocs);
+        candidate->is_needed |=
+            anchors_pocs(&picture->order, pocs) || (picture->is_irap && needs_leading_picture);
         if (candidate->is_needed) {
             pocs = with_needed_picture(pocs, &picture->order);
             mark_references(span, picture, &first_needed);
