@@ -129,9 +129,8 @@ static void find_closure(VtLookahead *ahead, const VtHeaderParser *headers) {
         const VtCandidate *candidate = vt_span_find(span, held[i]);
         ahead->leaves_gaps |= candidate && !candidate->is_needed;
     }
-    /* The leading pictures that may follow would be skipped. */
-    const VtCodedPicture *last = &span->candidates[span->count - 1].picture;
-    ahead->leaves_gaps |= ahead->restart > 0 && (last->is_irap || last->is_leading) && !span->continues;
+    /* If decoding starts at the last picture, the codec would skip any RASL pictures after it. */
+    ahead->leaves_gaps |= ahead->restart > 0 && ahead->restart == span->count - 1;
     for (int i = 0; i < span->count; i++)
         ahead->has_withheld |= !span->candidates[i].is_needed;
 }
