@@ -31,10 +31,10 @@ static PocRange with_needed_picture(PocRange pocs, const VtPocDerivation *order)
 /* Marks what a picture needs, and lowers `*first_needed` to the position of the earliest of them. */
 static void mark_references(const VtPictureSpan *span, const VtCodedPicture *picture, int *first_needed) {
     for (int i = 0; i < picture->reference_count; i++) {
-        VtCandidate *reference = vt_span_find(span, picture->references[i]);
-        if (reference && (picture->used >> i & 1 || VT_HEVC_NEEDS_KEPT_REFERENCES)) {
-            reference->is_needed = true;
-            *first_needed = VT_MIN(*first_needed, (int)(reference - span->candidates));
+        int at = vt_span_find(span, picture->references[i]);
+        if (at >= 0 && (picture->used >> i & 1 || VT_HEVC_NEEDS_KEPT_REFERENCES)) {
+            span->candidates[at].is_needed = true;
+            *first_needed = VT_MIN(*first_needed, at);
         }
     }
 }

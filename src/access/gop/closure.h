@@ -3,8 +3,6 @@
 #ifndef VT_ACCESS_GOP_CLOSURE_H
 #define VT_ACCESS_GOP_CLOSURE_H
 
-#include <stddef.h>
-
 #include "media/bitstream/coded_picture.h"
 
 typedef struct VtCandidate {
@@ -21,10 +19,10 @@ typedef struct VtPictureSpan {
     bool continues;       /* The pictures after the span will be decoded too. */
 } VtPictureSpan;
 
-/* Returns the picture with this number, or NULL if it is not in the span. */
-static inline VtCandidate *vt_span_find(const VtPictureSpan *span, int64_t number) {
+/* Returns the position of the picture with this number, or -1 if it is not in the span. */
+static inline int vt_span_find(const VtPictureSpan *span, int64_t number) {
     int64_t at = number - span->first_number;
-    return at >= 0 && at < span->count ? &span->candidates[at] : NULL;
+    return at >= 0 && at < span->count ? (int)at : -1;
 }
 
 /* Marks every picture that a needed picture depends on as needed too. Returns the position of the IRAP

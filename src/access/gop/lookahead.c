@@ -120,14 +120,14 @@ static void find_closure(VtLookahead *ahead, const VtHeaderParser *headers) {
     int64_t held[VT_MAX_HELD_PICTURES];
     int held_count = vt_parser_held_pictures(headers, held);
     for (int i = 0; i < held_count && span->continues; i++) {
-        VtCandidate *candidate = vt_span_find(span, held[i]);
-        if (candidate)
-            candidate->is_needed = true;
+        int at = vt_span_find(span, held[i]);
+        if (at >= 0)
+            span->candidates[at].is_needed = true;
     }
     ahead->restart = vt_close_over_references(span);
     for (int i = 0; i < held_count; i++) {
-        const VtCandidate *candidate = vt_span_find(span, held[i]);
-        ahead->leaves_gaps |= candidate && !candidate->is_needed;
+        int at = vt_span_find(span, held[i]);
+        ahead->leaves_gaps |= at >= 0 && !span->candidates[at].is_needed;
     }
     /* If decoding starts at the last picture, the codec would skip any RASL pictures after it. */
     ahead->leaves_gaps |= ahead->restart > 0 && ahead->restart == span->count - 1;
