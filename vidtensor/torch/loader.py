@@ -13,7 +13,17 @@ from vidtensor._base import Device, checks, pool
 from vidtensor.data._plan import Buffer
 from vidtensor.data._videos import thread_count
 from vidtensor.torch._batch import Item, allocate_pinned, allocate_pooled, allocator_for
-from vidtensor.torch._loading import ClipFeed, Feed, Pending, Position, Settings, SideStream, StreamFeed, Workers
+from vidtensor.torch._loading import (
+    BufferedFeed,
+    ClipFeed,
+    Feed,
+    Pending,
+    Position,
+    Settings,
+    SideStream,
+    StreamFeed,
+    Workers,
+)
 from vidtensor.torch.dataset import ClipDataset
 from vidtensor.torch.stream import PlannedStream
 
@@ -31,6 +41,10 @@ class ClipLoader:
         batch_size: The samples in each batch.
         threads: How many threads decode, or 0 for every core allowed. The batches do not depend on it.
         shuffle: Whether the items come in a random order.
+        shuffle_buffer: With `shuffle`, the most clips that wait to be drawn at random. The videos are then shuffled
+            rather than the items, and a video's `clips_per_video` clips share one pass through it. 0 turns the buffer
+            off or, beside `shuffle_buffer_bytes`, leaves that the only bound.
+        shuffle_buffer_bytes: The most bytes that those clips take.
         drop_last: Whether a last batch that is not full is left out.
         pin_memory: Whether batches are decoded into pinned memory.
         rank: This process's rank; by default torch.distributed's.
@@ -44,8 +58,9 @@ class ClipLoader:
 
     Raises:
         TypeError: `dataset` is of another kind, or is a stream with its own `__iter__`.
-        ValueError: An argument is invalid, or is one that a `PlannedStream` decides itself. While iterating, the clips
-            of one batch differ in shape.
+        ValueError: An argument is invalid, or is one that a `PlannedStream` decides itself. There is a shuffle
+            buffer without `shuffle`, or for a dataset with its own `__getitem__`. While iterating, the clips of one
+            batch differ in shape.
     """
 
     def __init__(
@@ -55,6 +70,8 @@ class ClipLoader:
         *,
         threads: int = 0,
         shuffle: bool = False,
+        shuffle_buffer: int = 0,
+        shuffle_buffer_bytes: int | None = None,
         drop_last: bool = False,
         pin_memory: bool = False,
         rank: int | None = None,
@@ -68,7 +85,9 @@ class ClipLoader:
         threads, prefetch = checks.integer("threads", threads, 0), checks.integer("prefetch", prefetch, 1)
         pad, device = None if pad is None else bool(pad), None if device is None else checks.device(device)
         switches = bool(shuffle), bool(drop_last), bool(pin_memory)
-        self._settings = Settings(threads, *switches, rank, world_size, pad, prefetch, device)
+        bounds = {"shuffle_buffer": shuffle_buffer, "shuffle_buffer_bytes": shuffle_buffer_bytes}
+        buffer = Buffer.checked(bounds, "random")
+        self._settings = Settings(threads, *switches, rank, world_size, pad, prefetch, device, *buffer)
         if self._device(self._feed()) == "cpu" and pin_memory and not torch.cuda.is_available():
             warnings.warn("pin_memory is set, but there is no GPU: batches are not pinned", stacklevel=2)
         self._position: Position | None = None  # of the last pass, or of a loaded state
@@ -78,7 +97,8 @@ class ClipLoader:
         """It is made at each use, as the process group may start after the loader is made."""
         if isinstance(self.dataset, PlannedStream):
             return StreamFeed(self.dataset, self.batch_size, self._settings)
-        return ClipFeed(self.dataset, self.batch_size, self._settings)
+        kind = BufferedFeed if any(self._settings.buffer) else ClipFeed
+        return kind(self.dataset, self.batch_size, self._settings)
 
     def _device(self, feed: Feed) -> str:
         return self._settings.device or feed.spec.device or "cpu"
@@ -104,7 +124,7 @@ class ClipLoader:
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            "version": 2,
+            "version": 3,
             "settings": self._settings._asdict(),
             "position": self._position and self._position._asdict(),
             "resumes": self._resumes,
@@ -114,7 +134,7 @@ class ClipLoader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state["attributes"])
-        if checks.version("this loader", state, 2) == 2:
+        if checks.version("this loader", state, 3) > 1:
             self._settings = Settings(**state["settings"])
             self._position = state["position"] and Position(**state["position"])
             self._resumes, self._set_epoch_calls = state["resumes"], state["set_epoch calls"]
@@ -155,13 +175,15 @@ class ClipLoader:
         """Makes the next iteration go on from a saved state, unless `set_epoch` names another epoch first.
 
         Args:
-            state: What `state_dict` gave, on any rank. If the dataset was given no seed or no shuffle buffer, the
-                state's apply.
+            state: What `state_dict` gave, on any rank. If the dataset was given no seed, or a `PlannedStream` no
+                shuffle buffer, the state's apply.
 
         Raises:
-            ValueError: The state is of another dataset, order, batch size or world size, or from a later release.
+            ValueError: The state is of another dataset, order, shuffle buffer, batch size or world size, or from a
+                later release.
         """
         feed, position = self._feed(), Position.of_state(state)
+        state = {"shuffle_buffer": 0, **state}  # before format 3, only a stream had one
         identity, open_parts = self._identity(feed), feed.left_to_a_state("is_of_format_1" in position.kept)
         checks.same_state(state, {name: value for name, value in identity.items() if name not in open_parts})
         for name in open_parts & {"clips", *Buffer._fields}:

@@ -1,5 +1,6 @@
 """How a ClipLoader orders and reads each kind of dataset."""
 
+from vidtensor.torch._loading.buffered_feed import BufferedFeed
 from vidtensor.torch._loading.clip_feed import ClipFeed
 from vidtensor.torch._loading.feed import Feed, Pending, Position, Settings, Workers
 from vidtensor.torch._loading.side_stream import SideStream

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vidtensor._base import checks
 from vidtensor.data._plan import permutation, shard_size
@@ -48,7 +49,11 @@ class ClipFeed:
 
     def identity(self) -> dict[str, Any]:
         seeds = {"seed": self._clips.seed, "order_seed": self._order_seed()}
-        return seeds | {"clips": len(self._dataset), "shuffle": self._settings.shuffle}
+        return seeds | {
+            "clips": len(self._dataset),
+            "shuffle": self._settings.shuffle,
+            **self._settings.buffer._asdict(),
+        }
 
     def left_to_a_state(self, is_of_format_1: bool) -> set[str]:
         may_lack_videos = is_of_format_1 and self._clips.on_bad_video == "skip"
@@ -80,11 +85,17 @@ class ClipFeed:
         rounds = np.zeros_like(places) if "is_of_format_1" in position.kept else places // max(len(order), 1)
         for number in range(position.batches_done, share.batches):
             span = share.batch(number)
-            items, draws = own[span].tolist(), []
-            for item, variant in zip(items, rounds[span].tolist(), strict=True):
-                reads_before = int(reads[item]) if item < len(reads) else 0  # a subclass may have more items
-                draws.append(draw_id(position.epoch, position.repeat + reads_before, variant))
+            items = own[span].tolist()
+            draws = self._draw_ids(position, items, rounds[span].tolist(), reads)
             yield BatchRequest(items, draws, own[: span.start].data, workers.spec, Batch(len(items), workers.allocate))
+
+    @staticmethod
+    def _draw_ids(position: Position, items: list[int], rounds: list[int], reads: NDArray[np.int32]) -> list[int]:
+        draws = []
+        for item, variant in zip(items, rounds, strict=True):
+            reads_before = int(reads[item]) if item < len(reads) else 0  # a subclass may have more items
+            draws.append(draw_id(position.epoch, position.repeat + reads_before, variant))
+        return draws
 
     def _start_batch(self, request: BatchRequest, pool: ThreadPoolExecutor) -> Pending:
         tasks = self._clips.tasks(request)

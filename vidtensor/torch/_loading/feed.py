@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from vidtensor._base import checks
 from vidtensor._output import OutputSpec
+from vidtensor.data._plan import Buffer
 from vidtensor.torch._batch import Allocator
 from vidtensor.torch._ranks import Ranks, Share
 from vidtensor.torch._shared import SharedState
@@ -24,7 +25,13 @@ class Settings(NamedTuple):
     pad: bool | None
     prefetch: int
     device: str | None
+    shuffle_buffer: int = 0
+    shuffle_buffer_bytes: int | None = None
     order_seed: int | None = None  # a loaded state's
+
+    @property
+    def buffer(self) -> Buffer:
+        return Buffer(self.shuffle_buffer, self.shuffle_buffer_bytes)
 
 
 class Position(NamedTuple):
@@ -39,10 +46,11 @@ class Position(NamedTuple):
         """A state of format 1 is always of a first pass.
 
         Its ranks were padded with copies of the same clips, and its order left out the videos that could not be opened.
+        Format 3 adds the loader's own shuffle buffer.
         """
         numbers = (checks.integer(f"the state's {name}", state.get(name), 0) for name in ("epoch", "batches_done"))
         epoch, batches_done = numbers
-        if checks.version("this state", state, 2) == 1:
+        if checks.version("this state", state, 3) == 1:
             return cls(epoch, 0, batches_done, True, {"is_of_format_1": True})
         repeat = checks.integer("the state's repeat", state.get("repeat"), 0)
         kept = {"is_of_format_1": True} if state.get("is_of_format_1") else {}
@@ -50,7 +58,7 @@ class Position(NamedTuple):
 
     def as_state(self) -> dict[str, Any]:
         own = {name: value for name, value in self._asdict().items() if name != "kept"}
-        return {"version": 2, **own, **self.kept}
+        return {"version": 3, **own, **self.kept}
 
 
 class Pending(NamedTuple):

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
-import numpy as np
-import torch
-
 from vidtensor.data._plan import Buffer
 from vidtensor.torch._batch import Allocator, Batch, Item
+from vidtensor.torch._loading.copying import copy_into
 from vidtensor.torch._loading.feed import Pending, Position, Settings, Workers
 from vidtensor.torch._ranks import Share
 from vidtensor.torch._shared import draw_id
@@ -18,6 +16,8 @@ from vidtensor.torch.stream import PlannedStream, items_of
 
 class StreamFeed:
     def __init__(self, stream: PlannedStream, batch_size: int, settings: Settings) -> None:
+        if any(settings.buffer):
+            raise ValueError("a PlannedStream has a shuffle buffer of its own: give those arguments to it")
         if settings.shuffle or settings.pad is False or (settings.rank, settings.world_size) != (None, None):
             raise ValueError("a PlannedStream decides its own order and ranks: give those arguments to it")
         if type(stream).__iter__ is not PlannedStream.__iter__:
@@ -62,10 +62,5 @@ class StreamFeed:
             return []
         batch = Batch(len(taken), allocate)
         for position, item in enumerate(taken):
-            video = item["video"]
-            slot = item["video"] = batch.slot(position, tuple(video.shape), str(video.dtype).removeprefix("torch."))
-            if slot.is_cuda:
-                slot.copy_(video)
-            else:  # NumPy copies on this thread, where torch would wake its thread pool
-                np.copyto(slot.view(torch.uint8).numpy(), video.view(torch.uint8).numpy())
+            item["video"] = copy_into(batch, position, item["video"])
         return [Item(item, batch) for item in taken]
