@@ -18,10 +18,11 @@ from vidtensor._cli.info import installation
 from vidtensor._output import preview
 from vidtensor._sources import name_of
 from vidtensor.data import FrameCache, IndexStore
-from vidtensor.data._cache import is_entry
+from vidtensor.data._cache.folder import FORMATS
+from vidtensor.data._finding import find_videos
 from vidtensor.errors import NoVideoStreamError
 
-_VIDEO_SUFFIXES = "3gp avi flv h264 hevc ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
+_FOR_FILES, _FOR_FOLDERS = ("peers", "rounds"), ("seconds", "seed")  # options of `bench`
 
 
 def _print_facts(facts: Mapping[str, object], as_json: bool) -> None:
@@ -79,29 +80,18 @@ def _sample(arguments: argparse.Namespace) -> None:
 
 
 def _bench(arguments: argparse.Namespace) -> None:
-    results = bench.compare(arguments.files, peers=arguments.peers, threads=arguments.threads, rounds=arguments.rounds)
+    given = {
+        name: value
+        for name, value in _named(arguments, "threads", *_FOR_FILES, *_FOR_FOLDERS).items()
+        if value is not None
+    }
+    has_folder = any(map(os.path.isdir, arguments.files))
+    for name in given.keys() & (_FOR_FILES if has_folder else _FOR_FOLDERS):
+        raise ValueError(f"--{name} is only for {'files, and not for a folder' if has_folder else 'a folder'}")
+    results = bench.compare_loaders(arguments.files, **given) if has_folder else bench.compare(arguments.files, **given)
     print(results)
     if arguments.json:
         arguments.json.write_text(results.to_json())
-
-
-def _is_video(path: Path) -> bool:
-    is_named_so = path.suffix.lower()[1:] in _VIDEO_SUFFIXES.split() and not path.name.startswith(".")
-    return is_named_so and path.is_file() and not is_entry(path)
-
-
-def _videos(names: Sequence[str]) -> list[str]:
-    """Returns files as they are given, and the videos within folders."""
-    found = []
-    for name in names:
-        if not os.path.isdir(name):
-            found.append(name)
-            continue
-        inside = [path for path in sorted(Path(name).rglob("*")) if _is_video(path)]
-        if not inside:
-            raise ValueError(f"{name} holds no videos")
-        found += map(str, inside)
-    return found
 
 
 def _report_stored(store: FrameCache | IndexStore, count: int, where: Path) -> None:
@@ -111,13 +101,13 @@ def _report_stored(store: FrameCache | IndexStore, count: int, where: Path) -> N
 
 
 def _cache(arguments: argparse.Namespace) -> None:
-    videos, size = _videos(arguments.files), arguments.size.size if arguments.size else ...
+    videos, size = find_videos(arguments.files), arguments.size.size if arguments.size else ...
     settings = _named(arguments, "format", "overwrite", "threads", "on_bad_video", "verify")
     _report_stored(FrameCache.build(videos, arguments.output, size=size, **settings), len(videos), arguments.output)
 
 
 def _index(arguments: argparse.Namespace) -> None:
-    videos = _videos(arguments.files)
+    videos = find_videos(arguments.files)
     store = IndexStore.build(videos, arguments.output, threads=arguments.threads, on_bad_video=arguments.on_bad_video)
     _report_stored(store, len(videos), arguments.output)
 
@@ -164,7 +154,7 @@ def _parser() -> argparse.ArgumentParser:
     cache = commands.add_parser("cache", parents=[many], help="build a frame cache, or go on building it")
     cache.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="the cache")
     cache.add_argument("--size", type=_size, help="shortest edge, or HEIGHTxWIDTH (default: the cache's, or full)")
-    cache.add_argument("--format", choices=["jpeg", "lossless"], help="(default: the cache's, or jpeg)")
+    cache.add_argument("--format", choices=FORMATS, help="(default: the cache's, or jpeg)")
     cache.add_argument("--overwrite", action="store_true", help="replace the entries of a cache with other settings")
     cache.add_argument("--verify", action="store_true", help="read the entries that exist, and rebuild damaged ones")
     cache.set_defaults(run=_cache)
@@ -173,11 +163,13 @@ def _parser() -> argparse.ArgumentParser:
     index.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the index store")
     index.set_defaults(run=_index)
 
-    compare = commands.add_parser("bench", help="compare with the other readers that are installed")
-    compare.add_argument("files", nargs="+", metavar="FILE")
-    compare.add_argument("--peers", nargs="*", choices=bench.PEERS, default=bench.PEERS, help="(default: all)")
-    compare.add_argument("--threads", type=int, default=1, help="for every reader (default: 1)")
-    compare.add_argument("--rounds", type=int, default=5, help="timed rounds of each reader (default: 5)")
+    compare = commands.add_parser("bench", help="compare readers on files, or loaders and caches on a folder")
+    compare.add_argument("files", nargs="+", metavar="PATH", help="videos, or folders to draw a sample from")
+    compare.add_argument("--threads", type=int, help="for each (default: 1 for files, every core for a folder)")
+    compare.add_argument("--peers", nargs="*", choices=bench.PEERS, help="for files: the readers (default: all)")
+    compare.add_argument("--rounds", type=int, help="for files: timed rounds of each reader (default: 5)")
+    compare.add_argument("--seconds", type=float, help="for a folder: about how long to take (default: 60)")
+    compare.add_argument("--seed", type=int, help="for a folder: it decides the sample (default: 0)")
     compare.add_argument("--json", type=Path, metavar="PATH", help="also write every measurement there")
     compare.set_defaults(run=_bench)
     return parser

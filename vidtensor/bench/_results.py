@@ -35,6 +35,10 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     return _table([[cell.replace("\\", "\\\\").replace("|", "\\|") for cell in row] for row in rows], "pipe")
 
 
+def html_table(rows: Sequence[Sequence[str]]) -> str:
+    return _table(rows, "html")
+
+
 @dataclass
 class Measurement:
     """What one reader did on one workload.
@@ -204,7 +208,7 @@ class Results:
         return "\n\n".join([*tables, "\n".join(f"- {note}" for note in self._notes())])
 
     def _repr_html_(self) -> str:
-        times, memory = (f"<p>{title}</p>{_table(rows, 'html')}" for title, rows in self._tables().items())
+        times, memory = (f"<p>{title}</p>{html_table(rows)}" for title, rows in self._tables().items())
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self._notes())
         # These classes stop Jupyter from reading a "$" in a name as the start of a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{times}{self.to_svg()}{memory}<ul>{notes}</ul></div>'

@@ -162,6 +162,10 @@ def _processor() -> str:
     return platform.machine()
 
 
+def machine() -> str:
+    return f"{_processor()}, {cpu_count()} cores"
+
+
 def run(jobs: Sequence[Job], readers: Sequence[Reader], rounds: int, show_progress: bool) -> Results:
     """Times every reader on every job. The order of the readers is reversed in every other round."""
     require_extra()
@@ -172,4 +176,4 @@ def run(jobs: Sequence[Job], readers: Sequence[Reader], rounds: int, show_progre
             bar.set_postfix_str(printable(job.name))
             measurements += _run_job(job, workers, rounds, bar.update)
     versions = {worker.name: worker.version for worker in workers}
-    return Results(measurements, versions, f"{_processor()}, {cpu_count()} cores", jobs[0].threads)
+    return Results(measurements, versions, machine(), jobs[0].threads)
