@@ -66,7 +66,7 @@ def test_a_video_that_does_not_fit_on_the_disk_is_left_out(folder, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1 << 20))
     results = bench.compare_loaders(folder, **AMPLE)
     assert results.sample == [str(folder / "a.mp4")] and len(results.measurements) == 2 + len(FORMATS)
-    assert "b.mp4: the temporary folder has too little room" in str(results)
+    assert "b.mp4: caching it would take too much temporary disk" in str(results)
 
 
 def test_without_time_for_caches_the_loaders_are_still_compared(folder, monkeypatch):

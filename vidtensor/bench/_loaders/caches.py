@@ -16,7 +16,7 @@ _SHORTEST_EDGE = 256
 _MOST_BYTES = 8 << 30
 _BYTES_PER_PIXEL = 4  # in all the formats together, with some to spare
 _PATIENCE = 0.05  # the share of the time that a video gets before its progress is judged
-_NO_TIME, _NO_ROOM = "caching it would take too long", "the temporary folder has too little room to cache it"
+_NO_TIME, _NO_ROOM = "caching it would take too long", "caching it would take too much temporary disk space"
 
 
 class Cost(NamedTuple):
