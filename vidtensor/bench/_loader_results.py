@@ -99,6 +99,7 @@ class LoaderResults:
         if self._speedup(buffered) >= _WORTH_A_BUFFER:
             best, gain = buffered, f"it is {self._speedup(buffered):.1f} times as fast as the plain loader"
             advice = f"Use a shuffle buffer with clips_per_video=4: {gain}, and needs no disk."
+            advice += " Let it hold about 32 batches, as a small one can cost accuracy."
         else:
             best, advice = plain, "Use the plain loader: a shuffle buffer gains little on these videos."
         if not caches:
