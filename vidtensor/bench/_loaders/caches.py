@@ -15,7 +15,7 @@ from vidtensor.transforms import Resize
 _SHORTEST_EDGE = 256
 _MOST_BYTES = 8 << 30
 _BYTES_PER_PIXEL = 4  # in all the formats together, with some to spare
-_PATIENCE = 0.05  # the share of the time that a video gets before its progress is judged
+_PATIENCE = 0.15  # the share of the time that a video gets before its progress is judged
 _NO_TIME, _NO_ROOM = "caching it would take too long", "caching it would take too much temporary disk space"
 
 
@@ -61,8 +61,9 @@ def _store(video: Video, folders: list[CacheFolder], end: float, patience: float
 
 
 def _within_room(sample: list[Video], size: int | None, room: int) -> list[Video]:
+    """The smallest come first, so that a few large videos cannot take all the room or all the time."""
     fitting = []
-    for video in sample:
+    for video in sorted(sample, key=lambda video: video.frames * math.prod(video.size)):
         pixels = math.prod(Resize(size).output_size(*video.size) if size else video.size)
         if (needed := video.frames * pixels * _BYTES_PER_PIXEL) <= room:
             fitting.append(video)
