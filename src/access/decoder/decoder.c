@@ -223,10 +223,11 @@ static VtStatus fail_frame(int32_t frame, VtOutcome outcome, VtError *error) {
 
 static bool only_describes(const VtRequest *request) { return !request->batch && !request->raw; }
 
-/* A stream whose parameter sets change is counted, so any other has one format throughout. The exception is
- * MPEG-2, whose broadcasts switch their aspect ratio without being counted. */
+/* A stream whose format changes is counted or has joins, so any other has one format throughout. The
+ * exception is MPEG-2, whose broadcasts switch their aspect ratio without either. */
 static bool has_one_kind_of_picture(const VtDecoder *decoder) {
-    return decoder->pool.index->header.method != VT_METHOD_COUNTED &&
+    const VtIndex *index = decoder->pool.index;
+    return index->header.method != VT_METHOD_COUNTED && !(index->all_packet_flags & VT_PACKET_JOIN) &&
            decoder->stream.parameters->codec_id != AV_CODEC_ID_MPEG2VIDEO;
 }
 

@@ -18,6 +18,8 @@ static VtStatus check_stream(const VtVideoStream *stream, const VtIndex *index, 
     if (index->header.method == VT_METHOD_COUNTED)
         return vt_fail(error, VT_ERROR_OPEN,
                        "this file's frames can be told apart only by their pixels, on the CPU");
+    if (index->all_packet_flags & VT_PACKET_JOIN)
+        return vt_fail(error, VT_ERROR_OPEN, "NVDEC is not used for a stream whose format may change");
     if (vt_crop_is_set(stream->crop))
         return vt_fail(error, VT_ERROR_OPEN, "NVDEC is not used for pictures that the container crops");
     const AVCodec *ignored;

@@ -99,12 +99,23 @@ static VtStatus take_picture(VtPass *pass, int32_t packet) {
 
 static bool is_table(const VtPass *pass) { return pass->index->header.method == VT_METHOD_TABLE; }
 
+/* Gives the parser the extradata that the codec gets with this packet. */
+static void follow_extradata(VtGopDecoder *gop, int32_t number) {
+    const VtSideData *latest = vt_index_side_data(gop->index, VT_SIDE_DATA_EXTRADATA, -1, number);
+    if (!latest || latest == gop->extradata)
+        return;
+    vt_parser_take_extradata(&gop->headers, gop->index->side_data_bytes + latest->offset, latest->size);
+    gop->extradata = latest;
+    gop->is_stale = true;
+}
+
 /* Parses a packet's headers, and acts on what they show. */
 static VtStatus inspect(VtPass *pass, const AVPacket *packet, int32_t number, VtPacketInfo *info) {
     VtGopDecoder *gop = pass->gop;
     uint32_t flags = vt_packet_at(pass->index, number)->flags;
     if (flags & VT_PACKET_SPLICE)
         vt_parser_restart(&gop->headers);
+    follow_extradata(gop, number);
     *info = vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
     gop->is_stale |= info->changes_parameter_sets && !vt_brings_initial_sets(&pass->index->header, info);
     if (is_table(pass))

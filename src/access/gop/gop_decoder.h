@@ -40,7 +40,8 @@ typedef struct VtGopDecoder {
     const VtIndex *index;
     VtTaggedCodec tagged;
     VtPacketReader reader;
-    VtHeaderParser headers; /* It has the parameter sets that the codec has. */
+    VtHeaderParser headers;      /* It has the parameter sets that the codec has. */
+    const VtSideData *extradata; /* It has taken this in place of the stream's own, unless this is NULL. */
     AVFrame *picture;
     VtPosition position;
     bool has_parameter_sets; /* The codec has been sent the index's parameter-set packet. */

@@ -152,6 +152,7 @@ static VtCodecMode choose_mode(const VtPass *pass, VtPassStart start, const VtPa
 
 static void note_new_codec(VtGopDecoder *gop) {
     gop->has_parameter_sets = gop->is_stale = false;
+    gop->extradata = NULL;
     if (gop->headers.packets_parsed > 0)
         vt_parser_init(&gop->headers, gop->tagged.stream->parameters);
 }
@@ -177,8 +178,11 @@ static VtStatus open_codec(VtPass *pass, VtPassStart start, const VtPacketInfo *
 /* Returns true if a keyframe brings all that the index's parameter-set packet would. */
 static bool is_self_contained(const VtGopDecoder *gop, const VtPacketInfo *keyframe) {
     const VtIndexHeader *header = &gop->index->header;
+    if (gop->headers.codec == AV_CODEC_ID_MPEG4)
+        return keyframe->sequence_hash == header->sequence_hash &&
+               vt_encoder_signature(keyframe->encoder_hash) == header->pps_hash;
     if (!vt_codec_has_picture_order_count(gop->headers.codec))
-        return keyframe->sequence_hash && gop->headers.codec != AV_CODEC_ID_MPEG4;
+        return keyframe->sequence_hash;
     return keyframe->sequence_hash && !keyframe->lacks_vps &&
            (header->repeats_parameter_sets || vt_brings_initial_sets(header, keyframe));
 }

@@ -131,6 +131,22 @@ const char *vt_index_method(const VtIndex *index) {
     return names[index->header.method];
 }
 
+const VtSideData *vt_index_side_data(const VtIndex *index, VtSideDataKind kind, int32_t after,
+                                     int32_t until) {
+    int32_t low = 0, high = index->header.side_data_count;
+    while (low < high) {
+        int32_t middle = low + (high - low) / 2;
+        if (index->side_data[middle].packet <= until)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (int32_t s = low - 1; s >= 0 && index->side_data[s].packet > after; s--)
+        if (index->side_data[s].kind == (int32_t)kind)
+            return &index->side_data[s];
+    return NULL;
+}
+
 int32_t vt_index_keyframe_for(const VtIndex *index, int32_t frame) {
     int32_t low = 0, high = index->header.keyframe_count - 1;
     while (low < high) {

@@ -88,7 +88,9 @@ typedef struct VtIndexHeader {
     int32_t x264_build; /* It is -1 if the stream does not name one. */
     /* This packet carries codec state that later keyframes do not repeat. It is -1 if there is none. */
     int32_t parameter_set_packet;
-    uint32_t sequence_hash, pps_hash; /* These are hashes of that packet's parameter sets, or 0. */
+    /* These are hashes of that packet's parameter sets, or 0. For MPEG-4 the second is a
+     * vt_encoder_signature. */
+    uint32_t sequence_hash, pps_hash;
     int32_t packet_count, frame_count, keyframe_count, side_data_count, side_data_size;
 
     /* The header of format 1 ends here. Such an index has a time base of 0/0, and its file starts at its
@@ -103,6 +105,9 @@ typedef struct VtIndexHeader {
      * uses. */
     int32_t repeats_parameter_sets;
 } VtIndexHeader;
+
+/* It is never 0, which is what an index of an earlier format has in its place. */
+static inline uint32_t vt_encoder_signature(uint32_t encoder_hash) { return encoder_hash | 1; }
 
 /* How the frames are spread over time. It is saved in its memory layout. */
 typedef struct VtSpacing {
@@ -217,6 +222,9 @@ VtStatus vt_index_add_time_shift(VtIndex *index, VtTimeShift shift, VtError *err
 
 /* Fills in the fields that follow from the others. */
 VtStatus vt_index_derive(VtIndex *index, VtError *error);
+
+/* Returns the latest side data of a kind that came after one packet and no later than another, or NULL. */
+const VtSideData *vt_index_side_data(const VtIndex *index, VtSideDataKind kind, int32_t after, int32_t until);
 
 /* Returns the last keyframe from which decoding gives this frame. */
 int32_t vt_index_keyframe_for(const VtIndex *index, int32_t frame);

@@ -47,7 +47,7 @@ static VtStatus add_all_side_data(VtIndexBuilder *build, const AVPacket *packet)
             bool repeats = build->index->header.side_data_count == 0 &&
                            data->size == (size_t)parameters->extradata_size &&
                            memcmp(data->data, parameters->extradata, data->size) == 0;
-            build->needs_counting |= !repeats;
+            build->has_new_extradata |= !repeats;
             if (!repeats)
                 VT_TRY(add_side_data(build, data, VT_SIDE_DATA_EXTRADATA));
         }
@@ -123,7 +123,7 @@ bool vt_begins_open_edit(const VtIndexBuilder *build, int32_t key, const VtPacke
             packets[key].position <= packets[key - 1].position);
 }
 
-void vt_list_first_packet(VtIndexBuilder *build, const uint8_t *data, int size) {
+void vt_list_first_packet(VtIndexBuilder *build, int32_t number, const uint8_t *data, int size) {
     enum AVCodecID codec = build->stream->parameters->codec_id;
     if (codec == AV_CODEC_ID_H264)
         build->index->header.x264_build = vt_parse_x264_build(data, size);
@@ -131,5 +131,5 @@ void vt_list_first_packet(VtIndexBuilder *build, const uint8_t *data, int size) 
      * codecs may do likewise. */
     if (codec == AV_CODEC_ID_MPEG4 || codec == AV_CODEC_ID_MJPEG ||
         !(vt_parser_knows(codec) || vt_is_intra_only(codec)))
-        build->index->header.parameter_set_packet = 0;
+        build->index->header.parameter_set_packet = number;
 }

@@ -40,7 +40,9 @@ typedef struct VtIndexBuilder {
     VtIndex *index;
     VtPacketRecord *records; /* There is one for each of the index's packets. */
     size_t record_capacity, packet_capacity, side_data_capacity, side_data_byte_capacity;
-    int32_t start;       /* This is the first packet that a sequential decode is given. */
+    int32_t start; /* This is the first packet that a sequential decode is given. */
+    bool has_new_extradata;
+    bool has_unpacked;   /* Its packets are not the container's. See the note "Packed B-frames". */
     bool needs_counting; /* Something in the stream as a whole rules out the faster methods. */
     int safe_reordering; /* Beyond this depth, a sequential decode outputs frames out of order or loses them.
                           */
@@ -71,6 +73,6 @@ bool vt_begins_open_edit(const VtIndexBuilder *build, int32_t key, const VtPacke
 /* Makes this the packet whose parameter sets a decoder is given before any later keyframe. */
 void vt_list_initial_sets(VtIndexBuilder *build, int32_t number, const VtPacketInfo *info);
 /* Notes what only the first packet of a stream says about its encoder. */
-void vt_list_first_packet(VtIndexBuilder *build, const uint8_t *data, int size);
+void vt_list_first_packet(VtIndexBuilder *build, int32_t number, const uint8_t *data, int size);
 
 #endif

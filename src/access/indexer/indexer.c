@@ -18,6 +18,7 @@
 
 /* No reasonable stream displays a frame further than this many packets from its own. */
 enum { MAX_REORDER_DISTANCE = 48 };
+enum { LONGEST_USUAL_GOP = 300 };
 
 static bool is_visible(const VtIndexBuilder *build, int32_t packet) {
     return build->records[packet].has_output && !(build->index->packets[packet].flags & VT_PACKET_DISCARD);
@@ -64,9 +65,11 @@ static bool starts_at_random_access(const VtIndexBuilder *build) {
     const VtPacketRecord *first = &build->records[build->start];
     if (!first->is_random_access || first->display_order == VT_UNKNOWN_ORDER)
         return false;
-    int32_t next = build->start + 1;
-    bool has_leading =
-        next < build->index->header.packet_count && build->records[next].display_order < first->display_order;
+    bool has_leading = false;
+    for (int32_t p = build->start + 1;
+         p < build->index->header.packet_count && build->records[p].display_order < first->display_order; p++)
+        has_leading |=
+            build->records[p].has_output || build->stream->parameters->codec_id != AV_CODEC_ID_MPEG4;
     return first->is_idr || !has_leading;
 }
 
@@ -145,17 +148,34 @@ static bool restarts_within(const VtIndexBuilder *build, int32_t after, int32_t 
     return false;
 }
 
+static bool has_known_damage(const VtIndexBuilder *build) {
+    for (int32_t p = build->start; p < build->index->header.packet_count; p++)
+        if (vt_is_known_damage(build, p) || build->records[p].follows_loss)
+            return true;
+    return false;
+}
+
 /* Where frames are reordered, the container's timestamps must confirm their order. Timestamps may jump back
  * only at an IDR picture or a splice, which no reordering crosses. That happens when two recordings are
- * joined. */
+ * joined.
+ *
+ * They may be missing, as in AVI, if the headers of an intact stream have clocks of their own. */
 static bool times_agree(const VtIndexBuilder *build) {
     const VtIndex *index = build->index;
-    for (int32_t f = 1; f < index->header.frame_count && index->header.reorder_depth > 0; f++) {
-        int32_t before = index->frames[f - 1].packet, this = index->frames[f].packet;
-        int64_t before_pts = build->records[before].pts, pts = build->records[this].pts;
-        if (before_pts == AV_NOPTS_VALUE || pts == AV_NOPTS_VALUE ||
-            (pts <= before_pts && !restarts_within(build, before, this)))
+    if (index->header.reorder_depth == 0)
+        return true;
+    enum AVCodecID codec = build->stream->parameters->codec_id;
+    bool may_be_missing =
+        (vt_codec_has_picture_order_count(codec) || codec == AV_CODEC_ID_MPEG4) && !has_known_damage(build);
+    for (int32_t f = 0, before = -1; f < index->header.frame_count; f++) {
+        int32_t this = index->frames[f].packet;
+        int64_t pts = build->records[this].pts;
+        if (pts == AV_NOPTS_VALUE && may_be_missing)
+            continue;
+        if (pts == AV_NOPTS_VALUE ||
+            (before >= 0 && pts <= build->records[before].pts && !restarts_within(build, before, this)))
             return false;
+        before = this;
     }
     return true;
 }
@@ -194,6 +214,18 @@ static void order_damage_by_time(VtIndexBuilder *build) {
     }
 }
 
+/* Returns true if decoding from the sure keyframes alone costs less than a count would. */
+static bool can_spare_recovery_points(const VtIndexBuilder *build) {
+    if (build->is_for_reuse || has_known_damage(build))
+        return false;
+    for (int32_t p = build->start, key = p; p < build->index->header.packet_count; p++) {
+        key = build->records[p].is_random_access ? p : key;
+        if (p - key >= LONGEST_USUAL_GOP || build->records[p].is_intra_refresh)
+            return false;
+    }
+    return true;
+}
+
 static bool scan_is_inconclusive(const VtIndexBuilder *build) {
     int32_t is_random_access = 0, is_recovery_point = 0;
     for (int32_t p = build->start; p < build->index->header.packet_count; p++) {
@@ -205,7 +237,9 @@ static bool scan_is_inconclusive(const VtIndexBuilder *build) {
             return true;
     }
     /* If most keyframes are only recovery points, it takes hashes to make seeking to them safe. */
-    return build->needs_counting || is_recovery_point > is_random_access || is_random_access == 0;
+    return build->needs_counting || is_random_access == 0 ||
+           (build->has_unpacked && has_known_damage(build)) ||
+           (is_recovery_point > is_random_access && !can_spare_recovery_points(build));
 }
 
 static VtStatus order_without_counting(VtIndexBuilder *build, bool *trusted) {
@@ -296,25 +330,23 @@ static void choose_start(VtIndexBuilder *build) {
     }
 }
 
-static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, bool scans) {
-    bool trusted = false;
-    if (!scans && *demuxer && vt_demuxer_is_mp4(*demuxer)) {
-        VT_TRY(begin(build, VT_METHOD_TABLE));
-        VT_TRY(vt_list_table(build, *demuxer, &trusted));
-        if (trusted) {
-            VT_TRY(vt_correct_edit_times(build));
-            measure_reordering(build);
-            VT_TRY(order_without_counting(build, &trusted));
-        }
-        if (trusted)
-            return finish(build);
-    }
+static VtStatus try_table(VtIndexBuilder *build, VtDemuxer *demuxer, bool *trusted) {
+    VT_TRY(begin(build, VT_METHOD_TABLE));
+    VT_TRY(vt_list_table(build, demuxer, trusted));
+    if (!*trusted)
+        return VT_OK;
+    VT_TRY(vt_correct_edit_times(build));
+    measure_reordering(build);
+    return order_without_counting(build, trusted);
+}
+
+static VtStatus try_scan(VtIndexBuilder *build, VtDemuxer **demuxer, bool may_unpack, bool *trusted) {
     VT_TRY(begin(build, VT_METHOD_SCANNED));
     VT_TRY(vt_source_prefetch_if_small(build->stream->container->source, build->error));
-    if (!*demuxer || (*demuxer)->skips_payloads)
+    if (!*demuxer || (*demuxer)->skips_payloads || (*demuxer)->packets_given > 0)
         VT_TRY(vt_container_open_demuxer(build->stream->container, build->stream->info.stream_index, demuxer,
                                          build->interrupt, build->error));
-    VT_TRY(vt_list_by_scanning(build, *demuxer));
+    VT_TRY(vt_list_by_scanning(build, *demuxer, may_unpack));
     if (build->index->header.packet_count == 0)
         return vt_fail(build->error, VT_ERROR_OPEN, "its video stream is empty");
     VT_TRY(vt_correct_edit_times(build));
@@ -323,8 +355,18 @@ static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, bool sca
     vt_mark_splices(build);
     order_damage_by_time(build);
     measure_reordering(build);
-    if (!scan_is_inconclusive(build))
-        VT_TRY(order_without_counting(build, &trusted));
+    return scan_is_inconclusive(build) ? VT_OK : order_without_counting(build, trusted);
+}
+
+static VtStatus build_index(VtIndexBuilder *build, VtDemuxer **demuxer, bool scans) {
+    bool trusted = false;
+    if (!scans && *demuxer && vt_demuxer_is_mp4(*demuxer))
+        VT_TRY(try_table(build, *demuxer, &trusted));
+    if (!trusted)
+        VT_TRY(try_scan(build, demuxer, true, &trusted));
+    /* A count must give the decoder the container's own packets. */
+    if (!trusted && build->has_unpacked)
+        VT_TRY(try_scan(build, demuxer, false, &trusted));
     if (!trusted)
         VT_TRY(order_by_counting(build));
     return finish(build);

@@ -8,7 +8,7 @@
  * "Checking a table" says how the rest is checked later.
  *
  * Scanned (scan.c): every packet is read and its headers are parsed, but nothing is decoded. This works when
- * each packet plainly holds one frame or none, and the timestamps agree with the display order in the
+ * each packet plainly holds one frame or none, and no timestamp contradicts the display order in the
  * bitstream. If the stream does not begin at a random access point, its first GOP is decoded to see which
  * frames come out.
  *

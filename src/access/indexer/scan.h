@@ -5,6 +5,6 @@
 #include "access/indexer/builder.h"
 
 /* The demuxer must stand at the first packet. */
-VtStatus vt_list_by_scanning(VtIndexBuilder *build, VtDemuxer *demuxer);
+VtStatus vt_list_by_scanning(VtIndexBuilder *build, VtDemuxer *demuxer, bool may_unpack);
 
 #endif

@@ -240,7 +240,7 @@ static VtStatus check_table(Check *check, bool is_reordered) {
     header->repeats_parameter_sets = has_poc;
     VT_TRY(prefetch_checks(check, is_reordered));
     VT_TRY(vt_parser_knows(codec) ? check_keyframe(check, 0) : inspect_alone(check, 0));
-    vt_list_first_packet(build, check->reader.data, check->reader.size);
+    vt_list_first_packet(build, 0, check->reader.data, check->reader.size);
     if (!vt_parser_knows(codec))
         return VT_OK;
     const VtPacketInfo first = check->info;
@@ -288,7 +288,7 @@ static VtStatus read_table(VtIndexBuilder *build, VtDemuxer *demuxer, AVPacket *
         *reordered |= packet->pts < before && !(packet->flags & AV_PKT_FLAG_DISCARD);
         VT_TRY(vt_list_packet(build, packet));
     }
-    *trusted = build->index->header.packet_count > 0 && !build->needs_counting;
+    *trusted = build->index->header.packet_count > 0 && !build->has_new_extradata;
     return VT_OK;
 }
 

@@ -93,24 +93,14 @@ static bool attach_side_data(const VtTaggedCodec *tagged, AVPacket *packet, int3
                                                                              AV_PKT_DATA_PALETTE};
     const VtIndex *index = tagged->index;
     av_packet_free_side_data(packet);
-    int32_t low = 0, high = index->header.side_data_count;
-    while (low < high) {
-        int32_t middle = low + (high - low) / 2;
-        if (index->side_data[middle].packet <= number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    bool attached[VT_SIDE_DATA_KIND_COUNT] = {0};
-    for (int32_t s = low - 1; s >= 0 && index->side_data[s].packet > tagged->last_sent; s--) {
-        const VtSideData *side = &index->side_data[s];
-        if (attached[side->kind])
+    for (int kind = 0; kind < VT_SIDE_DATA_KIND_COUNT; kind++) {
+        const VtSideData *side = vt_index_side_data(index, (VtSideDataKind)kind, tagged->last_sent, number);
+        if (!side)
             continue;
-        uint8_t *data = av_packet_new_side_data(packet, types[side->kind], side->size);
+        uint8_t *data = av_packet_new_side_data(packet, types[kind], side->size);
         if (!data)
             return false;
         memcpy(data, index->side_data_bytes + side->offset, (size_t)side->size);
-        attached[side->kind] = true;
     }
     return true;
 }

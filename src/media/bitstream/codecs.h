@@ -17,6 +17,6 @@ typedef void VtExtradataFunction(VtHeaderParser *parser, const uint8_t *extradat
 
 VtParseFunction vt_parse_av1, vt_parse_ffv1, vt_parse_h264, vt_parse_hevc, vt_parse_mjpeg, vt_parse_mpeg2,
     vt_parse_mpeg4, vt_parse_theora, vt_parse_vp8, vt_parse_vp9;
-VtExtradataFunction vt_parse_h264_extradata, vt_parse_hevc_extradata;
+VtExtradataFunction vt_parse_h264_extradata, vt_parse_hevc_extradata, vt_parse_mpeg4_extradata;
 
 #endif

@@ -9,6 +9,10 @@ enum { FOOTER_BYTES = 8 };
 /* Version 4 starts its CRC from this value, and expects it at the end. Version 3 uses 0. */
 enum { VERSION_4_CRC = 0x7A8C4079 };
 
+/* A frame begins with `keyframe`, which is range coded at even odds. So it is 1 if the first 16 bits are in
+ * the upper half of the coder's range. */
+enum { LEAST_KEYFRAME_CODE = 0xFF00 / 2 };
+
 /* Returns where the slice that ends here begins, or a negative number. */
 static int slice_start(const uint8_t *data, int end) {
     int slice_size = end < FOOTER_BYTES ? 0 : (int)AV_RB24(data + end - FOOTER_BYTES);
@@ -25,6 +29,7 @@ static bool has_right_crc(const uint8_t *slice, int size) {
  * end of a frame to its start. */
 VtPacketInfo vt_parse_ffv1(VtHeaderParser *parser, VtPacketBytes packet) {
     VtPacketInfo info = {.has_output = true, .pictures = 1};
+    info.is_random_access = info.is_idr = packet.size >= 2 && AV_RB16(packet.data) >= LEAST_KEYFRAME_CODE;
     if (packet.size < packet.whole_size)
         return info;
     int end = packet.size;

@@ -30,7 +30,7 @@ static void skip_hrd_parameters(VtBits *bits) {
 
 /* Reads vui_parameters(), section E.1.1, as far as max_num_reorder_frames. */
 static void read_vui(VtSps *sps, VtBits *bits) {
-    vt_nal_skip_vui_description(bits);
+    vt_nal_read_vui_description(sps, bits);
     if (vt_bits_flag(bits)) { /* timing_info_present_flag */
         /* A tick is the time of a field. */
         sps->fps = vt_nal_read_tick_rate(bits) / 2;

@@ -182,8 +182,8 @@ static void skip_coding_tools(VtBits *bits) {
 }
 
 /* Reads vui_parameters(), section E.2.1, as far as its timing. Returns the frame rate, or 0. */
-static double read_vui_frame_rate(VtBits *bits) {
-    vt_nal_skip_vui_description(bits);
+static double read_vui_frame_rate(VtSps *sps, VtBits *bits) {
+    vt_nal_read_vui_description(sps, bits);
     vt_bits_skip(bits, 1);    /* neutral_chroma_indication_flag */
     vt_bits_skip(bits, 1);    /* field_seq_flag */
     vt_bits_skip(bits, 1);    /* frame_field_info_present_flag */
@@ -223,7 +223,7 @@ void vt_hevc_add_sps(VtNalScan *scan, VtNalUnit unit, VtBits *bits) {
     vt_bits_skip(bits, 1);  /* sps_temporal_mvp_enabled_flag */
     vt_bits_skip(bits, 1);  /* strong_intra_smoothing_enabled_flag */
     if (vt_bits_flag(bits)) /* vui_parameters_present_flag */
-        sps->fps = read_vui_frame_rate(bits);
+        sps->fps = read_vui_frame_rate(sps, bits);
 }
 
 /* ---- The PPS ---- */

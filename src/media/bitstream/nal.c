@@ -75,6 +75,7 @@ bool vt_nal_activate(VtNalScan *scan, uint32_t pic_parameter_set_id, VtActiveSet
     scan->info.max_num_reorder = sps->max_num_reorder;
     scan->info.poc_modulus = sps->log2_max_pic_order_cnt_lsb ? 1 << sps->log2_max_pic_order_cnt_lsb : 0;
     scan->info.fps = sps->fps;
+    scan->info.signal_type = sps->signal_type;
     return true;
 }
 
@@ -84,7 +85,7 @@ int64_t vt_nal_unwrap_poc(int64_t previous, uint32_t pic_order_cnt_lsb, int log2
     return previous + (step > max_lsb / 2 ? step - max_lsb : step);
 }
 
-void vt_nal_skip_vui_description(VtBits *bits) {
+void vt_nal_read_vui_description(VtSps *sps, VtBits *bits) {
     enum { EXTENDED_SAR = 255 };
     if (vt_bits_flag(bits)) { /* aspect_ratio_info_present_flag */
         uint32_t aspect_ratio_idc = vt_bits_read(bits, 8);
@@ -93,12 +94,14 @@ void vt_nal_skip_vui_description(VtBits *bits) {
             vt_bits_skip(bits, 16); /* sar_height */
         }
     }
-    if (vt_bits_flag(bits))        /* overscan_info_present_flag */
-        vt_bits_skip(bits, 1);     /* overscan_appropriate_flag */
-    if (vt_bits_flag(bits)) {      /* video_signal_type_present_flag */
-        vt_bits_skip(bits, 3);     /* video_format */
-        vt_bits_skip(bits, 1);     /* video_full_range_flag */
-        if (vt_bits_flag(bits)) {  /* colour_description_present_flag */
+    if (vt_bits_flag(bits))    /* overscan_info_present_flag */
+        vt_bits_skip(bits, 1); /* overscan_appropriate_flag */
+    if (vt_bits_flag(bits)) {  /* video_signal_type_present_flag */
+        sps->signal_type = VT_SIGNALS_RANGE;
+        vt_bits_skip(bits, 3);    /* video_format */
+        vt_bits_skip(bits, 1);    /* video_full_range_flag */
+        if (vt_bits_flag(bits)) { /* colour_description_present_flag */
+            sps->signal_type = VT_SIGNALS_ALL;
             vt_bits_skip(bits, 8); /* colour_primaries */
             vt_bits_skip(bits, 8); /* transfer_characteristics */
             vt_bits_skip(bits, 8); /* matrix_coefficients */

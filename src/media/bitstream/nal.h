@@ -60,8 +60,8 @@ bool vt_nal_activate(VtNalScan *scan, uint32_t pic_parameter_set_id, VtActiveSet
 /* Returns the full POC that is nearest to `previous` and ends in these bits. */
 int64_t vt_nal_unwrap_poc(int64_t previous, uint32_t pic_order_cnt_lsb, int log2_max_pic_order_cnt_lsb);
 
-/* Skips the start of vui_parameters(), which both standards share, up to the chroma sample locations. */
-void vt_nal_skip_vui_description(VtBits *bits);
+/* Reads the start of vui_parameters(), which both standards share, up to the chroma sample locations. */
+void vt_nal_read_vui_description(VtSps *sps, VtBits *bits);
 /* Reads num_units_in_tick and time_scale. Returns the ticks per second, or 0 if they make no sense. */
 double vt_nal_read_tick_rate(VtBits *bits);
 

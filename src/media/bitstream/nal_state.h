@@ -20,8 +20,12 @@ typedef struct VtSetVersion {
     bool is_usable;  /* Its fields could be read. */
 } VtSetVersion;
 
+/* How much an SPS says about colour. A decoder may keep what an earlier one said beyond that. */
+typedef enum VtSignalType { VT_SIGNALS_NOTHING, VT_SIGNALS_RANGE, VT_SIGNALS_ALL } VtSignalType;
+
 typedef struct VtSps {
     VtSetVersion version;
+    VtSignalType signal_type;
     int width, height; /* after cropping */
     int max_num_reorder;
     double fps; /* It is 0 if the SPS does not say. */

@@ -4,6 +4,7 @@
 
 #include "base/orientation.h"
 #include "media/bitstream/coded_picture.h"
+#include "media/bitstream/mpeg4_state.h"
 #include "media/bitstream/nal_state.h"
 #include "media/ffmpeg/compat.h"
 
@@ -33,7 +34,12 @@ typedef struct VtPacketInfo {
     /* The packet brings a sequence header, or any parameter set, that differs from what the parser held. */
     bool changes_sequence, changes_parameter_sets;
 
+    /* These two are for MPEG-4. */
+    bool is_not_coded;
+    uint32_t encoder_hash; /* This is a hash of the user data that names its encoder, or 0 if it has none. */
+
     /* The rest is for H.264 and HEVC. */
+    VtSignalType signal_type;
     int slice_offset;    /* The first slice's NAL unit begins here. */
     int max_num_reorder; /* This is the depth of reordering that the picture's SPS declares. */
     int poc_modulus; /* The slice header has only the POC modulo this, or it is 0 if the header has none. */
@@ -92,6 +98,7 @@ typedef struct VtHeaderParser {
     VtDisplayMetadata display;
     VtAv1Sequence av1;
     VtAv1Slots av1_slots;
+    VtMpeg4State mpeg4;
     bool has_slice_crcs; /* This is for FFV1. */
 
     /* The rest is for H.264 and HEVC. */

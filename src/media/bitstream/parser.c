@@ -22,12 +22,12 @@ static const Codec codecs[] = {
     {AV_CODEC_ID_AV1, vt_parse_av1, .finds_random_access = true, .finds_display_metadata = true,
      .has_a_frame_in_every_sample = true},
     {AV_CODEC_ID_VP8, vt_parse_vp8, .finds_random_access = true},
-    {AV_CODEC_ID_VP9, vt_parse_vp9, .finds_random_access = true},
+    {AV_CODEC_ID_VP9, vt_parse_vp9, .finds_random_access = true, .has_a_frame_in_every_sample = true},
     {AV_CODEC_ID_MPEG1VIDEO, vt_parse_mpeg2, .finds_random_access = true},
     {AV_CODEC_ID_MPEG2VIDEO, vt_parse_mpeg2, .finds_random_access = true},
-    {AV_CODEC_ID_MPEG4, vt_parse_mpeg4, .finds_random_access = true},
+    {AV_CODEC_ID_MPEG4, vt_parse_mpeg4, vt_parse_mpeg4_extradata, .finds_random_access = true},
     {AV_CODEC_ID_MJPEG, vt_parse_mjpeg, .finds_display_metadata = true},
-    {AV_CODEC_ID_FFV1, vt_parse_ffv1},
+    {AV_CODEC_ID_FFV1, vt_parse_ffv1, .finds_random_access = true},
     {AV_CODEC_ID_THEORA, vt_parse_theora},
 };
 
@@ -42,15 +42,22 @@ static const Codec *find_codec(enum AVCodecID id) {
 void vt_parser_init(VtHeaderParser *parser, const AVCodecParameters *parameters) {
     memset(parser, 0, sizeof *parser);
     parser->codec = parameters->codec_id;
+    vt_parser_take_extradata(parser, parameters->extradata, parameters->extradata_size);
+}
+
+void vt_parser_take_extradata(VtHeaderParser *parser, const uint8_t *extradata, int size) {
+    memset(parser->sps, 0, sizeof parser->sps);
+    memset(parser->pps, 0, sizeof parser->pps);
     const Codec *codec = find_codec(parser->codec);
-    if (codec->parse_extradata && parameters->extradata_size > 0)
-        codec->parse_extradata(parser, parameters->extradata, parameters->extradata_size);
+    if (codec->parse_extradata && size > 0)
+        codec->parse_extradata(parser, extradata, size);
     vt_parser_accept_initial_sets(parser);
 }
 
 void vt_parser_restart(VtHeaderParser *parser) {
     parser->epoch++;
     parser->h264 = (VtH264State){0};
+    parser->mpeg4.anchors = (VtMpeg4Anchors){0};
     VtHevcState *hevc = &parser->hevc;
     hevc->has_irap = hevc->has_ended = hevc->skips_rasl = hevc->knows_references = false;
 }

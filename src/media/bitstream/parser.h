@@ -6,6 +6,8 @@
 #include "media/bitstream/packet_info.h"
 
 void vt_parser_init(VtHeaderParser *parser, const AVCodecParameters *parameters);
+/* Replaces all parameter sets by those of new extradata. */
+void vt_parser_take_extradata(VtHeaderParser *parser, const uint8_t *extradata, int size);
 /* Returns true if the parser finds this codec's random access points. For any other codec, it only tells
  * whether a packet has output. */
 bool vt_parser_knows(enum AVCodecID codec);

@@ -1,0 +1,146 @@
+"""The kinds of file that the classic datasets hold are indexed from their headers, and give FFmpeg's frames."""
+
+import itertools
+import random
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import program_oracle
+import pytest
+from surveys import inconsistencies, survey
+from videos import X264, X265, case, encode, odd, packets_of
+
+import vidtensor as vt
+
+XVID = "-c:v libxvid -g 12 -q 4"
+VOL, VOP = b"\0\0\1\x20", b"\0\0\1\xb6"  # start codes
+DELAYED = b"\x7f"  # Video for Windows stores this for a frame that the encoder has not given yet.
+
+
+def decodes_at_open(path):
+    """Opening decodes one frame, for the metadata."""
+    decoder = vt.VideoDecoder(path)
+    return decoder.index.method == "counted" or decoder.stats.frames_decoded > len(decoder) / 4
+
+
+def check_frames(path):
+    ours = survey(path)
+    assert ours.frames == program_oracle.decode(path).frames
+    assert not list(inconsistencies(path, ours, requests=6, batches=4, thread_counts=(1, 2)))
+
+
+def write_avi(name, chunks):
+    with av.open(name, "w") as container:
+        stream = container.add_stream("mpeg4", 30, width=96, height=64)
+        stream.codec_context.codec_tag = "XVID"
+        for number, (data, is_keyframe) in enumerate(chunks):
+            packet = av.Packet(data)
+            packet.pts = packet.dts = number
+            packet.time_base, packet.is_keyframe, packet.stream = Fraction(1, 30), is_keyframe, stream
+            container.mux(packet)
+    return Path(name).resolve()
+
+
+def packed_chunks(b_frames=2):
+    chunks = [(bytes(it), it.is_keyframe) for it in packets_of(encode("whole.avi", f"{XVID} -bf {b_frames}"))]
+    assert any(data.count(VOP) == 2 for data, _ in chunks)
+    return chunks
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *map(odd, ["packed.avi", "bframes.avi", "nopts.avi", "overcount.avi", "res_change.ts"]),
+        *map(case, ["joined_profile.mp4", "sets_repeated_after_first.mp4", "stsd_h264.mp4", "recovery_inexact.mp4"]),
+    ],
+    ids=lambda path: path.name,
+)
+def test_listed_files(path):
+    assert not decodes_at_open(path)
+    check_frames(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((f"packed{b_frames}.avi", f"{XVID} -bf {b_frames}") for b_frames in (1, 2, 3)),
+        ("plain.avi", f"{XVID} -bf 0"),
+        ("lavc.avi", "-c:v mpeg4 -g 12 -bf 2 -q 4"),
+        ("h264.avi", X264),
+        ("h264_open.avi", f"{X264} -x264-params open-gop=1"),
+        ("hevc.hevc", X265),
+        ("depth.mkv", "-c:v ffv1 -g 1 -pix_fmt gray16le"),
+        ("lossless.mkv", "-c:v ffv1 -level 3 -g 6"),
+        ("png.mov", "-c:v png"),
+        ("hidden_frames.mp4", "-c:v libvpx-vp9 -g 30 -auto-alt-ref 1 -lag-in-frames 16 -cpu-used 4"),
+    ],
+)
+def test_encoded_files(name, options):
+    path = encode(name, options)
+    assert not decodes_at_open(path)
+    check_frames(path)
+
+
+def test_a_packed_b_frame_that_is_not_wanted_is_not_decoded():
+    decoder = vt.VideoDecoder(write_avi("one_gop.avi", packed_chunks()))
+    last_of_gop = decoder.index.keyframe_indices[1] - 1
+    before = decoder.stats.frames_decoded
+    decoder[last_of_gop]
+    assert decoder.stats.frames_decoded - before < last_of_gop
+
+
+@pytest.mark.parametrize("delayed", [0, 2])
+def test_a_clip_cut_from_a_packed_file(delayed):
+    """HMDB51's clips were cut without encoding, so they may begin with a B-frame that lacks a reference."""
+    chunks = packed_chunks()
+    keyframes = [number for number, (data, _) in enumerate(chunks) if VOL in data]
+    for start, end in itertools.product(keyframes[:3], range(len(chunks) - 5, len(chunks))):
+        path = write_avi("clip.avi", [(DELAYED, False)] * delayed + chunks[start:end])
+        assert not decodes_at_open(path), (start, end)
+        assert survey(path).frames == program_oracle.decode(path).frames, (start, end)
+
+
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 400))])
+def test_edited_packed_files(seed):
+    """Whether or not the headers can prove the count, it is FFmpeg's."""
+    rng = random.Random(seed)
+    chunks = packed_chunks(rng.choice([1, 2, 3]))
+    placeholders = [chunk for chunk in chunks if len(chunk[0]) < 10]
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        at = rng.randrange(1, len(chunks))
+        edit = rng.choice(["repeat a placeholder", "delay", "drop a placeholder", "unsign", "restart"])
+        if edit == "repeat a placeholder":
+            chunks.insert(at, rng.choice(placeholders))
+        elif edit == "delay":
+            chunks.insert(at, (DELAYED, False))
+        elif edit == "drop a placeholder":
+            chunks.remove(rng.choice([chunk for chunk in chunks if chunk in placeholders]))
+        elif edit == "unsign":
+            chunks = [(data.replace(b"DivX", b"Divx"), is_keyframe) for data, is_keyframe in chunks]
+        else:
+            chunks[at:] = chunks[: len(chunks) - at]
+    path = write_avi("edited.avi", chunks)
+    ours, theirs = survey(path), program_oracle.decode(path)
+    assert ours.frames == theirs.frames or ours.error
+    assert not list(inconsistencies(path, ours, requests=4, batches=3, thread_counts=(1,)))
+
+
+SECOND_PARTS = {
+    "size": "-s 128x96",
+    "profile": "-profile:v baseline",
+    "depth": "-pix_fmt yuv420p10le",
+    "chroma": "-pix_fmt yuv444p",
+    "colour": "-color_range pc -colorspace bt709",
+}
+
+
+@pytest.mark.parametrize("extension", ["ts", "h264"])
+@pytest.mark.parametrize("change", SECOND_PARTS)
+def test_joined_recordings(change, extension):
+    parts = [encode(f"{n}.{extension}", f"{X264} -t 1 {it}") for n, it in enumerate(["", SECOND_PARTS[change]])]
+    path = Path(f"joined.{extension}").resolve()
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert not decodes_at_open(path)
+    assert survey(path).frames == [frame for part in parts for frame in program_oracle.decode(part).frames]
+    assert not list(inconsistencies(path, survey(path), requests=8, batches=4, thread_counts=(1, 2)))
