@@ -300,7 +300,7 @@ def test_bad_arguments():
     Path("cache.json").write_text('{"mine": 1}')
     with pytest.raises(ValueError, match="would be overwritten"):
         build([BASE], ".")
-    Path("cache.json").write_text('{"kind": "vidtensor frame cache", "version": 2}')
+    Path("cache.json").write_text('{"kind": "vidtensor frame cache", "version": 3}')
     with pytest.raises(ValueError, match="later vidtensor"):
         FrameCache(".")
 

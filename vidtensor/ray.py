@@ -16,7 +16,7 @@ except ImportError as error:
 from vidtensor._base import FilePath, SharedSource, SizeArgument, checks
 from vidtensor._reading import DecoderOptions
 from vidtensor.data import FrameCache, ReadPlan
-from vidtensor.data._cache import CacheFolder, prepare
+from vidtensor.data._cache import CacheFolder, Format, prepare
 from vidtensor.data._plan import Reading, Shard
 from vidtensor.data._videos import VideoList, bad_video_notes, is_bad_for_good, results_of
 from vidtensor.data.cache import after_build
@@ -94,7 +94,7 @@ def build_cache(
     root: FilePath,
     *,
     size: SizeArgument | EllipsisType | None = ...,
-    format: Literal["jpeg", "lossless"] | None = None,
+    format: Format | None = None,
     overwrite: bool = False,
     on_bad_video: Literal["raise", "skip"] = "raise",
     verify: bool = False,
@@ -107,7 +107,7 @@ def build_cache(
         videos: Paths, URLs or bytes.
         root: The cache's folder, which is created if need be.
         size: The size to store, as `Resize` takes it; by default the cache's, or for a new cache each video's own.
-        format: "jpeg" or "lossless"; by default the cache's, or for a new cache "jpeg".
+        format: "jpeg", "lossless", "compact" or "raw"; by default the cache's, or for a new cache "jpeg".
         overwrite: Whether the entries of a cache with other settings may be replaced.
         on_bad_video: With "skip", a video that cannot be read whole is left out and listed in `bad_videos`.
         verify: Whether the entries that are kept are read too, to find damage among their frames.

@@ -1,13 +1,21 @@
 #include "record/muxer.h"
 
 #include <errno.h>
+#include <libavutil/opt.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "media/ffmpeg/log.h"
 
 /* FFmpeg's quantiser runs from 2, the finest, to 31. A finer one gives more bytes, and decoding time grows
  * with them. */
-enum { JPEG_QUANTISER = 3, IO_BUFFER_SIZE = 256 << 10 };
+enum { JPEG_QUANTISER = 3, MPEG4_QUANTISER = 2 };
+/* A read decodes from the keyframe before it, but skips the B-frames that it does not want. */
+enum { MPEG4_GOP_FRAMES = 16, MPEG4_B_FRAMES = 3, NO_SCENE_CUTS = 1000000000 };
+/* A picture in which nothing moves is otherwise so short that the indexer cannot tell it from one that is not
+ * coded, and has to count the frames. */
+enum { MPEG4_SLICES = 6, MACROBLOCK_SIDE = 16 };
+enum { IO_BUFFER_SIZE = 256 << 10 };
 
 static int write_bytes(void *opaque, VtWrittenByte *data, int size) {
     VtMuxer *muxer = opaque;
@@ -44,6 +52,16 @@ static VtStatus check(const VtMuxer *muxer, int result, VtError *error) {
     return VT_OK;
 }
 
+/* FFmpeg can close its GOPs only if it does not look for scene cuts. */
+static int configure_mpeg4(AVCodecContext *encoder) {
+    encoder->global_quality = MPEG4_QUANTISER * FF_QP2LAMBDA;
+    encoder->gop_size = MPEG4_GOP_FRAMES;
+    encoder->max_b_frames = MPEG4_B_FRAMES;
+    encoder->slices = VT_MIN(MPEG4_SLICES, (encoder->height + MACROBLOCK_SIDE - 1) / MACROBLOCK_SIDE);
+    encoder->flags |= (int)(AV_CODEC_FLAG_CLOSED_GOP | AV_CODEC_FLAG_GLOBAL_HEADER);
+    return (int)av_opt_set_int(encoder, "sc_threshold", NO_SCENE_CUTS, AV_OPT_SEARCH_CHILDREN);
+}
+
 static VtStatus open_encoder(VtMuxer *muxer, const AVCodec *codec, const AVFrame *model, int fps,
                              VtError *error) {
     AVCodecContext *encoder = muxer->encoder = avcodec_alloc_context3(codec);
@@ -62,6 +80,8 @@ static VtStatus open_encoder(VtMuxer *muxer, const AVCodec *codec, const AVFrame
     encoder->thread_count = 1;
     encoder->flags |= AV_CODEC_FLAG_QSCALE | AV_CODEC_FLAG_BITEXACT;
     encoder->global_quality = JPEG_QUANTISER * FF_QP2LAMBDA;
+    if (codec->id == AV_CODEC_ID_MPEG4)
+        VT_TRY(check(muxer, configure_mpeg4(encoder), error));
     return check(muxer, avcodec_open2(encoder, codec, NULL), error);
 }
 
@@ -91,10 +111,11 @@ VtStatus vt_muxer_open(VtMuxer *muxer, enum AVCodecID codec, const AVFrame *mode
 }
 
 VtStatus vt_muxer_add(VtMuxer *muxer, AVFrame *frame, VtError *error) {
+    bool is_mpeg4 = muxer->encoder->codec_id == AV_CODEC_ID_MPEG4;
     if (frame) {
         frame->pts = muxer->frame_count++;
         frame->quality = muxer->encoder->global_quality;
-        frame->pict_type = AV_PICTURE_TYPE_I;
+        frame->pict_type = is_mpeg4 ? AV_PICTURE_TYPE_NONE : AV_PICTURE_TYPE_I;
     }
     int result = avcodec_send_frame(muxer->encoder, frame);
     while (result >= 0 && (result = avcodec_receive_packet(muxer->encoder, muxer->packet)) >= 0) {

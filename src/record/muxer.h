@@ -16,7 +16,8 @@ typedef struct VtMuxer {
     AVFormatContext *format;
 } VtMuxer;
 
-/* Opens it for frames with the size, format and colour tags of `model`. The codec is MJPEG or FFVHuff. */
+/* Opens it for frames with the size, format and colour tags of `model`. The codec is MJPEG, FFVHuff,
+ * MPEG-4 or raw video. */
 VtStatus vt_muxer_open(VtMuxer *muxer, enum AVCodecID codec, const AVFrame *model, int fps, VtError *error);
 /* Overwrites the frame's time and quality. */
 VtStatus vt_muxer_add(VtMuxer *muxer, AVFrame *frame, VtError *error);

@@ -17,9 +17,31 @@ struct VtRecorder {
     VtBuffer *pixels;
     VtBatch batch; /* This is one frame of planar RGB, in `pixels`. */
     VtImage rgb;   /* This is the same memory as an image. */
-    VtConverter to_rgb, to_jpeg;
+    VtConverter to_rgb, to_yuv;
     AVFrame *stored; /* Its size, format and tags are the same for every frame. */
 };
+
+static bool is_lossy(VtRecording recording) {
+    return recording != VT_RECORD_PLANES && recording != VT_RECORD_RGB;
+}
+
+static enum AVCodecID codec_of(VtRecording recording) {
+    switch (recording) {
+    case VT_RECORD_JPEG: return AV_CODEC_ID_MJPEG;
+    case VT_RECORD_COMPACT: return AV_CODEC_ID_MPEG4;
+    case VT_RECORD_RAW: return AV_CODEC_ID_RAWVIDEO;
+    case VT_RECORD_PLANES:
+    case VT_RECORD_RGB: break;
+    }
+    return AV_CODEC_ID_FFVHUFF;
+}
+
+VtDescription vt_raw_recording_description(int width, int height) {
+    VtDescription description = vt_description_untagged(AV_PIX_FMT_YUV420P, width, height);
+    description.space = AVCOL_SPC_BT470BG;
+    description.range = AVCOL_RANGE_JPEG;
+    return description;
+}
 
 /* Describes the same bytes in a format that the lossless encoder takes. Returns false if there is no such
  * format. */
@@ -53,9 +75,9 @@ static bool jpeg_may_subsample(const VtImage *image, const VtView *view) {
 }
 
 static VtStatus prepare_rgb(VtRecorder *recorder, VtError *error) {
-    bool is_jpeg = recorder->recording == VT_RECORD_JPEG;
+    bool lossy = is_lossy(recorder->recording);
     bool is_hdr = vt_transfer_of(&recorder->source) != VT_TRANSFER_SDR;
-    bool deep = !is_jpeg && (is_hdr || av_pix_fmt_desc_get(recorder->source.pixel_format)->comp[0].depth > 8);
+    bool deep = !lossy && (is_hdr || av_pix_fmt_desc_get(recorder->source.pixel_format)->comp[0].depth > 8);
     int width = recorder->view.x.output_size, height = recorder->view.y.output_size;
     ptrdiff_t stride = (ptrdiff_t)width * (deep ? 2 : 1), plane = stride * height;
     recorder->pixels = vt_buffer_new(3 * (size_t)plane);
@@ -69,37 +91,44 @@ static VtStatus prepare_rgb(VtRecorder *recorder, VtError *error) {
                                 .format = {.dtype = deep ? VT_UINT16 : VT_UINT8,
                                            .layout = VT_NCHW,
                                            .color = VT_RGB,
-                                           .tone_map = is_jpeg},
+                                           .tone_map = lossy},
                                 .data = red};
     recorder->rgb = (VtImage){{deep ? AV_PIX_FMT_GBRP16 : AV_PIX_FMT_GBRP, width, height, AVCOL_SPC_RGB,
                                AVCOL_RANGE_JPEG, recorder->source.transfer, recorder->source.primaries},
                               {red + plane, red + 2 * plane, red},
                               {{stride}, {stride}, {stride}}};
-    if (is_jpeg && is_hdr) {
+    if (lossy && is_hdr) {
         recorder->rgb.description.transfer = AVCOL_TRC_IEC61966_2_1;
         recorder->rgb.description.primaries = AVCOL_PRI_BT709;
     }
     return VT_OK;
 }
 
+static VtDescription describe_yuv(const VtRecorder *recorder, const VtImage *first) {
+    VtDescription stored = recorder->rgb.description;
+    if (recorder->recording == VT_RECORD_RAW)
+        return vt_raw_recording_description(stored.width, stored.height);
+    bool is_compact = recorder->recording == VT_RECORD_COMPACT;
+    stored.pixel_format =
+        is_compact || jpeg_may_subsample(first, &recorder->view) ? AV_PIX_FMT_YUV420P : AV_PIX_FMT_YUV444P;
+    stored.space = AVCOL_SPC_BT470BG;
+    stored.range = is_compact ? AVCOL_RANGE_MPEG : AVCOL_RANGE_JPEG;
+    return stored;
+}
+
 static VtStatus prepare(VtRecorder *recorder, const VtImage *first, VtError *error) {
     VtDescription stored;
     if (recorder->recording != VT_RECORD_PLANES || !describe_planes(&stored, first, &recorder->view)) {
-        bool is_jpeg = recorder->recording == VT_RECORD_JPEG;
         VT_TRY(prepare_rgb(recorder, error));
-        recorder->recording = is_jpeg ? VT_RECORD_JPEG : VT_RECORD_RGB;
-        stored = recorder->rgb.description;
-        if (is_jpeg) {
-            stored.pixel_format =
-                jpeg_may_subsample(first, &recorder->view) ? AV_PIX_FMT_YUV420P : AV_PIX_FMT_YUV444P;
-            stored.space = AVCOL_SPC_BT470BG;
-        }
+        if (recorder->recording == VT_RECORD_PLANES)
+            recorder->recording = VT_RECORD_RGB;
+        stored = is_lossy(recorder->recording) ? describe_yuv(recorder, first) : recorder->rgb.description;
     }
     recorder->stored = av_frame_alloc();
     if (!recorder->stored)
         return vt_fail_memory(error);
     vt_description_apply(&stored, recorder->stored);
-    if (recorder->recording == VT_RECORD_JPEG && av_frame_get_buffer(recorder->stored, ROW_ALIGNMENT) < 0)
+    if (is_lossy(recorder->recording) && av_frame_get_buffer(recorder->stored, ROW_ALIGNMENT) < 0)
         return vt_fail_memory(error);
     return VT_OK;
 }
@@ -117,9 +146,7 @@ VtStatus vt_recorder_open(VtRecorder **result, int descriptor, VtRecording recor
                              .view = *view};
     VtStatus status = prepare(recorder, first, error);
     if (status == VT_OK)
-        status = vt_muxer_open(&recorder->muxer,
-                               recording == VT_RECORD_JPEG ? AV_CODEC_ID_MJPEG : AV_CODEC_ID_FFVHUFF,
-                               recorder->stored, fps, error);
+        status = vt_muxer_open(&recorder->muxer, codec_of(recording), recorder->stored, fps, error);
     if (status == VT_OK)
         *result = recorder;
     else
@@ -146,9 +173,9 @@ VtStatus vt_recorder_add(VtRecorder *recorder, const VtImage *frame, bool *fits,
         return add_planes(recorder, &recorder->rgb, error);
     if (av_frame_make_writable(recorder->stored) < 0)
         return vt_fail_memory(error);
-    VtImage jpeg = vt_image_of(recorder->stored);
+    VtImage yuv = vt_image_of(recorder->stored);
     VT_TRY(
-        vt_converter_convert(&recorder->to_jpeg, &recorder->rgb, &jpeg, (VtQueue){0}, VT_BILINEAR, 0, error));
+        vt_converter_convert(&recorder->to_yuv, &recorder->rgb, &yuv, (VtQueue){0}, VT_BILINEAR, 0, error));
     return vt_muxer_add(&recorder->muxer, recorder->stored, error);
 }
 
@@ -162,7 +189,7 @@ void vt_recorder_free(VtRecorder *recorder) {
     vt_muxer_clear(&recorder->muxer);
     av_frame_free(&recorder->stored);
     vt_converter_clear(&recorder->to_rgb);
-    vt_converter_clear(&recorder->to_jpeg);
+    vt_converter_clear(&recorder->to_yuv);
     vt_buffer_release(recorder->pixels);
     free(recorder);
 }

@@ -1,4 +1,4 @@
-/* Writes frames to a Matroska file, each of them as a keyframe. One thread at a time may use a recorder. */
+/* Writes frames to a Matroska file. One thread at a time may use a recorder. */
 #ifndef VT_RECORD_RECORDER_H
 #define VT_RECORD_RECORDER_H
 
@@ -6,13 +6,19 @@
 
 typedef struct VtRecorder VtRecorder;
 
+/* Those that are not lossless map HDR to SDR first, as it would not survive 8 bits. */
 typedef enum VtRecording {
-    VT_RECORD_JPEG, /* HDR is mapped to SDR first, as it would not survive 8 lossy bits. */
+    VT_RECORD_JPEG,
     /* This is lossless. It stores the decoded planes if the view leaves them as they are, and otherwise
      * RGB. */
     VT_RECORD_PLANES,
-    VT_RECORD_RGB, /* This is lossless. */
+    VT_RECORD_RGB,     /* This is lossless. */
+    VT_RECORD_COMPACT, /* This is MPEG-4 in short GOPs. In all the others, every frame is a keyframe. */
+    VT_RECORD_RAW,     /* Each packet holds the planes that `vt_raw_recording_description` describes. */
 } VtRecording;
+
+/* Stored files depend on this. It is 8-bit 4:2:0, with BT.601's matrix and the full range. */
+VtDescription vt_raw_recording_description(int width, int height);
 
 /* `descriptor` is borrowed, and must refer to an empty file. `first` decides the format, but is not added by
  * this call. */

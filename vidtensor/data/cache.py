@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from vidtensor._base import FilePath, SharedSource, SizeArgument, checks
 from vidtensor._reading import DecoderOptions
-from vidtensor.data._cache import CacheFolder, prepare
+from vidtensor.data._cache import CacheFolder, Format, prepare
 from vidtensor.data._videos import Report, VideoList, bad_video_notes, for_each_video, thread_count
 from vidtensor.errors import VidtensorError
 
@@ -48,7 +48,7 @@ class FrameCache:
         return self._folder.size
 
     @property
-    def format(self) -> Literal["jpeg", "lossless"] | None:
+    def format(self) -> Format | None:
         """The format of the entries, or None if the folder holds no cache."""
         return self._folder.settings.format if self._folder.settings else None
 
@@ -72,7 +72,7 @@ class FrameCache:
         root: FilePath,
         *,
         size: SizeArgument | EllipsisType | None = ...,
-        format: Literal["jpeg", "lossless"] | None = None,
+        format: Format | None = None,
         overwrite: bool = False,
         threads: int = 0,
         on_bad_video: Literal["raise", "skip"] = "raise",
@@ -87,7 +87,7 @@ class FrameCache:
             root: The cache's folder, which is created if need be.
             size: The size to store, as `Resize` takes it. If it is left out, it is the cache's, or for a new cache
                 each video's own. With `overwrite`, None goes back to the videos' own size.
-            format: "jpeg" or "lossless". If it is left out, it is the cache's, or for a new cache "jpeg".
+            format: "jpeg", "lossless", "compact" or "raw". By default it is the cache's, or for a new cache "jpeg".
             overwrite: Whether the entries of a cache with other settings may be replaced.
             threads: How many threads work, or 0 for every core allowed.
             on_bad_video: With "skip", a video that cannot be read whole is left out and listed in `bad_videos`.

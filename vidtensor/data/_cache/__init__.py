@@ -1,5 +1,5 @@
 """The frame cache on disk."""
 
-from vidtensor.data._cache.entry import Entry
-from vidtensor.data._cache.folder import CacheFolder, is_entry, prepare
+from vidtensor.data._cache.entry import Entry, Format
+from vidtensor.data._cache.folder import FORMATS, CacheFolder, is_entry, prepare
 from vidtensor.data._cache.resolution import sample_spec, size_to_build

@@ -10,6 +10,9 @@ Format 2 is a Matroska video of keyframes that any player opens, followed by one
 
 Numbers are little-endian. The file gets its name only once it is whole and on the disk.
 
+Format 3 is laid out alike. It is that of "compact" entries, whose video is MPEG-4 in short GOPs, and of "raw" ones,
+whose packets are 8-bit 4:2:0 planes with BT.601's matrix and the full range.
+
 Format 1 has indexes of format 1, and facts that end with `video_crc32`. Its pictures were stored without the crop and
 the bitstream's orientation, and JPEG held HDR's encoded values.
 """
@@ -38,14 +41,23 @@ from vidtensor.errors import OpenError, VidtensorError
 from vidtensor.limits import Limits
 from vidtensor.transforms import Resize
 
-_FOOTER, _MAGIC, _VERSION = struct.Struct("<4Q2I8s"), b"vtframes", 2
+Format = Literal["jpeg", "lossless", "compact", "raw"]
+# Each is written in the first version that had it, which earlier releases refuse and later ones read.
+_VERSIONS = {"jpeg": 2, "lossless": 2, "compact": 3, "raw": 3}
+_RECORDINGS = {
+    "jpeg": _core.RECORD_JPEG,
+    "lossless": _core.RECORD_PLANES,
+    "compact": _core.RECORD_COMPACT,
+    "raw": _core.RECORD_RAW,
+}
+_FOOTER, _MAGIC, _LATEST_VERSION = struct.Struct("<4Q2I8s"), b"vtframes", 3
 _VOID_HEADER_BYTES = 9
 _FRAMES_PER_READ = 8
 
 
 class Settings(NamedTuple):
     size: SizeArgument | None
-    format: Literal["jpeg", "lossless"]
+    format: Format
 
     @classmethod
     def of(cls, size: Any, format: Any) -> "Settings":
@@ -74,7 +86,7 @@ class Entry(NamedTuple):
     facts: Facts
     own_index: bytes
     source_index: bytes
-    version: int = _VERSION
+    version: int = _LATEST_VERSION
 
     @property
     def settings(self) -> Settings:
@@ -97,7 +109,7 @@ def read(path: Path) -> Entry:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - _FOOTER.size, 0))
         video_bytes, *sizes, checksum, version, magic = _FOOTER.unpack(file.read().rjust(_FOOTER.size, b"\0"))
-        if magic == _MAGIC and version not in (1, _VERSION):
+        if magic == _MAGIC and not 1 <= version <= _LATEST_VERSION:
             raise OpenError(f"{printable(str(path))} is of format {version}, from a later vidtensor")
         if magic != _MAGIC or video_bytes + _VOID_HEADER_BYTES + sum(sizes) + _FOOTER.size != size:
             raise OpenError(f"{printable(str(path))} is incomplete")
@@ -176,7 +188,7 @@ def remove_leftovers(root: Path) -> None:
 def _append_facts(file: BinaryIO, entry: Entry) -> None:
     parts = [json.dumps(entry.facts._asdict()).encode(), entry.own_index, entry.source_index]
     body = b"".join(parts)
-    footer = _FOOTER.pack(entry.video_bytes, *map(len, parts), zlib.crc32(body), _VERSION, _MAGIC)
+    footer = _FOOTER.pack(entry.video_bytes, *map(len, parts), zlib.crc32(body), _VERSIONS[entry.facts.format], _MAGIC)
     file.truncate(entry.video_bytes)
     file.seek(entry.video_bytes)
     file.write(b"\xec\x01" + (len(body) + len(footer)).to_bytes(7) + body + footer)
@@ -199,12 +211,12 @@ def _record(file: BinaryIO, path: Path, source: VideoReader, view: bytes, record
 
 def write(path: Path, source: VideoReader, facts: Facts, report: Report) -> None:
     spec = DEFAULT_SPEC.overridden({"transforms": [] if facts.size is None else [Resize(facts.size)]})
-    view, is_jpeg = spec.views(source.size, 1, 1, None).packed, facts.format == "jpeg"
+    view, is_lossy = spec.views(source.size, 1, 1, None).packed, facts.format != "lossless"
     is_hdr = source.core.picture_info()["color_transfer_characteristic"] in ("smpte2084", "arib-std-b67")
     peak_nits = source.core.info()["peak_nits"]
-    facts = facts._replace(source_stretch=source.stretch, peak_nits=peak_nits, is_tone_mapped=is_hdr and is_jpeg)
+    facts = facts._replace(source_stretch=source.stretch, peak_nits=peak_nits, is_tone_mapped=is_hdr and is_lossy)
     with replacing(path) as (file, partial):
-        if not _record(file, path, source, view, _core.RECORD_JPEG if is_jpeg else _core.RECORD_PLANES, report):
+        if not _record(file, path, source, view, _RECORDINGS[facts.format], report):
             file.truncate(0)
             _record(file, path, source, view, _core.RECORD_RGB, report)
         with blaming(path), closing(VideoReader(resolve(partial))) as written:

@@ -16,8 +16,10 @@ from vidtensor.data._cache.entry import Entry, Facts, Settings
 from vidtensor.data._videos import Report, VideoList
 from vidtensor.errors import OpenError
 
-_MANIFEST, _KIND, _VERSION = "cache.json", "vidtensor frame cache", 1
-FORMATS = ("jpeg", "lossless")
+_MANIFEST, _KIND = "cache.json", "vidtensor frame cache"
+# A release that knows a manifest's version but not its format takes it for damaged, and would build over the entries.
+_VERSIONS = {"jpeg": 1, "lossless": 1, "compact": 2, "raw": 2}
+FORMATS = tuple(_VERSIONS)
 _MOST_WARNINGS = 20
 # Two videos with one key must not both take its free name, so each key takes one of these locks.
 _KEY_LOCKS = [threading.Lock() for _ in range(1024)]
@@ -27,7 +29,7 @@ def _read_settings(root: Path) -> Settings | None:
     """Returns None if they are missing or damaged."""
     try:
         manifest = json.loads((root / _MANIFEST).read_bytes())
-        if manifest["version"] == _VERSION:
+        if manifest["version"] in _VERSIONS.values():
             return Settings.of(manifest["size"], checks.choice("format", manifest["format"], FORMATS))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
@@ -82,7 +84,8 @@ def prepare(given_root: FilePath, size: Any, format: Any, overwrite: bool) -> No
         )
     if found != settings:
         with entries.replacing(path) as (file, _), entries.blaming(path):
-            file.write(json.dumps({"kind": _KIND, "version": _VERSION, **settings._asdict()}).encode())
+            manifest = {"kind": _KIND, "version": _VERSIONS[settings.format], **settings._asdict()}
+            file.write(json.dumps(manifest).encode())
 
 
 class CacheFolder:
