@@ -136,6 +136,18 @@ class Converter:
     def write(
         self, frames: tuple[object, ...], views: bytes, format: Format, target: Target, queue: Queue | None, /
     ) -> NDArray[Any]: ...
+    def write_raw(
+        self,
+        path: str,
+        index: Index,
+        max_seconds: float,
+        frames: NDArray[np.int64],
+        views: bytes,
+        format: Format,
+        target: Target,
+        queue: Queue | None,
+        /,
+    ) -> NDArray[Any]: ...
     def convert(self, frame: object, out: object, queue: Queue | None, interpolation: int, degrees: int, /) -> None: ...
 
 @final

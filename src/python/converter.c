@@ -1,7 +1,8 @@
-/* Prepares batches, and defines _core.Converter, which converts frames in memory to batches or to other
- * frames. */
+/* Prepares batches, and defines _core.Converter, which converts frames that need no decoding to batches or to
+ * other frames. */
 #include "python/binding.h"
 
+#include "access/raw/raw_reader.h"
 #include "base/util.h"
 
 /* ---- Batches ---- */
@@ -84,18 +85,20 @@ static void dealloc(PyObject *self) {
 }
 
 /* Returns a converter and releases the GIL, or returns NULL with an exception set. */
-static VtConverter *begin_call(Converter *self, VtPyCall *call) {
+static VtConverter *begin_call(Converter *self, VtPyCall *call, double max_seconds) {
     VtConverter *converter = self->idle ? self->idle : vt_converter_new();
     self->idle = NULL;
-    if (converter)
-        vt_py_begin_call(call);
-    else
+    if (!converter)
         PyErr_NoMemory();
-    return converter;
+    else if (vt_py_begin_timed_call(call, max_seconds))
+        return converter;
+    vt_converter_free(converter);
+    return NULL;
 }
 
-static bool end_call(Converter *self, VtPyCall *call, VtConverter *converter, VtStatus status) {
-    bool succeeded = vt_py_end_call(call, status, Py_None, NULL);
+static bool end_call(Converter *self, VtPyCall *call, VtConverter *converter, PyObject *name,
+                     VtStatus status) {
+    bool succeeded = vt_py_end_call(call, status, name, NULL);
     vt_converter_free(self->idle);
     self->idle = converter;
     return succeeded;
@@ -118,11 +121,48 @@ static PyObject *write_frames(PyObject *object, PyObject *arguments) {
         valid = vt_py_image(&images[i], PyTuple_GetItem(tuple, (Py_ssize_t)i), VT_PY_READ);
     PyObject *out = valid ? vt_py_batch_prepare(&batch, views, format, target) : NULL;
     VtPyCall call;
-    VtConverter *converter = out ? begin_call(self, &call) : NULL;
-    if (!converter || !end_call(self, &call, converter,
+    VtConverter *converter = out ? begin_call(self, &call, 0) : NULL;
+    if (!converter || !end_call(self, &call, converter, Py_None,
                                 vt_converter_write(converter, images, &batch, &call.interrupt, &call.error)))
         Py_CLEAR(out);
     free(images);
+    return out;
+}
+
+static VtStatus read_raw_file(VtConverter *converter, VtPySource *file, const VtIndex *index,
+                              const int64_t *frames, const VtBatch *batch, VtPyCall *call) {
+    VtSource *source;
+    VT_TRY(vt_py_source_open(file, &source, &call->error));
+    VtStatus status = vt_raw_read(converter, source, index, frames, batch, &call->interrupt, &call->error);
+    vt_source_free(source);
+    return status;
+}
+
+/* write_raw(path, index, max_seconds, frames, views, format, target, queue) -> array. `frames` has the
+ * numbers of one clip's frames in a raw recording. */
+static PyObject *write_raw(PyObject *object, PyObject *arguments) {
+    Converter *self = (Converter *)object;
+    VtModuleState *state = PyType_GetModuleState(Py_TYPE(object));
+    PyObject *path, *views, *format, *target;
+    VtPyIndex *index;
+    PyArrayObject *frames;
+    double max_seconds;
+    VtQueue queue;
+    if (!PyArg_ParseTuple(arguments, "UO!dO!OOOO&", &path, state->index_type, &index, &max_seconds,
+                          &PyArray_Type, &frames, &views, &format, &target, vt_py_parse_queue, &queue))
+        return NULL;
+    const int64_t *numbers = vt_py_frame_numbers(frames);
+    VtPySource file = {0};
+    if (!numbers || !vt_py_source_init(&file, path, 0))
+        return NULL;
+    VtBatch batch = {.clip_count = 1, .frames_per_clip = (size_t)PyArray_SIZE(frames), .queue = queue};
+    PyObject *out = vt_py_batch_prepare(&batch, views, format, target);
+    VtPyCall call;
+    VtConverter *converter = out ? begin_call(self, &call, max_seconds) : NULL;
+    if (!converter || !end_call(self, &call, converter, path,
+                                read_raw_file(converter, &file, index->index, numbers, &batch, &call)))
+        Py_CLEAR(out);
+    vt_py_source_clear(&file);
     return out;
 }
 
@@ -138,16 +178,20 @@ static PyObject *convert(PyObject *object, PyObject *arguments) {
         !vt_py_image(&from, frame, VT_PY_READ) || !vt_py_image(&to, out, VT_PY_WRITE))
         return NULL;
     VtPyCall call;
-    VtConverter *converter = begin_call(self, &call);
+    VtConverter *converter = begin_call(self, &call, 0);
     if (!converter)
         return NULL;
     VtStatus status = vt_converter_convert(converter, &from, &to, queue, (VtInterpolation)interpolation,
                                            degrees, &call.error);
-    return end_call(self, &call, converter, status) ? Py_NewRef(Py_None) : NULL;
+    return end_call(self, &call, converter, Py_None, status) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyMethodDef methods[] = {
-    {"write", write_frames, METH_VARARGS, NULL}, {"convert", convert, METH_VARARGS, NULL}, {NULL}};
+    {"write", write_frames, METH_VARARGS, NULL},
+    {"write_raw", write_raw, METH_VARARGS, NULL},
+    {"convert", convert, METH_VARARGS, NULL},
+    {NULL},
+};
 
 static PyType_Slot slots[] = {{Py_tp_dealloc, (void *)dealloc}, {Py_tp_methods, methods}, {0, NULL}};
 

@@ -12,6 +12,8 @@ from vidtensor import _core
 from vidtensor._base import Color, Draw, Layout, Seed, Size, Stretch, checks, deadlines, draw_from
 from vidtensor._memory import storage_dtype
 from vidtensor._output.options import DatasetOptions
+from vidtensor.errors import LimitError
+from vidtensor.limits import Limits
 from vidtensor.transforms import Normalize, Rescale, SquarePixels, Transform, _torchvision
 from vidtensor.transforms._view import SQUARE, Fill, View
 
@@ -170,6 +172,11 @@ class OutputSpec:
 
     def byte_count(self, shape: tuple[int, ...]) -> int:
         return math.prod(shape) * self._item_bytes
+
+    def check_bytes(self, shape: tuple[int, ...], limits: Limits, name: str) -> None:
+        if (size := self.byte_count(shape)) > limits.max_output_bytes:
+            limit = f"Limits.max_output_bytes={limits.max_output_bytes}"
+            raise LimitError(f"{name}: a result of shape {shape} takes {size} bytes, which exceeds {limit}")
 
 
 @functools.lru_cache(maxsize=64)

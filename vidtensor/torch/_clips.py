@@ -13,7 +13,7 @@ import numpy as np
 from vidtensor._base import OnBadVideo, Purpose, checks
 from vidtensor._output import OutputSpec
 from vidtensor._reading import ClipSpec, regular_starts
-from vidtensor.data._cache import sample_spec
+from vidtensor.data._cache import RawReader, sample_spec
 from vidtensor.data._pipeline import Clip, Group, Opener, OpenVideo, OpenVideos, Pipeline
 from vidtensor.data._plan import shard_size
 from vidtensor.data._videos import MOST_SUBSTITUTES, VideoList, for_each_video, thread_count
@@ -122,6 +122,9 @@ class Clips:
             self._clip_of(video, at, task.items[at], request.draw_ids[at], self._key_of(request.items[at]))
             for at in positions
         ]
+        if len(clips) == 1 or isinstance(video.reader, RawReader):  # there is no decoding to share
+            yield Group(clips, None)
+            return
         clips.sort(key=lambda clip: clip.frames[0])
         rows = np.array([clip.frames for clip in clips], np.int32)
         edges = [*video.reader.timeline.core.group(rows)[0][:, 0].tolist(), len(rows)]

@@ -36,6 +36,7 @@ from vidtensor._base import SizeArgument, printable
 from vidtensor._output import DEFAULT_SPEC
 from vidtensor._reading import Timeline, VideoReader
 from vidtensor._sources import ResolvedSource, blocks_of, resolve
+from vidtensor.data._cache.raw_reader import RawReader
 from vidtensor.data._videos import Report, WriteError
 from vidtensor.errors import OpenError, VidtensorError
 from vidtensor.limits import Limits
@@ -102,6 +103,12 @@ class Entry(NamedTuple):
 
     def open(self, threads: int = 1, limits: Limits | None = None) -> VideoReader:
         return VideoReader(self.video, Timeline(_core.Index.load(self.own_index)), threads, limits=limits)
+
+    def reader(self, threads: int, limits: Limits) -> VideoReader | RawReader:
+        """Opens it in the fastest way for reading clips."""
+        if self.facts.format == "raw":
+            return RawReader(str(self.path), _core.Index.load(self.own_index), limits)
+        return self.open(threads, limits)
 
 
 def read(path: Path) -> Entry:

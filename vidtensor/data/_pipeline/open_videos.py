@@ -11,7 +11,7 @@ from typing import NamedTuple
 from vidtensor._base import Size, Stretch, checks, printable
 from vidtensor._output import OutputSpec
 from vidtensor._reading import Timeline, VideoReader
-from vidtensor.data._cache import CacheFolder, Entry
+from vidtensor.data._cache import CacheFolder, Entry, RawReader
 from vidtensor.data._pipeline.opener import Opener
 from vidtensor.data._videos import is_bad_for_good
 from vidtensor.errors import LimitError, OpenError, VidtensorError
@@ -24,7 +24,7 @@ _REBUILD, _REBUILD_DAMAGED = "FrameCache.build", "FrameCache.build with verify=T
 class OpenVideo(NamedTuple):
     video_id: int
     name: str
-    reader: VideoReader  # of the video, or of its entry in the cache
+    reader: VideoReader | RawReader  # of the video, or of its entry in the cache
     is_cached: bool
     timeline: Timeline  # these last three are always those of the video itself
     size: Size
@@ -41,6 +41,7 @@ class OpenVideos:
         if (given := opener.videos.opening.threads) is not None:
             self._threads = given
         self._max_open = checks.integer("max_open", max_open, 1)
+        self._entry_limits = replace(opener.videos.opening.limits, max_pixels=DEFAULT_LIMITS.max_pixels)
         self._uncached: set[int] = set()
         self._start_process()
 
@@ -60,7 +61,7 @@ class OpenVideos:
         limits, timeline = self.opener.videos.opening.limits, entry.source_timeline
         if math.prod(timeline.core.stored_size()) > limits.max_pixels or len(timeline) > limits.max_frames:
             return None
-        reader = entry.open(self._threads, replace(limits, max_pixels=DEFAULT_LIMITS.max_pixels))
+        reader = entry.reader(self._threads, self._entry_limits)
         return OpenVideo(video_id, name, reader, True, timeline, size, stretch)
 
     def _open(self, video_id: int) -> OpenVideo:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from vidtensor import _core
 from vidtensor._base import OnBadVideo, Pixels, Purpose, check_not_stopped
 from vidtensor._output import OutputSpec, Views
-from vidtensor._reading import MANY_FRAMES
-from vidtensor.data._cache import size_to_build
+from vidtensor._reading import MANY_FRAMES, VideoReader
+from vidtensor.data._cache import RawReader, size_to_build
 from vidtensor.data._pipeline.open_videos import OpenVideo, OpenVideos
 from vidtensor.data._pipeline.window import SlidingWindow
 from vidtensor.data._videos import Tally, is_fault_of_video
@@ -30,7 +30,7 @@ class Group(NamedTuple):
     """Clips that one pass through the video serves, in the order of their earliest frames."""
 
     clips: Iterable[Clip]
-    rows: NDArray[Any] | None  # the frames of all the clips, or None if there is only one
+    rows: NDArray[Any] | None  # the frames of all the clips, or None if each is read by itself
 
 
 # Places the clips with these numbers, once their video is open.
@@ -86,7 +86,9 @@ class Pipeline(NamedTuple):
         while len(done) < len(numbers):
             with self.videos.lease(video_id) as video:
                 for group in place(video, _without(numbers, done)):
-                    window = None if group.rows is None else SlidingWindow(video.reader, group.rows)
+                    window = None
+                    if group.rows is not None and isinstance(video.reader, VideoReader):
+                        window = SlidingWindow(video.reader, group.rows)
                     for clip in group.clips:
                         sample = self._decode(video, clip, window, slots)
                         done.append(clip.number)
@@ -96,20 +98,25 @@ class Pipeline(NamedTuple):
         check_not_stopped()  # a short clip is over before the core would look
         spec, views = self.spec, self.views(video, clip)
         shape = spec.shape(clip.frames.shape, views.size)
-        video.reader.check_bytes(spec, shape)
+        self._check_bytes(video, shape)
         out = None if slots is None else slots(clip.number, shape, spec.dtype)
         frames = clip.frames.copy()  # reading writes the indices of substitutes into it
-        if window is None:
-            data = video.reader.read(frames, spec, views, out, _core.ACCESS_RANDOM)
-        else:
+        if window is not None:
             data = window.read(frames, spec, views, out)
+        elif isinstance(video.reader, RawReader):
+            data = video.reader.read(frames, spec, views, out)
+        else:
+            data = video.reader.read(frames, spec, views, out, _core.ACCESS_RANDOM)
         return Sample(clip.number, video.video_id, data, frames, views.geometry[0].copy())
 
     def check_length(self, video: OpenVideo, length: int) -> None:
         """Refuses too large a clip before its frames are placed."""
         if length > MANY_FRAMES:
             size = self.views(video, Clip(0, np.broadcast_to(np.int64(0), length), 0, 0)).size
-            video.reader.check_bytes(self.spec, self.spec.shape((length,), size))
+            self._check_bytes(video, self.spec.shape((length,), size))
+
+    def _check_bytes(self, video: OpenVideo, shape: tuple[int, ...]) -> None:
+        self.spec.check_bytes(shape, self.videos.opener.videos.opening.limits, video.name)
 
     def views(self, video: OpenVideo, clip: Clip) -> Views:
         spec, count, cache = self.spec, len(clip.frames), self.videos.cache
