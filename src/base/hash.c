@@ -8,6 +8,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 /* This is one-to-one in each argument, so a change to a single word always changes the hash. */
 static inline uint64_t mix(uint64_t state, uint64_t word) {
     state = (state ^ word) * 0x9E3779B97F4A7C15U;
+    /* This keeps it in a scalar register. GCC would vectorise the lanes with 32-bit multiplies, at half the
+     * speed. */
+    __asm__("" : "+r"(state));
     return state ^ (state >> 29);
 }
 
@@ -17,6 +20,7 @@ uint64_t vt_hash(uint64_t seed, const void *data, size_t size) {
     uint64_t lanes[LANES] = {seed, seed + 1, seed + 2, seed + 3};
     size_t done = 0;
     for (; done + sizeof lanes <= size; done += sizeof lanes) {
+#pragma GCC unroll 4
         for (size_t i = 0; i < LANES; i++) {
             uint64_t word;
             memcpy(&word, bytes + done + 8 * i, 8);
