@@ -109,6 +109,10 @@ PyObject *vt_py_view_dlpack(PyObject *module, PyObject *capsule);
 PyObject *vt_py_gpu_to_dlpack(PyObject *module, PyObject *arguments);
 PyObject *vt_py_gpu_from_dlpack(PyObject *module, PyObject *capsule);
 
+/* ---- draws.c ---- */
+
+extern PyType_Spec vt_py_draws_spec;
+
 /* ---- gpu.c ---- */
 
 extern PyMethodDef vt_py_gpu_functions[];

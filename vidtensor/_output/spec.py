@@ -18,6 +18,7 @@ from vidtensor.transforms import Normalize, Rescale, SquarePixels, Transform, _t
 from vidtensor.transforms._view import SQUARE, Fill, View
 
 _PER_CALL = ("seed", "out")  # the options that are no part of an OutputSpec
+_MOST_KNOWN_VIEWS = 128  # a dataset's videos come in several sizes
 _Channels = tuple[float, ...]
 
 
@@ -86,7 +87,7 @@ class OutputSpec:
         self._value_maps = self._fold_values([it for it in self.transforms if isinstance(it, Rescale | Normalize)])
         codes = _core.DTYPES.index(self.dtype), _core.LAYOUTS.index(self.layout), _core.COLORS.index(self.color)
         self._format, self._item_bytes = (*codes, self.tone_map), storage_dtype(self.dtype).itemsize
-        self._last_views: tuple[object, Views] | None = None
+        self._known_views: dict[object, Views] = {}
 
     def overridden(self, given: Mapping[str, Any]) -> "OutputSpec":
         """A loop gives the same options with every call, so recent specs are remembered."""
@@ -141,13 +142,21 @@ class OutputSpec:
         return view
 
     def views(
-        self, size: Size, clips: int, frame_count: int, seed: Seed, stretch: Stretch = SQUARE, copy: Size | None = None
+        self,
+        size: Size,
+        clips: int,
+        frame_count: int,
+        seed: "Seed | _core.Draws",
+        stretch: Stretch = SQUARE,
+        copy: Size | None = None,
     ) -> Views:
         """With `copy`, the pixels will come from a copy of the source that was resized to that size."""
-        key, last = (size, frame_count, stretch, copy), self._last_views
-        if last is not None and last[0] == key:
-            return last[1]
-        draw = draw_from(seed) if self.is_random else _no_draw
+        key = size, frame_count, stretch, copy
+        if (known := self._known_views.get(key)) is not None:
+            return known
+        draw: Draw = _no_draw
+        if self.is_random:
+            draw = seed if isinstance(seed, _core.Draws) else draw_from(seed)
         views = [self.view(size, frame_count, draw, stretch) for _ in range(clips if self.is_random else 1)]
         if copy is not None:
             for view in views:
@@ -156,7 +165,9 @@ class OutputSpec:
         fill = next((self._fill_value(view.fill) for view in views if view.fill), ())
         result = Views(packed, geometry, views[0].size, fill)
         if not self.is_random:
-            self._last_views = key, result
+            if len(self._known_views) >= _MOST_KNOWN_VIEWS:
+                self._known_views.clear()
+            self._known_views[key] = result
         return result
 
     def core_format(self, views: Views) -> "_core.Format":

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, SupportsIndex, get_args
 
 import numpy as np
 
+from vidtensor import _core
 from vidtensor._base import OnBadVideo, Purpose, checks
 from vidtensor._output import OutputSpec
 from vidtensor._reading import ClipSpec, regular_starts
@@ -108,7 +109,7 @@ class Clips:
             raise UnfitError(f"{video.name}: a clip reaches beyond the number of frames in the video, {len(timeline)}")
         places = max(places, 1)
         if self.is_random:
-            place = int(np.random.default_rng([self.seed, draw, Purpose.POSITION, key]).random() * places)
+            place = int(_core.Draws(self.seed, draw, Purpose.POSITION, key)() * places)
         elif self._per_video == 1:
             place = (places - 1) // 2
         else:

@@ -120,7 +120,7 @@ class Pipeline(NamedTuple):
 
     def views(self, video: OpenVideo, clip: Clip) -> Views:
         spec, count, cache = self.spec, len(clip.frames), self.videos.cache
-        rng = np.random.default_rng([self.seed, clip.draw_id, Purpose.TRANSFORMS, clip.key]) if spec.is_random else None
+        draws = _core.Draws(self.seed, clip.draw_id, Purpose.TRANSFORMS, clip.key) if spec.is_random else None
         stored_size = None if video.reader.size == video.size else video.reader.size
         try:
             if cache and cache.size and (needed := size_to_build(cache.size, spec, video.size, count, video.stretch)):
@@ -128,7 +128,7 @@ class Pipeline(NamedTuple):
                     f"the frame cache has size={cache.size}, which these transforms would enlarge or pad, though "
                     f"the video has {video.size[1]}x{video.size[0]} pixels: build it with size={needed} or more"
                 )
-            return spec.views(video.size, 1, count, rng, video.stretch, stored_size)
+            return spec.views(video.size, 1, count, draws, video.stretch, stored_size)
         except ValueError as error:
             raise type(error)(f"{video.name}: {error}") from None
 
