@@ -11,32 +11,15 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
+from caching import FRAMES, build, entries, flip_bit, read, smooth
 from videos import BASE, damaged, encode, odd, open_files, run_python
 
 import vidtensor as vt
 from vidtensor.data import FrameCache, ReadPlan
-from vidtensor.data._cache import entry as entry_files
+from vidtensor.data._cache import files
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-FRAMES = [0, 1, 14, 31, 59]
 KINDS = "base.mp4 bt709_pc.mp4 bt709_tv.mp4 bt709_pc_444.webm hlg10.mp4 odd.webm rot90.mp4 rot_flip.mp4 res_change.ts"
-
-
-def build(videos, root="cache", **arguments):
-    return FrameCache.build(videos, root, progress=False, **arguments)
-
-
-def read(video, cache, frames=FRAMES, **options):
-    return next(ReadPlan([video], [0], [frames]).iterate(cache=cache, **options))
-
-
-def entries(root="cache"):
-    return sorted(Path(root).glob("*.mkv"))
-
-
-def smooth(name="smooth.mp4", options="-colorspace bt709 -color_range tv"):
-    """Moving colours without the saturated edges that JPEG rings at."""
-    return encode(name, f"-vf gblur=sigma=3 -crf 10 {options}", "-f lavfi -i testsrc2=s=160x120:r=30:d=2")
 
 
 @pytest.mark.parametrize("name", KINDS.split())
@@ -88,12 +71,6 @@ def test_a_missing_entry_gets_the_size_of_the_cache_too():
         direct = read(odd("moov_last.mp4"), cache, transforms=[vt.RandomCrop(50)])
     cached = read(BASE, cache, transforms=[vt.RandomCrop(50)])
     assert (cached.data == direct.data).all() and (cached.geometry == direct.geometry).all()
-
-
-def flip_bit(path, at):
-    data = bytearray(path.read_bytes())
-    data[at] ^= 4
-    path.write_bytes(data)
 
 
 def change_unsampled_bytes(video):
@@ -231,18 +208,21 @@ def test_bad_videos():
     assert [video in cache for video in videos] == [True, False, False] and len(os.listdir("cache")) == 2
 
 
-@pytest.mark.parametrize("short_by", [1, 3000, 200_000])
+@pytest.mark.parametrize(
+    ("format", "short_by"),
+    [("lossless", 1), ("lossless", 3000), ("lossless", 200_000), ("jpeg", 1), ("compact", 20_000), ("raw", 200_000)],
+)
 @pytest.mark.parametrize("killed", [False, True])
-def test_a_kill_or_a_full_disk_leaves_nothing_that_reads_as_valid(short_by, killed):
+def test_a_kill_or_a_full_disk_leaves_nothing_that_reads_as_valid(format, short_by, killed):
     """A limit on the size of files fails a write, or kills the process, at an exact byte."""
-    build([BASE], "whole", format="lossless")
+    whole = build([BASE], "whole", format=format)
     code = f"""if True:
         import resource, signal, vidtensor.data
         signal.signal(signal.SIGXFSZ, signal.{"SIG_DFL" if killed else "SIG_IGN"})
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, [{entries("whole")[0].stat().st_size - short_by}] * 2)
         videos = [{str(odd("three_frames.mp4"))!r}, {str(BASE)!r}]
-        vidtensor.data.FrameCache.build(videos, "cache", format="lossless", threads=1, on_bad_video="skip")
+        vidtensor.data.FrameCache.build(videos, "cache", format="{format}", threads=1, on_bad_video="skip")
     """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (
@@ -250,13 +230,13 @@ def test_a_kill_or_a_full_disk_leaves_nothing_that_reads_as_valid(short_by, kill
     )
     assert BASE not in FrameCache("cache") and odd("three_frames.mp4") in FrameCache("cache")
     assert len(os.listdir("cache")) == (4 if killed else 2)  # a kill leaves a partial file and its lock
-    assert (read(BASE, build([BASE], format="lossless")).data == read(BASE, None).data).all()
+    assert (read(BASE, build([BASE])).data == read(BASE, whole).data).all()
     assert len(os.listdir("cache")) == 3
 
 
 def test_a_build_spares_the_partial_file_of_one_that_is_running():
     build([odd("three_frames.mp4")])
-    with entry_files.replacing(Path("cache/other.mkv")) as (file, _):
+    with files.replacing(Path("cache/other.mkv")) as (file, _):
         file.write(b"whole")
         build([odd("three_frames.mp4")])
     assert Path("cache/other.mkv").read_bytes() == b"whole" and len(os.listdir("cache")) == 3

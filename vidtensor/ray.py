@@ -19,7 +19,7 @@ from vidtensor.data import FrameCache, ReadPlan
 from vidtensor.data._cache import CacheFolder, Format, prepare
 from vidtensor.data._plan import Reading, Shard
 from vidtensor.data._videos import VideoList, bad_video_notes, is_bad_for_good, results_of
-from vidtensor.data.cache import after_build
+from vidtensor.data.cache import after_build, portable
 from vidtensor.data.plan import state_of
 from vidtensor.errors import VidtensorError
 
@@ -73,7 +73,7 @@ def read_plan(plan: ReadPlan, *, num_tasks: int | None = None, **arguments: Any)
     epoch = state.next_epochs.of(whole) if epoch is None else epoch
     state.next_epochs.note(whole._replace(epoch=epoch))
     seed = state.seed if reading.seed is None else reading.seed
-    arguments |= {"epoch": epoch, "cache": reading.cache and reading.cache.root}  # a task has another working directory
+    arguments |= {"epoch": epoch, "cache": portable(reading.cache)}
     tasks, stored = _tasks(num_tasks, len(state.survey.groups.counts)), ray.put(plan)
     runs: Any = ray.remote(_RunCounter).options(num_cpus=0).remote() if draws_anew else None
 

@@ -8,16 +8,17 @@ from typing import Any, Literal, Self, TypeVar
 
 from vidtensor._base import FilePath, SharedSource, SizeArgument, checks
 from vidtensor._reading import DecoderOptions
-from vidtensor.data._cache import CacheFolder, Format, prepare
+from vidtensor.data._cache import CacheFolder, Format, LazyFolder, prepare
 from vidtensor.data._videos import Report, VideoList, bad_video_notes, for_each_video, thread_count
 from vidtensor.errors import VidtensorError
 
 
 class FrameCache:
-    """Each video's frames, stored so that any one can be read without decoding others. Pass it as `cache=`.
+    """Each video's frames, stored so that any one can be read with little or no decoding. Pass it as `cache=`.
 
-    `FrameCache.build` makes one. An entry is found by its video's file name and content, so both the cache and the
-    videos may move. A video whose entry is missing, stale or damaged is read itself, with one warning.
+    `FrameCache.build` makes one in advance, and `FrameCache.lazy` as the videos are read. An entry is found by its
+    video's file name and content, so both the cache and the videos may move. Unless the cache is lazy, a video whose
+    entry is missing, stale or damaged is read itself, with one warning.
     `video in cache` tells whether a video has a whole and current entry: for the `decoder_options` of the `build`
     that returned this object, or else for the default ones.
 
@@ -33,7 +34,10 @@ class FrameCache:
     """
 
     def __init__(self, root: FilePath) -> None:
-        self._folder = CacheFolder(root)
+        self._attach(CacheFolder(root))
+
+    def _attach(self, folder: CacheFolder) -> None:
+        self._folder = folder
         self._decoder_options: DecoderOptions | None = None
         self.bad_videos: dict[str, str] = {}
 
@@ -60,10 +64,15 @@ class FrameCache:
         return True
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(folder := self._folder, LazyFolder):
+            return _unpickle_lazy_v1, (str(self.root), self.size, self.format, folder.max_bytes, folder.is_stopped)
         return FrameCache, (str(self.root),)
 
     def __repr__(self) -> str:
-        return f"FrameCache({str(self.root)!r}, size={self.size}, format={self.format!r})"
+        arguments = f"{str(self.root)!r}, size={self.size}, format={self.format!r}"
+        if isinstance(self._folder, LazyFolder):
+            return f"FrameCache.lazy({arguments}, max_bytes={self._folder.max_bytes})"
+        return f"FrameCache({arguments})"
 
     @classmethod
     def build(
@@ -112,8 +121,51 @@ class FrameCache:
         cache._folder.remove_replaced(listed, stored)
         return after_build(cache, listed, bad)
 
+    @classmethod
+    def lazy(
+        cls,
+        root: FilePath,
+        *,
+        size: SizeArgument | None = None,
+        format: Format | None = None,
+        max_bytes: int | None = None,
+    ) -> Self:
+        """Opens or creates a cache that makes a video's entry the first time that anyone reads the video.
+
+        That read comes from the entry too, so every epoch has the same pixels. Threads, workers and ranks may share
+        the cache, and a pickle of it stays lazy. At `max_bytes`, with the disk nearly full, or if the folder cannot
+        be written, it stops filling with one warning, and the videos that it lacks are read themselves.
+
+        Args:
+            root: The cache's folder, which is created if need be.
+            size: The size to store, as `Resize` takes it. By default it is the cache's, or for a new cache each
+                video's own.
+            format: "jpeg", "lossless", "compact" or "raw". By default it is the cache's, or for a new cache "jpeg".
+            max_bytes: The most bytes that all the entries may take, with those that are there already.
+
+        Raises:
+            ValueError: The folder holds a cache with other settings, or an argument is invalid.
+            OSError: `root` cannot be a folder, or cannot be read.
+        """
+        max_bytes = None if max_bytes is None else checks.integer("max_bytes", max_bytes, 0)
+        folder = LazyFolder(root, size, format, max_bytes)
+        folder.begin_run()
+        return _over(cls, folder)
+
 
 Cache = TypeVar("Cache", bound=FrameCache)
+
+
+def _over(kind: type[Cache], folder: CacheFolder) -> Cache:
+    cache = kind.__new__(kind)
+    cache._attach(folder)  # noqa: SLF001
+    return cache
+
+
+def _unpickle_lazy_v1(
+    root: str, size: SizeArgument | None, format: Format, max_bytes: int | None, is_stopped: bool
+) -> FrameCache:
+    return _over(FrameCache, LazyFolder(root, size, format, max_bytes, is_stopped))
 
 
 def after_build(cache: Cache, videos: VideoList, bad: dict[int, str] | None) -> Cache:
@@ -127,3 +179,10 @@ def folder_of(cache: FrameCache | FilePath | None) -> CacheFolder | None:
         return None
     checks.instance("cache", cache, FrameCache | str | os.PathLike, "a FrameCache or its folder")
     return cache._folder if isinstance(cache, FrameCache) else CacheFolder(cache)  # noqa: SLF001
+
+
+def portable(folder: CacheFolder | None) -> FrameCache | str | None:
+    """Returns a `cache=` that gives this folder again, from a pickle and in any working directory."""
+    if isinstance(folder, LazyFolder):
+        return _over(FrameCache, folder)
+    return None if folder is None else str(folder.root)

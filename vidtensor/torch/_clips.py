@@ -18,7 +18,7 @@ from vidtensor.data._cache import RawReader, sample_spec
 from vidtensor.data._pipeline import Clip, Group, Opener, OpenVideo, OpenVideos, Pipeline
 from vidtensor.data._plan import shard_size
 from vidtensor.data._videos import MOST_SUBSTITUTES, VideoList, for_each_video, thread_count
-from vidtensor.data.cache import folder_of
+from vidtensor.data.cache import folder_of, portable
 from vidtensor.data.samples import Sample
 from vidtensor.errors import OpenError, UnfitError
 from vidtensor.torch._batch import Allocator, Batch, Item, allocator_for, check_labels, fields, torch_options
@@ -74,7 +74,7 @@ class Clips:
         cache, opener = folder_of(given["cache"]), Opener(self.videos, given["indexes"])
         self.spec = sample_spec(options := torch_options(given["options"]), cache.size if cache else None)
         self.open_videos = OpenVideos(opener, cache, self.spec, given["max_open"])
-        resolved = {"videos": self.videos.sources, "cache": cache and str(cache.root), "indexes": opener.store}
+        resolved = {"videos": self.videos.sources, "cache": portable(cache), "indexes": opener.store}
         self.arguments = {
             **given,
             **resolved,

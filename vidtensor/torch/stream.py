@@ -9,6 +9,7 @@ from vidtensor._base import FilePath, Labels, Order, checks
 from vidtensor._output import DatasetOptions
 from vidtensor.data import FrameCache, ReadPlan
 from vidtensor.data._plan import Reading, shard_size
+from vidtensor.data.cache import portable
 from vidtensor.data.plan import state_of
 from vidtensor.torch._batch import check_labels, torch_options
 from vidtensor.torch._plan_items import PlanItems
@@ -117,7 +118,7 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
     def __getstate__(self) -> dict[str, Any]:
         items, cache, shared = self._planned, self._planned.reading.cache, self._planned.shared
         shared.trainer_steps()  # a spawned worker could not find the trainer
-        reading = self._arguments | {"cache": cache and str(cache.root), "seed": items.reading.seed}
+        reading = self._arguments | {"cache": portable(cache), "seed": items.reading.seed}
         own = {"labels": items.labels, "pad": items.pad, "reading": reading, "has_drawn_seed": items.has_drawn_seed}
         ranks = {"given_ranks": shared.given_ranks, "ranks": shared.ranks()}
         attributes = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}

@@ -20,24 +20,23 @@ the bitstream's orientation, and JPEG held HDR's encoded values.
 import json
 import os
 import struct
-import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing
 from functools import reduce
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
-from filelock import FileLock
 
 from vidtensor import _core
 from vidtensor._base import SizeArgument, printable
 from vidtensor._output import DEFAULT_SPEC
 from vidtensor._reading import Timeline, VideoReader
 from vidtensor._sources import ResolvedSource, blocks_of, resolve
+from vidtensor.data._cache.files import blaming, replacing
+from vidtensor.data._cache.ledger import Ledger
 from vidtensor.data._cache.raw_reader import RawReader
-from vidtensor.data._videos import Report, WriteError
+from vidtensor.data._videos import Report
 from vidtensor.errors import OpenError, VidtensorError
 from vidtensor.limits import Limits
 from vidtensor.transforms import Resize
@@ -67,7 +66,7 @@ class Settings(NamedTuple):
 
 class Facts(NamedTuple):
     size: SizeArgument | None
-    format: str
+    format: Format
     source_name: str
     source_stamp: str | None
     source_digest: str
@@ -82,7 +81,7 @@ class Facts(NamedTuple):
 
 
 class Entry(NamedTuple):
-    path: Path
+    path: str
     video_bytes: int
     facts: Facts
     own_index: bytes
@@ -91,7 +90,8 @@ class Entry(NamedTuple):
 
     @property
     def settings(self) -> Settings:
-        return Settings.of(self.facts.size, self.facts.format)
+        size: Any = self.facts.size  # it was checked when it was written, and JSON has no tuples
+        return Settings(tuple(size) if isinstance(size, list) else size, self.facts.format)
 
     @property
     def source_timeline(self) -> Timeline:
@@ -99,7 +99,7 @@ class Entry(NamedTuple):
 
     @property
     def video(self) -> ResolvedSource:
-        return ResolvedSource(str(self.path), str(self.path), self.video_bytes, str(self.path), self.facts.peak_nits)
+        return ResolvedSource(self.path, self.path, self.video_bytes, self.path, self.facts.peak_nits)
 
     def open(self, threads: int = 1, limits: Limits | None = None) -> VideoReader:
         return VideoReader(self.video, Timeline(_core.Index.load(self.own_index)), threads, limits=limits)
@@ -107,24 +107,25 @@ class Entry(NamedTuple):
     def reader(self, threads: int, limits: Limits) -> VideoReader | RawReader:
         """Opens it in the fastest way for reading clips."""
         if self.facts.format == "raw":
-            return RawReader(str(self.path), _core.Index.load(self.own_index), limits)
+            return RawReader(self.path, _core.Index.load(self.own_index), limits)
         return self.open(threads, limits)
 
 
-def read(path: Path) -> Entry:
-    with path.open("rb") as file:
+def read(path: str | Path) -> Entry:
+    with open(path, "rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
-        file.seek(max(size - _FOOTER.size, 0))
-        video_bytes, *sizes, checksum, version, magic = _FOOTER.unpack(file.read().rjust(_FOOTER.size, b"\0"))
+        footer = os.pread(file.fileno(), _FOOTER.size, max(size - _FOOTER.size, 0)).rjust(_FOOTER.size, b"\0")
+        video_bytes, facts_bytes, own_bytes, source_bytes, checksum, version, magic = _FOOTER.unpack(footer)
         if magic == _MAGIC and not 1 <= version <= _LATEST_VERSION:
             raise OpenError(f"{printable(str(path))} is of format {version}, from a later vidtensor")
-        if magic != _MAGIC or video_bytes + _VOID_HEADER_BYTES + sum(sizes) + _FOOTER.size != size:
+        start, length = video_bytes + _VOID_HEADER_BYTES, facts_bytes + own_bytes + source_bytes
+        if magic != _MAGIC or start + length + _FOOTER.size != size:
             raise OpenError(f"{printable(str(path))} is incomplete")
-        file.seek(video_bytes + _VOID_HEADER_BYTES)
-        facts, index, source_index = parts = [file.read(part_size) for part_size in sizes]
-    if zlib.crc32(b"".join(parts)) != checksum:
+        body = os.pread(file.fileno(), length, start)
+    if zlib.crc32(body) != checksum:
         raise OpenError(f"{printable(str(path))} is damaged")
-    return Entry(path, video_bytes, Facts(**json.loads(facts)), index, source_index, version)
+    facts, own_end = Facts(**json.loads(body[:facts_bytes].decode())), facts_bytes + own_bytes
+    return Entry(str(path), video_bytes, facts, body[facts_bytes:own_end], body[own_end:], version)
 
 
 def migrated(entry: Entry, source: ResolvedSource) -> Entry | None:
@@ -155,43 +156,6 @@ def is_intact(entry: Entry) -> bool:
         return False
 
 
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Whatever fails in the block is the fault of the disk that `path` is on, and not of a video."""
-    try:
-        yield
-    except OSError as error:
-        raise WriteError(error.errno, error.strerror, str(path)) from None
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[tuple[BinaryIO, Path]]:
-    """Yields a file and its name, which take the place of `path` if all goes well. Its lock says that it is in use."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    lock = FileLock(f"{partial}.lock", blocking=False)
-    with ExitStack() as cleanup:
-        cleanup.callback(Path(lock.lock_file).unlink, missing_ok=True)
-        with suppress(OSError):  # not every file system has locks
-            cleanup.enter_context(lock)
-        cleanup.callback(partial.unlink, missing_ok=True)
-        with blaming(path):
-            file = partial.open("xb")
-        cleanup.callback(file.raw.close)  # after a failure, flushing would only fail again
-        yield file, partial
-        with blaming(path):
-            file.flush()
-            os.fsync(file.fileno())
-            partial.replace(path)
-
-
-def remove_leftovers(root: Path) -> None:
-    """Removes the partial files of builds that were killed."""
-    for partial in root.glob(".*.partial"):
-        with suppress(OSError), FileLock(f"{partial}.lock", blocking=False) as lock:
-            partial.unlink(missing_ok=True)
-            Path(lock.lock_file).unlink()
-
-
 def _append_facts(file: BinaryIO, entry: Entry) -> None:
     parts = [json.dumps(entry.facts._asdict()).encode(), entry.own_index, entry.source_index]
     body = b"".join(parts)
@@ -201,13 +165,17 @@ def _append_facts(file: BinaryIO, entry: Entry) -> None:
     file.write(b"\xec\x01" + (len(body) + len(footer)).to_bytes(7) + body + footer)
 
 
-def _record(file: BinaryIO, path: Path, source: VideoReader, view: bytes, recording: int, report: Report) -> bool:
+def _record(
+    file: BinaryIO, path: Path, source: VideoReader, view: bytes, recording: int, report: Report, ledger: Ledger | None
+) -> bool:
     """Returns False if the planes were to be kept, but change their format on the way."""
     recorder, count, fps = None, len(source.timeline), min(max(round(1 / source.timeline.mean_step), 1), 500)
     for start in range(0, count, _FRAMES_PER_READ):
         report(start / count)
         frames = source.core.read_raw(np.arange(start, min(start + _FRAMES_PER_READ, count)), _core.ACCESS_SEQUENTIAL)
         with blaming(path):
+            if ledger is not None:
+                ledger.check(path, os.fstat(file.fileno()).st_size)
             recorder = recorder or _core.Recorder(file.fileno(), recording, frames[0], view, fps)
             if not all(recorder.add(frame) for frame in frames):
                 return False
@@ -216,26 +184,28 @@ def _record(file: BinaryIO, path: Path, source: VideoReader, view: bytes, record
     return True
 
 
-def write(path: Path, source: VideoReader, facts: Facts, report: Report) -> None:
+def write(path: Path, source: VideoReader, facts: Facts, report: Report, ledger: Ledger | None) -> None:
     spec = DEFAULT_SPEC.overridden({"transforms": [] if facts.size is None else [Resize(facts.size)]})
     view, is_lossy = spec.views(source.size, 1, 1, None).packed, facts.format != "lossless"
     is_hdr = source.core.picture_info()["color_transfer_characteristic"] in ("smpte2084", "arib-std-b67")
     peak_nits = source.core.info()["peak_nits"]
     facts = facts._replace(source_stretch=source.stretch, peak_nits=peak_nits, is_tone_mapped=is_hdr and is_lossy)
-    with replacing(path) as (file, partial):
-        if not _record(file, path, source, view, _RECORDINGS[facts.format], report):
+    with replacing(path, os.replace if ledger is None else ledger.admit) as (file, partial):
+        if not _record(file, path, source, view, _RECORDINGS[facts.format], report, ledger):
             file.truncate(0)
-            _record(file, path, source, view, _core.RECORD_RGB, report)
+            _record(file, path, source, view, _core.RECORD_RGB, report, ledger)
         with blaming(path), closing(VideoReader(resolve(partial))) as written:
             count, expected, size = len(written.timeline), len(source.timeline), partial.stat().st_size
             if count != expected:
                 raise VidtensorError(f"{printable(str(path))}: {count} of {expected} frames were written")
             facts = facts._replace(video_crc32=_checksum(resolve(partial)))
-            _append_facts(file, Entry(path, size, facts, written.timeline.core.save(), source.timeline.core.save()))
+            indexes = written.timeline.core.save(), source.timeline.core.save()
+            _append_facts(file, Entry(str(path), size, facts, *indexes))
 
 
-def rewrite(entry: Entry) -> None:
+def rewrite(entry: Entry, ledger: Ledger | None) -> None:
     """Writes an entry again with its new facts, in the current format."""
-    with replacing(entry.path) as (file, _), blaming(entry.path):
+    path = Path(entry.path)
+    with replacing(path, os.replace if ledger is None else ledger.admit) as (file, _), blaming(path):
         file.writelines(blocks_of(entry.video))
         _append_facts(file, entry)

@@ -12,7 +12,9 @@ from typing import Any
 from vidtensor._base import FilePath, checks, printable
 from vidtensor._sources import ResolvedSource
 from vidtensor.data._cache import entry as entries
+from vidtensor.data._cache import files
 from vidtensor.data._cache.entry import Entry, Facts, Settings
+from vidtensor.data._cache.ledger import Ledger
 from vidtensor.data._videos import Report, VideoList
 from vidtensor.errors import OpenError
 
@@ -22,7 +24,16 @@ _VERSIONS = {"jpeg": 1, "lossless": 1, "compact": 2, "raw": 2}
 FORMATS = tuple(_VERSIONS)
 _MOST_WARNINGS = 20
 # Two videos with one key must not both take its free name, so each key takes one of these locks.
-_KEY_LOCKS = [threading.Lock() for _ in range(1024)]
+_KEY_LOCKS: list[threading.Lock] = []
+
+
+def _renew_key_locks() -> None:
+    """A forked child lacks the threads that would release them."""
+    _KEY_LOCKS[:] = (threading.Lock() for _ in range(1024))
+
+
+_renew_key_locks()
+os.register_at_fork(after_in_child=_renew_key_locks)
 
 
 def _read_settings(root: Path) -> Settings | None:
@@ -63,13 +74,10 @@ def is_entry(path: Path) -> bool:
         return False
 
 
-def prepare(given_root: FilePath, size: Any, format: Any, overwrite: bool) -> None:
-    """Makes a folder ready for a build with the arguments of `FrameCache.build`."""
+def settings_for(root: Path, size: Any, format: Any, overwrite: bool) -> Settings:
+    """Returns the settings that the arguments of `FrameCache.build` mean for this folder, which need not exist."""
     keeps_size = size is ... or (size is None and not checks.flag("overwrite", overwrite))
     given = Settings.of(None if keeps_size else size, checks.choice("format", format or "jpeg", FORMATS))
-    root = Path(given_root)
-    root.mkdir(parents=True, exist_ok=True)
-    entries.remove_leftovers(root)
     found, path = _read_settings(root), root / _MANIFEST
     if found is None and _is_someone_elses(path):
         name = printable(str(path))
@@ -80,32 +88,49 @@ def prepare(given_root: FilePath, size: Any, format: Any, overwrite: bool) -> No
         raise ValueError(
             f"{printable(str(root))} is a cache with size={known.size} and format={known.format!r}, "
             f"not size={settings.size} and format={settings.format!r}: "
-            "choose another folder, or replace its entries with overwrite=True"
+            "choose another folder, or replace its entries by building it with overwrite=True"
         )
-    if found != settings:
-        with entries.replacing(path) as (file, _), entries.blaming(path):
-            manifest = {"kind": _KIND, "version": _VERSIONS[settings.format], **settings._asdict()}
+    return settings
+
+
+def create(root: Path, settings: Settings) -> None:
+    """Gives a folder these settings, unless it has them."""
+    root.mkdir(parents=True, exist_ok=True)
+    if _read_settings(root) != settings:
+        manifest = {"kind": _KIND, "version": _VERSIONS[settings.format], **settings._asdict()}
+        with files.replacing(path := root / _MANIFEST) as (file, _), files.blaming(path):
             file.write(json.dumps(manifest).encode())
+
+
+def prepare(given_root: FilePath, size: Any, format: Any, overwrite: bool) -> None:
+    """Makes a folder ready for a build with the arguments of `FrameCache.build`."""
+    settings = settings_for(root := Path(given_root), size, format, overwrite)
+    files.remove_leftovers(root)
+    create(root, settings)
 
 
 class CacheFolder:
     """What lies behind a `FrameCache`."""
 
-    def __init__(self, root: FilePath) -> None:
+    remedy = "FrameCache.build"  # for a missing entry
+
+    def __init__(self, root: FilePath, settings: Settings | None = None) -> None:
+        """Unless the settings are given, the folder must exist."""
         self.root = Path(root).absolute()
-        os.scandir(self.root).close()
-        self.settings = _read_settings(self.root)
+        if settings is None:
+            os.scandir(self.root).close()
+        self.settings = settings or _read_settings(self.root)
         self.size = self.settings.size if self.settings else None
         self._warned: set[str] = set()
 
-    def _locate(self, videos: VideoList, video_id: int, source: ResolvedSource) -> tuple[Path, Entry | None, str]:
+    def _locate(self, videos: VideoList, video_id: int, source: ResolvedSource) -> tuple[str, Entry | None, str]:
         """Returns where a video's entry belongs, and either the entry or what is wrong with it."""
         variant = videos.opening.picture_variant
         key, stamp = videos.key(video_id, source) + variant, videos.stamp(source)
-        free: tuple[Path, None, str] | None = None
+        free: tuple[str, None, str] | None = None
         # Videos whose keys are alike take the next free number.
         for number in itertools.count():
-            path = self.root / f"{key}{f'-{number}' if number else ''}.mkv"
+            path = f"{self.root}/{key}{f'-{number}' if number else ''}.mkv"
             try:
                 entry = entries.read(path)
             except FileNotFoundError:
@@ -138,19 +163,40 @@ class CacheFolder:
             raise OpenError(problem)
         return entry
 
+    def obtain(self, videos: VideoList, video_id: int, threads: int) -> Entry | None:
+        """Finds an entry for a reader. None means that the video is to be read itself, without a warning."""
+        return self.find(videos, video_id)
+
+    def repair(self, videos: VideoList, video_id: int, threads: int) -> bool:
+        """It is told of an entry that could not be read. Returns whether that is worth trying again."""
+        return False
+
     def warn(self, name: str, problem: object, remedy: str) -> None:
         if name in self._warned or len(self._warned) >= _MOST_WARNINGS:
             return
         self._warned.add(name)
         last = " Further videos will get no warning." if len(self._warned) == _MOST_WARNINGS else ""
-        message = f"reading {name} itself, not the frame cache {self.root}: {problem}. {remedy} repairs it.{last}"
+        advice = f" {remedy} repairs it." if remedy else ""
+        message = f"reading {name} itself, not the frame cache {self.root}: {problem}.{advice}{last}"
         warnings.warn(printable(message), RuntimeWarning, stacklevel=1)
 
     def store(self, videos: VideoList, video_id: int, verify: bool, threads: int, report: Report) -> str:
         """Makes sure that a video has a current entry, and returns its file's name."""
+        return os.path.basename(self._store(videos, video_id, videos.resolve(video_id), verify, threads, report, None))
+
+    def _store(
+        self,
+        videos: VideoList,
+        video_id: int,
+        source: ResolvedSource,
+        verify: bool,
+        threads: int,
+        report: Report,
+        ledger: Ledger | None,
+    ) -> str:
         assert self.settings is not None
         # A substitute would be stored as the frame itself, and later pass for that.
-        source, opening = videos.resolve(video_id), videos.opening._replace(on_error="raise")
+        opening = videos.opening._replace(on_error="raise")
         with _KEY_LOCKS[hash(videos.key(video_id, source)) % len(_KEY_LOCKS)]:
             stamp = videos.stamp(source)
             path, entry, _ = self._locate(videos, video_id, source)
@@ -164,16 +210,19 @@ class CacheFolder:
                     with closing(opening.open(source, entry.source_timeline)) as video:
                         facts = facts._replace(source_stretch=video.stretch)
                 if facts != entry.facts:
-                    entries.rewrite(entry._replace(facts=facts))
-                return path.name
+                    entries.rewrite(entry._replace(facts=facts), ledger)
+                return path
+            if ledger is not None:
+                with files.blaming(self.root):
+                    ledger.check(Path(path), 0)
             digest = videos.digest(video_id, source)
             with closing(opening.open(source, None, threads)) as video:
                 facts = Facts(*self.settings, source.name, stamp, digest, *video.size, variant=opening.picture_variant)
-                entries.write(path, video, facts, report)
+                entries.write(Path(path), video, facts, report, ledger)
             if videos.stamp(source) != stamp:
-                path.unlink()
+                os.unlink(path)
                 raise OpenError(f"{printable(source.name)} changed while it was being cached")
-            return path.name
+            return path
 
     def remove_replaced(self, videos: VideoList, stored: dict[int, str]) -> None:
         """Removes the entries of what these files held before they changed. URLs with one name may be many videos."""

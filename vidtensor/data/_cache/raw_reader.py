@@ -16,9 +16,7 @@ class RawReader:
 
     def __init__(self, path: str, index: _core.Index, limits: Limits) -> None:
         self._path, self._index, self._max_seconds = path, index, limits.max_seconds or 0
-        self._converter = _core.Converter()
-        width, height = index.stored_size()
-        self.size = height, width
+        self._converter, self.size = _core.Converter(), index.stored_size()
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -18,7 +19,8 @@ from vidtensor.errors import LimitError, OpenError, VidtensorError
 from vidtensor.limits import DEFAULT_LIMITS
 from vidtensor.transforms._view import SQUARE
 
-_REBUILD, _REBUILD_DAMAGED = "FrameCache.build", "FrameCache.build with verify=True"
+_REBUILD_DAMAGED = "FrameCache.build with verify=True"
+_MOST_REPAIRS = 3  # of one entry; several threads may each come upon the same damage
 
 
 class OpenVideo(NamedTuple):
@@ -43,6 +45,7 @@ class OpenVideos:
         self._max_open = checks.integer("max_open", max_open, 1)
         self._entry_limits = replace(opener.videos.opening.limits, max_pixels=DEFAULT_LIMITS.max_pixels)
         self._uncached: set[int] = set()
+        self._repairs: Counter[int] = Counter()
         self._start_process()
 
     def _start_process(self) -> None:
@@ -64,20 +67,28 @@ class OpenVideos:
         reader = entry.reader(self._threads, self._entry_limits)
         return OpenVideo(video_id, name, reader, True, timeline, size, stretch)
 
+    def _repair(self, cache: CacheFolder, video_id: int) -> bool:
+        self._repairs[video_id] += 1
+        return self._repairs[video_id] <= _MOST_REPAIRS and cache.repair(self.opener.videos, video_id, self._threads)
+
     def _open(self, video_id: int) -> OpenVideo:
-        name, problem, remedy = printable(self.opener.videos.name(video_id)), "", _REBUILD
+        name, problem, remedy = printable(self.opener.videos.name(video_id)), "", ""
         if self.cache is not None and video_id not in self._uncached:
+            entry = None
             try:
-                entry = self.cache.find(self.opener.videos, video_id)
-                remedy = _REBUILD_DAMAGED  # an entry that is found but does not open is damaged
-                if entry.facts.is_tone_mapped and not self._spec.tone_map:
+                if (entry := self.cache.obtain(self.opener.videos, video_id, self._threads)) is None:
+                    self._uncached.add(video_id)
+                elif entry.facts.is_tone_mapped and not self._spec.tone_map:
                     problem, remedy = "its entry holds SDR, and not HDR's encoded values", "A lossless cache"
                 elif (video := self._open_entry(video_id, name, entry)) is not None:
                     return video
             except (OpenError, OSError) as error:
                 if not is_bad_for_good(error):
                     raise
-                problem = str(error)
+                is_damaged = entry is not None  # it was found, but does not open
+                if is_damaged and self._repair(self.cache, video_id):
+                    return self._open(video_id)
+                problem, remedy = str(error), _REBUILD_DAMAGED if is_damaged else self.cache.remedy
         reader = self.opener.open(video_id, self._threads)
         if self.cache is not None and problem:
             self._uncached.add(video_id)
@@ -99,7 +110,7 @@ class OpenVideos:
 
     @contextmanager
     def lease(self, video_id: int) -> Iterator[OpenVideo]:
-        """If a cache entry fails, the block just ends. The caller then loops, and the next lease is of the video."""
+        """If a cache entry fails, the block just ends. The caller loops, and next gets a new entry or the video."""
         video = self._take(video_id)
         try:
             yield video
@@ -108,8 +119,9 @@ class OpenVideos:
             is_damage = isinstance(error, VidtensorError | OSError) and not isinstance(error, LimitError)
             if self.cache is None or not video.is_cached or not is_damage:
                 raise
-            self._uncached.add(video_id)
-            self.cache.warn(video.name, error, _REBUILD_DAMAGED)
+            if not self._repair(self.cache, video_id):
+                self._uncached.add(video_id)
+                self.cache.warn(video.name, error, _REBUILD_DAMAGED)
         else:
             with self._lock:
                 self._idle.append(video)

@@ -13,6 +13,8 @@ from vidtensor._reading import DecoderOptions, Opening
 from vidtensor._sources import ResolvedSource, blocks_of, is_url, localised, name_of, resolve
 from vidtensor.limits import timed
 
+_UNSAFE_IN_KEY = re.compile(r"[^A-Za-z0-9_-]")
+
 
 def _checked(position: int, given: SharedSource) -> str | bytes:
     video = localised(given)
@@ -42,7 +44,7 @@ class VideoList:
         source = self.sources[video_id]
         if isinstance(source, bytes):
             return f"videos[{video_id}]"
-        return source if os.path.isabs(source) else name_of(source)
+        return source if source.startswith(os.sep) else name_of(source)
 
     def describe(self, video_id: int, error: BaseException) -> str:
         name, message = self.name(video_id), str(error)
@@ -60,12 +62,14 @@ class VideoList:
 
     def is_path(self, video_id: int) -> bool:
         source = self.sources[video_id]
-        return isinstance(source, str) and os.path.isabs(source)
+        return isinstance(source, str) and source.startswith(os.sep)
 
     def timed(self, video_id: int) -> AbstractContextManager[None]:
         return timed(self.opening.limits, self.name(video_id))
 
     def resolve(self, video_id: int) -> ResolvedSource:
+        if isinstance(path := self.sources[video_id], str) and path.startswith(os.sep):
+            return ResolvedSource(path, path, 0, path)
         with self.timed(video_id):
             return resolve(self.sources[video_id], self.opening.storage_options)._replace(name=self.name(video_id))
 
@@ -74,7 +78,7 @@ class VideoList:
         stem = "" if isinstance(self.sources[video_id], bytes) else os.path.splitext(os.path.basename(source.name))[0]
         with self.timed(video_id):
             fingerprint = _core.fingerprint(source.content, source.size, source.name)
-        return f"{re.sub(r'[^A-Za-z0-9_-]', '_', stem)[:64] or 'video'}-{fingerprint:016x}"
+        return f"{_UNSAFE_IN_KEY.sub('_', stem)[:64] or 'video'}-{fingerprint:016x}"
 
     def stamp(self, source: ResolvedSource) -> str | None:
         """Returns a cheap sign of change: while it stays the same, so does the content. Bytes have none."""
