@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, SupportsIndex, get_args
 import numpy as np
 
 from vidtensor import _core
-from vidtensor._base import OnBadVideo, Purpose, checks
+from vidtensor._base import OnBadVideo, Pixels, Purpose, checks
 from vidtensor._output import OutputSpec
 from vidtensor._reading import ClipSpec, regular_starts
 from vidtensor.data._cache import RawReader, sample_spec
@@ -104,17 +104,19 @@ class Clips:
 
     def _clip_of(self, video: OpenVideo, number: int, item: int, draw: int, key: int) -> Clip:
         """A clip that cannot fit begins at the first frame."""
-        timeline, places = video.timeline, self._clip.start_count(video.timeline)
-        if places < 1 and self._clip.policy == "error":
+        timeline, spec, places = video.timeline, self._clip, self._clip.start_count(video.timeline)
+        if places < 1 and spec.policy == "error":
             raise UnfitError(f"{video.name}: a clip reaches beyond the number of frames in the video, {len(timeline)}")
-        places = max(places, 1)
+        fits, places = places >= 1, max(places, 1)
         if self.is_random:
             place = int(_core.Draws(self.seed, draw, Purpose.POSITION, key)() * places)
         elif self._per_video == 1:
             place = (places - 1) // 2
         else:
             place = int(regular_starts(0, places, self._per_video)[item % self._per_video])
-        return Clip(number, self._clip.frames(timeline, np.array([self._clip.start_at(timeline, place)]))[0], draw, key)
+        if fits and not spec.seconds:  # the usual case needs none of the arithmetic on arrays
+            return Clip(number, np.arange(place, place + spec.reach + 1, spec.step), draw, key)
+        return Clip(number, spec.frames(timeline, np.array([spec.start_at(timeline, place)]))[0], draw, key)
 
     def _place(self, task: Task, request: BatchRequest, video: OpenVideo, positions: Sequence[int]) -> Iterator[Group]:
         """A substitute takes the random draws of the item that it replaces, and so is not a mere copy."""
@@ -145,10 +147,17 @@ class Clips:
     def read(self, task: Task, request: BatchRequest, is_substitute: bool = False) -> dict[int, Item]:
         """Returns the items by their positions in the batch, without those that are skipped."""
         items, pipeline, place = {}, self._pipeline(request.spec), partial(self._place, task, request)
-        outcomes = pipeline.read(task.video_id, list(task.items), place, request.batch.slot, len(task.items) > 1)
+        slots: dict[int, Any] = {}
+
+        def memory_for(position: int, shape: tuple[int, ...], dtype: str) -> Pixels:
+            """An array is much quicker to check than a tensor, which goes through DLPack."""
+            slot = slots[position] = request.batch.slot(position, shape, dtype)
+            return slot if slot.is_cuda or dtype == "bfloat16" else slot.numpy()
+
+        outcomes = pipeline.read(task.video_id, list(task.items), place, memory_for, len(task.items) > 1)
         for position, outcome in outcomes:
             if isinstance(outcome, Sample):
-                outcome.is_substitute = is_substitute
+                outcome.data, outcome.is_substitute = slots.pop(position), is_substitute
                 items[position] = Item(fields(outcome, self._labels, task.video_id, self.on_bad_video), request.batch)
             elif self.on_bad_video == "replace" and not is_substitute:
                 items[position] = self.substitute(position, request)
