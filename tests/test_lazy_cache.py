@@ -280,6 +280,12 @@ def test_a_changed_video_gets_a_new_entry():
     assert (read(video, cache).data == read(video, None).data).all() and video in cache
 
 
+def test_approximate_frames_are_not_stored():
+    dataset = dataset_of([BASE], FrameCache.lazy("cache", format="lossless"), decoder_options={"fast_decode": True})
+    got = dataset[0]
+    assert np.array_equal(got["video"], vt.VideoDecoder(BASE).get_frames_at(got["frame_indices"]).data)
+
+
 def test_bytes_and_decoder_options():
     cache, options = FrameCache.lazy("cache", format="lossless"), {"color_range": "pc"}
     for given in (None, options):

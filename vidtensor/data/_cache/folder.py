@@ -195,8 +195,8 @@ class CacheFolder:
         ledger: Ledger | None,
     ) -> str:
         assert self.settings is not None
-        # A substitute would be stored as the frame itself, and later pass for that.
-        opening = videos.opening._replace(on_error="raise")
+        # A substitute or an approximation would be stored as the frame itself, and later pass for that.
+        opening = videos.opening._replace(on_error="raise", fast_decode=False)
         with _KEY_LOCKS[hash(videos.key(video_id, source)) % len(_KEY_LOCKS)]:
             stamp = videos.stamp(source)
             path, entry, _ = self._locate(videos, video_id, source)
