@@ -158,3 +158,9 @@ def test_new_formats_have_versions_that_the_releases_without_them_refuse(format,
     [entry_version] = struct.unpack("<I", entries()[0].read_bytes()[-12:-8])
     assert (json.loads(Path("cache/cache.json").read_text())["version"], entry_version) == versions
     assert FrameCache("cache").format == format
+
+
+def test_raw_planes_that_look_like_their_header_are_found():
+    """Mid-grey is the byte 0x80, as are the flags just before a frame in Matroska."""
+    video = encode("grey.mkv", "-vf geq=126+8*N:128:128 -frames:v 3 -c:v ffv1")
+    check_pixels(video, build([video], format="raw"), range(3))

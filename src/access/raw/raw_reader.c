@@ -7,6 +7,10 @@
 #include "base/util.h"
 #include "record/recorder.h"
 
+/* A packet's position is that of its Matroska block. The index's `payload_offset` is only a guess, which is
+ * wrong if the first frame's bytes resemble the header's. */
+enum { BLOCK_HEADER_BYTES = 4 };
+
 /* It holds one frame at a time, which is still in the processor's cache when it is hashed and converted. */
 typedef struct Reader {
     VtSource *source;
@@ -36,8 +40,8 @@ static VtStatus load_frame(const Reader *reader, int64_t frame, VtError *error) 
     const VtPacket *packet = vt_packet_at(index, vt_frame_at(index, (int32_t)frame)->packet);
     uint8_t *planes = reader->image.planes[0];
     int64_t got;
-    VT_TRY(vt_source_read(reader->source, planes, packet->position + index->header.payload_offset,
-                          reader->frame_bytes, &got, error));
+    VT_TRY(vt_source_read(reader->source, planes, packet->position + BLOCK_HEADER_BYTES, reader->frame_bytes,
+                          &got, error));
     if (got < reader->frame_bytes || (uint32_t)vt_hash(0, planes, (size_t)got) != packet->hash)
         return vt_fail(error, VT_ERROR_DECODE, "frame %" PRId64 " has changed since it was written", frame);
     return VT_OK;
@@ -69,7 +73,7 @@ VtStatus vt_raw_read(VtConverter *converter, VtSource *source, const VtIndex *in
                      const VtBatch *batch, const VtInterrupt *interrupt, VtError *error) {
     int width = index->header.width, height = index->header.height;
     int64_t frame_bytes = frame_bytes_of(width, height);
-    if (index->header.payload_offset < 0 || vt_packet_at(index, 0)->size != frame_bytes)
+    if (vt_packet_at(index, 0)->size != frame_bytes)
         return vt_fail(error, VT_ERROR_DECODE, "its packets are not raw planes");
     VT_TRY(vt_batch_check(batch, width, height, error));
     VtBuffer *planes = vt_buffer_new((size_t)frame_bytes);
