@@ -83,6 +83,10 @@ VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error);
 void vt_py_source_clear(VtPySource *self);
 PyObject *vt_py_fingerprint(PyObject *module, PyObject *arguments);
 
+/* ---- tail.c ---- */
+
+PyObject *vt_py_read_tail(PyObject *module, PyObject *arguments);
+
 /* ---- probe.c ---- */
 
 PyObject *vt_py_probe(PyObject *module, PyObject *arguments);

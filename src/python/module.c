@@ -58,6 +58,7 @@ static PyMethodDef functions[] = {
     {"ffmpeg_version", ffmpeg_version, METH_NOARGS, "ffmpeg_version()\n--\n\nThe version of FFmpeg in use."},
     {"cpu_count", cpu_count, METH_NOARGS, NULL},
     {"fingerprint", vt_py_fingerprint, METH_VARARGS, NULL},
+    {"read_tail", vt_py_read_tail, METH_VARARGS, NULL},
     {"probe", vt_py_probe, METH_VARARGS, NULL},
     {"empty", vt_py_empty, METH_VARARGS, NULL},
     {"fetch_add", vt_py_fetch_add, METH_VARARGS, NULL},

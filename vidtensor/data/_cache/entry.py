@@ -52,6 +52,7 @@ _RECORDINGS = {
 }
 _FOOTER, _MAGIC, _LATEST_VERSION = struct.Struct("<4Q2I8s"), b"vtframes", 3
 _VOID_HEADER_BYTES = 9
+_USUAL_TAIL_BYTES = 16 << 10  # one read gets all that follows a short video
 _FRAMES_PER_READ = 8
 
 
@@ -111,21 +112,22 @@ class Entry(NamedTuple):
         return self.open(threads, limits)
 
 
-def read(path: str | Path) -> Entry:
-    with open(path, "rb", buffering=0) as file:
-        size = file.seek(0, os.SEEK_END)
-        footer = os.pread(file.fileno(), _FOOTER.size, max(size - _FOOTER.size, 0)).rjust(_FOOTER.size, b"\0")
-        video_bytes, facts_bytes, own_bytes, source_bytes, checksum, version, magic = _FOOTER.unpack(footer)
-        if magic == _MAGIC and not 1 <= version <= _LATEST_VERSION:
-            raise OpenError(f"{printable(str(path))} is of format {version}, from a later vidtensor")
-        start, length = video_bytes + _VOID_HEADER_BYTES, facts_bytes + own_bytes + source_bytes
-        if magic != _MAGIC or start + length + _FOOTER.size != size:
-            raise OpenError(f"{printable(str(path))} is incomplete")
-        body = os.pread(file.fileno(), length, start)
+def read(given: str | Path) -> Entry:
+    size, tail = _core.read_tail(path := str(given), _USUAL_TAIL_BYTES)
+    footer = tail[-_FOOTER.size :].rjust(_FOOTER.size, b"\0")
+    video_bytes, facts_bytes, own_bytes, source_bytes, checksum, version, magic = _FOOTER.unpack(footer)
+    if magic == _MAGIC and not 1 <= version <= _LATEST_VERSION:
+        raise OpenError(f"{printable(path)} is of format {version}, from a later vidtensor")
+    length = facts_bytes + own_bytes + source_bytes + _FOOTER.size
+    if magic != _MAGIC or video_bytes + _VOID_HEADER_BYTES + length != size:
+        raise OpenError(f"{printable(path)} is incomplete")
+    if length > len(tail):
+        _, tail = _core.read_tail(path, length)
+    body = tail[-length : -_FOOTER.size]
     if zlib.crc32(body) != checksum:
-        raise OpenError(f"{printable(str(path))} is damaged")
+        raise OpenError(f"{printable(path)} is damaged")
     facts, own_end = Facts(**json.loads(body[:facts_bytes].decode())), facts_bytes + own_bytes
-    return Entry(str(path), video_bytes, facts, body[facts_bytes:own_end], body[own_end:], version)
+    return Entry(path, video_bytes, facts, body[facts_bytes:own_end], body[own_end:], version)
 
 
 def migrated(entry: Entry, source: ResolvedSource) -> Entry | None:
