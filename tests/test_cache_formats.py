@@ -164,3 +164,10 @@ def test_raw_planes_that_look_like_their_header_are_found():
     """Mid-grey is the byte 0x80, as are the flags just before a frame in Matroska."""
     video = encode("grey.mkv", "-vf geq=126+8*N:128:128 -frames:v 3 -c:v ffv1")
     check_pixels(video, build([video], format="raw"), range(3))
+
+
+def test_the_entry_of_a_long_video_is_found_whole():
+    video = encode("long.mkv", "-vf geq=mod(N\\\\,200)+20:128:128 -c:v ffv1", "-f lavfi -i color=s=8x8:r=100:d=30")
+    cache = build([video], format="raw")
+    assert len(vt.VideoDecoder(video).index.to_bytes()) > 16 << 10
+    check_pixels(video, cache, [2999, 0, 1234])

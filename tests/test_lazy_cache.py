@@ -230,6 +230,7 @@ def test_a_kill_or_a_full_disk_leaves_nothing_that_reads_as_valid(format, killed
     assert not entries() and bool(leftovers()) == killed == (result.returncode < 0)
     if not killed:
         check_went_on_from_the_video(result)
+    Path("cache/.killed-before-its-file.partial.lock").touch()
     cache = FrameCache.lazy("cache")
     assert not leftovers() and (read(BASE, cache).data == read(BASE, whole).data).all()
 

@@ -77,8 +77,8 @@ def _remove(path: Path) -> None:
 
 def remove_leftovers(root: Path) -> None:
     """Removes the partial files and the locks of writers that were killed."""
-    guarded = {Path(f"{partial}.lock"): [partial] for partial in root.glob(".*.partial")}
-    guarded |= {claim: [] for claim in root.glob(".*.claim")}
+    guarded: dict[Path, list[Path]] = {lock: [] for lock in (*root.glob(".*.claim"), *root.glob(".*.partial.lock"))}
+    guarded |= {Path(f"{partial}.lock"): [partial] for partial in root.glob(".*.partial")}
     for lock, partials in guarded.items():
         with suppress(OSError, NotImplementedError), FileLock(lock, blocking=False):
             for path in (*partials, lock):
