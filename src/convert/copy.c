@@ -208,6 +208,48 @@ static bool move_pairs(const VtPlan *plan, const VtPicture *picture, const Walk 
     return sink->interleaved || labs(apart) == 1;
 }
 
+/* Returns how many pixels of the sample that serves this pixel lie behind it. */
+static int phase_at(const Walk *walk, int pixel) {
+    int last = (1 << walk->log2) - 1, phase = (walk->first_pixel + pixel * walk->direction) & last;
+    return walk->direction > 0 ? phase : last - phase;
+}
+
+/* Planes that the kernels can read in place make one band. Others are gathered a few rows at a time. */
+static int band_height(const VtPlan *plan, const VtPicture *picture, const Walk xs[3], const Walk ys[3]) {
+    for (int c = 0; c < plan->inputs; c++)
+        if (!vt_region_is_plain(plan, c, region_of(picture->data[c], &xs[c], &ys[c], 1, 0, 0)))
+            return plan->transposed ? VT_GATHER_LINES : 2;
+    return plan->view.y.kept_size;
+}
+
+static void emit_in_bands(const VtPlan *plan, const VtPicture *picture, const uint8_t *packed,
+                          const Walk xs[3], const Walk ys[3], const VtTarget *target) {
+    int width = plan->view.x.kept_size, height = plan->view.y.kept_size,
+        band = band_height(plan, picture, xs, ys);
+    VtEmit job = {.sample_type = plan->source.depth_bits > 8 ? VT_SAMPLE_U16 : VT_SAMPLE_U8,
+                  .width = width,
+                  .chroma_log2 = xs[1].log2,
+                  .chroma_phase = phase_at(&xs[1], 0),
+                  .chroma_log2_y = ys[1].log2};
+    for (int top = 0; top < height; top += band) {
+        int bottom = VT_MIN(top + band, height) - 1;
+        VtRows rows[3] = {0};
+        if (packed)
+            vt_split_rows(plan, picture, packed, region_of(picture->data[0], xs, ys, width, top, bottom),
+                          rows);
+        for (int c = 0; c < plan->inputs; c++) {
+            if (!packed)
+                rows[c] =
+                    vt_plain_rows(plan, c, region_of(picture->data[c], &xs[c], &ys[c], width, top, bottom));
+            job.in[c] = rows[c].data;
+            job.in_strides[c] = rows[c].stride;
+        }
+        job.chroma_row_phase = phase_at(&ys[1], top);
+        job.more_rows = bottom - top;
+        vt_sink_write(plan, target, &job, 0, top);
+    }
+}
+
 void vt_run_copy(const VtPlan *plan, const VtPicture *picture, const VtTarget *target) {
     Walk xs[3] = {0}, ys[3] = {0};
     for (int c = 0; c < plan->inputs; c++)
@@ -230,24 +272,5 @@ void vt_run_copy(const VtPlan *plan, const VtPicture *picture, const VtTarget *t
         move_planes(plan, picture, xs, ys, target);
         return;
     }
-    VtEmit job = {.sample_type = plan->source.depth_bits > 8 ? VT_SAMPLE_U16 : VT_SAMPLE_U8, .width = width};
-    if (plan->inputs > 1 && xs[1].log2) {
-        job.chroma_log2 = 1;
-        job.chroma_phase = samples_between(&xs[1], 0, 1);
-    }
-    int band = plan->transposed ? VT_GATHER_LINES : 2;
-    for (int top = 0; top < height; top += band) {
-        int bottom = VT_MIN(top + band, height) - 1;
-        VtRows rows[3] = {0};
-        if (packed)
-            vt_split_rows(plan, picture, packed, region_of(picture->data[0], xs, ys, width, top, bottom),
-                          rows);
-        for (int c = 0; c < plan->inputs && !packed; c++)
-            rows[c] = vt_plain_rows(plan, c, region_of(picture->data[c], &xs[c], &ys[c], width, top, bottom));
-        for (int y = top; y <= bottom; y++) {
-            for (int c = 0; c < plan->inputs; c++)
-                job.in[c] = rows[c].data + samples_between(&ys[c], top, y) * rows[c].stride;
-            vt_sink_write(plan, target, &job, 0, y);
-        }
-    }
+    emit_in_bands(plan, picture, packed, xs, ys, target);
 }

@@ -29,17 +29,25 @@ typedef struct VtEmit {
     bool interleaved; /* The three channels lie side by side, in either order. */
     bool is_opaque;   /* A byte of 255 follows each pixel. Only emit_bytes supports this. */
     int width;
-    int more_rows; /* This many more rows follow, at the strides below. emit_bytes does not support this. */
-    ptrdiff_t in_stride, out_stride;
+    int more_rows; /* This many more rows follow, at the strides below. */
+    ptrdiff_t in_strides[3], out_stride;
+    /* Row y takes row (y + chroma_row_phase) >> chroma_log2_y of in[1] and in[2]. */
+    int chroma_log2_y, chroma_row_phase;
 } VtEmit;
+
+static inline void vt_emit_step_inputs(VtEmit *job) {
+    job->in[0] += job->in_strides[0];
+    job->chroma_row_phase = (job->chroma_row_phase + 1) & ((1 << job->chroma_log2_y) - 1);
+    for (int c = 1; c < 3 && job->chroma_row_phase == 0; c++)
+        job->in[c] += job->in_strides[c];
+}
 
 static inline bool vt_emit_next_row(VtEmit *job) {
     if (job->more_rows-- == 0)
         return false;
-    for (int c = 0; c < 3; c++) {
-        job->in[c] += job->in_stride;
+    vt_emit_step_inputs(job);
+    for (int c = 0; c < 3; c++)
         job->out[c] += job->out_stride;
-    }
     return true;
 }
 

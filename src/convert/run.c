@@ -42,7 +42,7 @@ static void emit_lines(const VtPlan *plan, const VtTarget *target, uint8_t *cons
                   .sample_type = VT_SAMPLE_F32,
                   .width = plan->transposed ? count : size,
                   .more_rows = (plan->transposed ? size : count) - 1,
-                  .in_stride = stride};
+                  .in_strides = {stride, stride, stride}};
     vt_sink_write(plan, target, &job, plan->transposed ? top : 0, plan->transposed ? 0 : top);
 }
 

@@ -114,7 +114,7 @@ static inline int rounded_product(int a, int b) { return (a * b + (1 << 14)) >> 
 
 static inline uint8_t to_byte(int value) { return (uint8_t)VT_MIN(VT_MAX(value >> 6, 0), 255); }
 
-void vt_emit_bytes_span(const VtEmit *job, const VtByteColourMap *map, int start, int end) {
+static void emit_bytes_row(const VtEmit *job, const VtByteColourMap *map, int start, int end) {
     for (ptrdiff_t x = start; x < end; x++) {
         ptrdiff_t chroma = (x + job->chroma_phase) >> job->chroma_log2,
                   at = job->interleaved ? (3 + job->is_opaque) * x : x;
@@ -126,6 +126,13 @@ void vt_emit_bytes_span(const VtEmit *job, const VtByteColourMap *map, int start
         if (job->is_opaque)
             job->out[1][at + 2] = UINT8_MAX;
     }
+}
+
+void vt_emit_bytes_span(const VtEmit *job, const VtByteColourMap *map, int start, int end) {
+    VtEmit row = *job;
+    do
+        emit_bytes_row(&row, map, start, end);
+    while (vt_emit_next_row(&row));
 }
 
 static void emit(const VtEmit *job, const VtColourMap *map) { vt_emit_span(job, map, 0, job->width); }

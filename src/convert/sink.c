@@ -214,19 +214,21 @@ static void write_row(const VtPlan *plan, const VtEmit *job, const VtTarget *to)
 void vt_sink_write(const VtPlan *plan, const VtTarget *target, const VtEmit *rows, int x, int y) {
     const VtSink *sink = &plan->sink;
     VtEmit job = *rows;
-    for (int c = plan->inputs; c < 3; c++)
+    for (int c = plan->inputs; c < 3; c++) {
         job.in[c] = job.in[c - 1];
+        job.in_strides[c] = job.in_strides[c - 1];
+    }
     VtTarget to = vt_sink_corner(plan, target, x, y);
     if (sink->is_direct && sink->colouring <= VT_COLOUR_BYTES && vt_target_has_one_stride(target)) {
         set_output(&job, sink, &to);
         colour(plan, &job);
         return;
     }
-    for (int row = 0; row <= rows->more_rows; row++) {
+    write_row(plan, &job, &to);
+    for (int row = 0; row < rows->more_rows; row++) {
+        to = moved(sink, &to, 0, 1);
+        vt_emit_step_inputs(&job);
         write_row(plan, &job, &to);
-        to = row < rows->more_rows ? moved(sink, &to, 0, 1) : to;
-        for (int c = 0; c < 3; c++)
-            job.in[c] += job.in_stride;
     }
 }
 

@@ -209,11 +209,13 @@ INLINE void emit_bytes_vector(const VtEmit *job, const VtByteColourMap *map, ptr
 }
 
 TARGET static void emit_bytes(const VtEmit *shared_job, const VtByteColourMap *shared_map) {
-    const VtEmit job = *shared_job;
+    VtEmit job = *shared_job;
     const VtByteColourMap map = *shared_map;
     Span span = span_of(&job, VECTOR_BYTES);
-    for (ptrdiff_t x = span.start; x < span.end; x += VECTOR_BYTES)
-        emit_bytes_vector(&job, &map, VT_MIN(x, span.end - VECTOR_BYTES));
+    do {
+        for (ptrdiff_t x = span.start; x < span.end; x += VECTOR_BYTES)
+            emit_bytes_vector(&job, &map, VT_MIN(x, span.end - VECTOR_BYTES));
+    } while (vt_emit_next_row(&job));
     if (span.end - span.start < job.width) {
         vt_emit_bytes_span(shared_job, shared_map, 0, span.start);
         vt_emit_bytes_span(shared_job, shared_map, span.end, job.width);
