@@ -6,7 +6,6 @@ import warnings
 
 import numpy as np
 import pytest
-from test_urls import server  # noqa: F401
 from videos import BASE, PATTERN, X264, damaged, encode
 
 import vidtensor as vt
@@ -57,7 +56,7 @@ def test_limits_and_wrong_keys(use):
 
 
 @pytest.mark.parametrize("use", USERS.values(), ids=list(USERS))
-def test_storage_options(server, use):  # noqa: F811
+def test_storage_options(server, use):
     shutil.copy(BASE, "a.mp4")
     use(f"{server.url}/a.mp4", {"storage_options": {"headers": {"X-Token": "abc"}}})
     assert {headers["X-Token"] for _, headers in server.asked} == {"abc"}

@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mp4_boxes import box, changed
-from test_urls import server  # noqa: F401
 from videos import BASE, PATTERN, X264, encode, odd, run_python, unusual
 
 import vidtensor as vt
@@ -296,8 +295,9 @@ def test_waiting_for_another_thread_counts():
 
 
 @pytest.mark.parametrize("fault", ["stall", 503])
-def test_a_server_that_does_not_answer(server, fault):  # noqa: F811
-    Path("a.mp4").write_bytes(BASE.read_bytes())
+def test_a_server_that_does_not_answer(server, fault):
+    noise = "-f lavfi -i color=s=320x240:d=4,noise=alls=50:allf=t"
+    path = encode("a.mp4", "-c:v libx264 -preset ultrafast -qp 10", noise)  # too large to be fetched whole
     url, limits = f"{server.url}/a.mp4?secret", vt.Limits(max_seconds=0.5)
     index = vt.VideoDecoder(url).index
     decoder = vt.VideoDecoder(url, index=index, limits=limits, threads=3)
@@ -312,4 +312,4 @@ def test_a_server_that_does_not_answer(server, fault):  # noqa: F811
         with pytest.raises(vt.LimitError, match=r"a\.mp4: .*max_seconds"):
             call()
     server.faults = itertools.repeat(None)
-    assert (decoder[::7] == vt.VideoDecoder(BASE)[::7]).all() and not server.has_given_up
+    assert (decoder[::7] == vt.VideoDecoder(path)[::7]).all() and not server.has_given_up

@@ -144,3 +144,22 @@ def test_joined_recordings(change, extension):
     assert not decodes_at_open(path)
     assert survey(path).frames == [frame for part in parts for frame in program_oracle.decode(part).frames]
     assert not list(inconsistencies(path, survey(path), requests=8, batches=4, thread_counts=(1, 2)))
+
+
+def test_padding_after_every_picture_is_not_damage():
+    chunks = [(bytes(it) + b"\xaa" * 40, it.is_keyframe) for it in packets_of(encode("plain.avi", f"{XVID} -bf 0"))]
+    check_frames(write_avi("padded.avi", chunks))
+
+
+def test_a_slice_that_ends_early_is_damage_from_the_first_picture_on():
+    chunks = [(bytes(it), it.is_keyframe) for it in packets_of(encode("plain.avi", f"{XVID} -bf 0"))]
+    keyframe = [number for number, (_, is_keyframe) in enumerate(chunks) if is_keyframe][1]
+    chunks[keyframe + 1] = (chunks[keyframe + 1][0] + b"\xaa" * 40, False)
+    with pytest.raises(vt.DecodeError, match="corrupt"):
+        vt.VideoDecoder(write_avi("damaged.avi", chunks))[keyframe + 1]
+
+
+def test_a_small_still_picture_is_not_taken_for_a_placeholder():
+    path = encode("still.avi", "-c:v mpeg4 -g 16 -bf 3", "-f lavfi -i color=s=96x64:d=2")
+    assert not decodes_at_open(path)
+    check_frames(path)

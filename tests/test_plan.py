@@ -305,16 +305,16 @@ def test_bad_arguments_to_iterate_raise_at_once(keywords):
 
 
 def test_stored_indexes_save_the_scan_even_after_a_move(decoders):
-    shutil.copytree(BASE.parent, "old", ignore=lambda _, names: set(names) - {"packed.avi", "plain.ts"})
-    videos = ["old/packed.avi", "old/plain.ts", damaged("empty.mp4")]
+    shutil.copytree(BASE.parent, "old", ignore=lambda _, names: set(names) - {"intra_refresh.mp4", "plain.ts"})
+    videos = ["old/intra_refresh.mp4", "old/plain.ts", damaged("empty.mp4")]
     with pytest.raises(vt.OpenError, match=r"empty\.mp4"):
         IndexStore.build(videos, "indexes.db", threads=1)
     decoders.clear()
     store = IndexStore.build(videos, "indexes.db", on_bad_video="skip")
     assert len(store) == 2 and list(store.bad_videos) == [str(videos[2])] and not decoders
     shutil.move("old", "new")
-    plan = pickle.loads(pickle.dumps(ReadPlan(["new/packed.avi"], [0], [40], indexes="indexes.db")))
-    assert (next(plan.iterate()).data == vt.VideoDecoder(odd("packed.avi"))[40]).all()
+    plan = pickle.loads(pickle.dumps(ReadPlan(["new/intra_refresh.mp4"], [0], [40], indexes="indexes.db")))
+    assert (next(plan.iterate()).data == vt.VideoDecoder(odd("intra_refresh.mp4"))[40]).all()
     assert [at_open for _, at_open in decoders[:2]] == [0, 0] and decoders[2][1] >= 60
     shutil.copy(odd("rot90.mp4"), "new/plain.ts")
     assert next(ReadPlan(["new/plain.ts"], [0], [0], indexes=store).iterate()).data.shape == (1, 3, 160, 120)
@@ -334,12 +334,12 @@ def test_an_error_loses_no_result_that_came_before_it():
 
 
 def test_readers_of_an_index_store_take_no_lock_and_write_nothing(decoders):
-    IndexStore.build([odd("packed.avi")], "store/indexes.db", progress=False)
+    IndexStore.build([odd("intra_refresh.mp4")], "store/indexes.db", progress=False)
     with closing(sqlite3.connect("store/indexes.db")) as writer:
         writer.execute("BEGIN EXCLUSIVE")
         decoders.clear()
         assert len(IndexStore("store/indexes.db")) == 1
-        ReadPlan([odd("packed.avi")], [0], [0], indexes="store/indexes.db")
+        ReadPlan([odd("intra_refresh.mp4")], [0], [0], indexes="store/indexes.db")
         assert [at_open for _, at_open in decoders] == [0] and os.listdir("store") == ["indexes.db"]
 
 

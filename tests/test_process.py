@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from videos import BASE, CLIPS, PLAIN_ENVIRONMENT, encode, odd, run_python
+from videos import BASE, CLIPS, PLAIN_ENVIRONMENT, make_long_videos, odd, run_python
 
 import vidtensor as vt
 
@@ -79,7 +79,9 @@ def test_threads_may_share_a_decoder():
 
 
 @pytest.mark.parametrize("threads", [0, 2, 4, 7, 64])
-@pytest.mark.parametrize("name", ["one_gop.mp4", "base.mp4", "av1_g2.mp4", "opengop_hevc.mp4", "packed.avi"])
+@pytest.mark.parametrize(
+    "name", ["one_gop.mp4", "base.mp4", "av1_g2.mp4", "opengop_hevc.mp4", "packed.avi", "intra_refresh.mp4"]
+)
 def test_pixels_never_depend_on_threads(name, threads):
     def read(threads):
         decoder = vt.VideoDecoder(odd(name), threads=threads, transforms=[vt.RandomResizedCrop(40)], seed=0)
@@ -88,12 +90,10 @@ def test_pixels_never_depend_on_threads(name, threads):
     assert (read(threads) == read(1)).all()
 
 
-@pytest.mark.parametrize("call", ["vt.VideoDecoder('long.h264')", "one[::7]", "two[::7]"])
+@pytest.mark.parametrize("call", ["vt.VideoDecoder('long.avi')", "one[::7]", "two[::7]"])
 def test_ctrl_c_ends_a_long_call(call):
     """The signal comes from a Python thread, which also shows that the call has let go of the GIL."""
-    short = encode("short.mp4", "-c:v libx264 -preset veryfast", "-f lavfi -i color=s=1920x1080:d=1")
-    for name in ("long.mp4", "long.h264"):
-        encode(name, "-c copy", f"-stream_loop 1999 -i {short}")
+    make_long_videos()
     code = f"""
         import signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job begins by ignoring it

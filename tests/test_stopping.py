@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from videos import BASE, encode, run_python
+from videos import BASE, make_long_videos, run_python
 
 import vidtensor as vt
 
@@ -14,9 +14,9 @@ import vidtensor as vt
 WORK = {
     "loader": "next(iter(ClipLoader(ClipDataset(['long.mp4'] * 4, **long_clip, **tiny), 1)))",
     "stream": "next(iter(ClipLoader(PlannedStream(many_requests(), shuffle_buffer=5000, **tiny), 1)))",
-    "plan": "ReadPlan(['long.h264'] * 4, range(4), [0] * 4)",
-    "store": "IndexStore.build([sys.argv[1], 'long.h264'], 'indexes.db', threads=1)",
-    "cache": "FrameCache.build([sys.argv[1], 'long.h264'], 'cache', size=8, threads=1)",
+    "plan": "ReadPlan(['long.avi'] * 4, range(4), [0] * 4)",
+    "store": "IndexStore.build([sys.argv[1], 'long.avi'], 'indexes.db', threads=1)",
+    "cache": "FrameCache.build([sys.argv[1], 'long.avi'], 'cache', size=8, threads=1)",
 }
 PRELUDE = """
 import signal, threading, time
@@ -38,9 +38,7 @@ VideoReader.__init__ = noting
 
 @pytest.fixture
 def long_videos():
-    short = encode("short.mp4", "-c:v libx264 -preset veryfast", "-f lavfi -i color=s=1920x1080:d=1")
-    for name in ("long.mp4", "long.h264"):
-        encode(name, "-c copy", f"-stream_loop 1999 -i {short}")
+    make_long_videos()
 
 
 @pytest.mark.plain_build

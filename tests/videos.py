@@ -77,6 +77,13 @@ def encode(name, options, source=PATTERN):
     return Path(name).resolve()
 
 
+def make_long_videos():
+    """Both have 50,000 large frames. `long.mp4` opens at once, but `long.avi` has to be counted."""
+    for name, codec in {"long.mp4": "libx264 -preset veryfast", "long.avi": "msmpeg4v2"}.items():
+        short = encode(f"short_{name}", f"-c:v {codec} -g 25", "-f lavfi -i color=s=1920x1080:d=1")
+        encode(name, "-c copy", f"-stream_loop 1999 -i {short}")
+
+
 def packets_of(path):
     import av  # here and below, as the GPU bundle does without
 

@@ -12,9 +12,6 @@
 enum { JPEG_QUANTISER = 3, MPEG4_QUANTISER = 2 };
 /* A read decodes from the keyframe before it, but skips the B-frames that it does not want. */
 enum { MPEG4_GOP_FRAMES = 16, MPEG4_B_FRAMES = 3, NO_SCENE_CUTS = 1000000000 };
-/* A picture in which nothing moves is otherwise so short that the indexer cannot tell it from one that is not
- * coded, and has to count the frames. */
-enum { MPEG4_SLICES = 6, MACROBLOCK_SIDE = 16 };
 enum { IO_BUFFER_SIZE = 256 << 10 };
 
 static int write_bytes(void *opaque, VtWrittenByte *data, int size) {
@@ -57,7 +54,6 @@ static int configure_mpeg4(AVCodecContext *encoder) {
     encoder->global_quality = MPEG4_QUANTISER * FF_QP2LAMBDA;
     encoder->gop_size = MPEG4_GOP_FRAMES;
     encoder->max_b_frames = MPEG4_B_FRAMES;
-    encoder->slices = VT_MIN(MPEG4_SLICES, (encoder->height + MACROBLOCK_SIDE - 1) / MACROBLOCK_SIDE);
     encoder->flags |= (int)(AV_CODEC_FLAG_CLOSED_GOP | AV_CODEC_FLAG_GLOBAL_HEADER);
     return (int)av_opt_set_int(encoder, "sc_threshold", NO_SCENE_CUTS, AV_OPT_SEARCH_CHILDREN);
 }

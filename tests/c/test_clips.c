@@ -11,33 +11,42 @@ enum { RANDOM_READS = 4 };
 
 /* Returns the index after saving and loading it. */
 static VtIndex *reloaded(const VtIndex *index) {
-    size_t size = vt_index_saved_size(index);
-    uint8_t *bytes = malloc(size);
-    CHECK(bytes);
-    vt_index_save(index, bytes);
+    uint8_t *bytes;
+    size_t size;
+    CHECK_OK(vt_index_save(index, &bytes, &size, &error));
     VtIndex *loaded;
     CHECK_OK(vt_index_load(&loaded, bytes, size, &error));
     free(bytes);
     return loaded;
 }
 
+static void put(FILE *file, const void *data, size_t size) {
+    CHECK(size == 0 || fwrite(data, size, 1, file) == 1);
+}
+
 /* Returns the index as format 1 would have saved it, with a shorter header and no time shifts. */
 static VtIndex *in_format_1(const VtIndex *index) {
-    enum { VERSION_OFFSET = 4, HEADER_OFFSET = 8 };
-    size_t size = vt_index_saved_size(index);
-    uint8_t *bytes = malloc(size);
-    CHECK(bytes);
-    vt_index_save(index, bytes);
-    uint64_t checksum;
-    size_t lists = HEADER_OFFSET + sizeof(VtIndexHeader),
-           short_end = HEADER_OFFSET + offsetof(VtIndexHeader, start_seconds);
-    size_t list_bytes = size - lists - index->time_shift_count * sizeof(VtTimeShift) - sizeof checksum;
-    bytes[VERSION_OFFSET] = 1;
-    memmove(bytes + short_end, bytes + lists, list_bytes);
-    checksum = vt_hash(0, bytes, short_end + list_bytes);
-    memcpy(bytes + short_end + list_bytes, &checksum, sizeof checksum);
+    CHECK_OK(vt_index_verify(index, &error)); /* This fills in its lists. */
+    const VtIndexHeader *header = &index->header;
+    size_t frames = (size_t)header->frame_count, size;
+    char *bytes;
+    FILE *file = open_memstream(&bytes, &size);
+    CHECK(file);
+    put(file, "VTIX\1\0\0\0", 8);
+    put(file, header, offsetof(VtIndexHeader, start_seconds));
+    put(file, index->packets, (size_t)header->packet_count * sizeof(VtPacket));
+    put(file, index->frames, frames * sizeof(VtFrame));
+    put(file, index->pts_seconds, frames * sizeof(double));
+    put(file, index->duration_seconds, frames * sizeof(double));
+    put(file, index->keyframes, (size_t)header->keyframe_count * sizeof(VtKeyframe));
+    put(file, index->side_data, (size_t)header->side_data_count * sizeof(VtSideData));
+    put(file, index->side_data_bytes, (size_t)header->side_data_size);
+    CHECK(fflush(file) == 0);
+    uint64_t checksum = vt_hash(0, bytes, size);
+    put(file, &checksum, sizeof checksum);
+    CHECK(fclose(file) == 0);
     VtIndex *loaded;
-    CHECK_OK(vt_index_load(&loaded, bytes, short_end + list_bytes + sizeof checksum, &error));
+    CHECK_OK(vt_index_load(&loaded, (const uint8_t *)bytes, size, &error));
     free(bytes);
     return loaded;
 }

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "access/index/pages.h"
 #include "base/util.h"
 
 VtIndex *vt_index_new(void) {

@@ -158,6 +158,7 @@ typedef struct VtIndex {
 
 /* Makes sure that the entries of a list from `first` up to `end` are filled in. */
 void vt_pages_unpack(const VtIndex *index, VtList list, int32_t first, int32_t end);
+void vt_pages_free(VtPages *pages);
 
 static inline void vt_index_use(const VtIndex *index, VtList list, int32_t first, int32_t end) {
     if (index->pages)

@@ -20,8 +20,7 @@ struct VtPages {
     uint8_t *saved; /* This is the whole saved index. */
     size_t saved_size;
     /* These two point into it. The first has a uint32_t for each page, which says where it ends in the
-     * second.
-     */
+     * second. */
     const uint8_t *page_ends, *packed;
     size_t packed_size;
     VtSpacing spacing;
@@ -35,7 +34,6 @@ int32_t vt_pages_before(const VtIndexHeader *header, VtList list);
 size_t vt_page_pack(const VtIndex *index, VtList list, int32_t page, uint8_t *packed);
 /* Makes room for the lists of an index that has its header and its `pages`. */
 VtStatus vt_pages_prepare(VtIndex *index, VtError *error);
-void vt_pages_free(VtPages *pages);
 
 /* Returns true if each of these entries is possible by itself, which makes it safe to use. */
 bool vt_entries_are_in_range(const VtIndex *index, VtList list, int32_t first, int32_t end);

@@ -96,7 +96,10 @@ static VtStatus count_first_gop(VtIndexBuilder *build, bool *trusted) {
         build->index->header.width = build->stream->parameters->width;
         build->index->header.height = build->stream->parameters->height;
     }
-    *trusted = build->index->header.width > 0;
+    /* The fault may be only padding that the encoder puts after every picture, which a count accepts. */
+    bool may_be_padded = build->stream->parameters->codec_id == AV_CODEC_ID_MPEG4 && count > 0 &&
+                         frames[0].flags & VT_FRAME_DAMAGED;
+    *trusted = build->index->header.width > 0 && !may_be_padded;
     for (int32_t p = build->start; p < end && (checks_fields || !is_random_access); p++) {
         build->records[p].has_output =
             build->records[p].has_output && build->index->packets[p].flags & VT_PACKET_DISCARD;

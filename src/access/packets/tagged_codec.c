@@ -19,6 +19,8 @@ VtCodecConfig vt_indexed_codec_config(const VtVideoStream *stream, const VtIndex
     config.preferred_transfer = header->method == VT_METHOD_COUNTED ? 0 : header->preferred_transfer;
     /* Approximate frames would not match the hashes of a count. */
     config.is_approximate = stream->is_approximate && header->method != VT_METHOD_COUNTED;
+    /* A scan keeps its method only if its first frame passes this test. Earlier formats did not test. */
+    config.has_exact_slice_ends = header->method == VT_METHOD_SCANNED && header->pps_hash;
     config.width = header->width;
     config.height = header->height;
     config.sequence_hash = header->sequence_hash;

@@ -33,6 +33,12 @@ static bool read_control_parameters(VtBits *bits, uint32_t video_object_type_ind
     return !low_delay;
 }
 
+static int read_side_in_macroblocks(VtBits *bits) {
+    enum { MACROBLOCK_SIDE = 16 };
+    vt_bits_skip(bits, 1); /* marker_bit */
+    return ((int)vt_bits_read(bits, 13) + MACROBLOCK_SIDE - 1) / MACROBLOCK_SIDE;
+}
+
 /* Reads VideoObjectLayer(), section 6.2.3. A studio profile or a shape leaves the layer unknown. */
 static VtMpeg4Layer read_layer(VtBits *bits) {
     enum { SIMPLE_STUDIO = 14, CORE_STUDIO = 15, EXTENDED_PAR = 15, RECTANGULAR = 0 };
@@ -47,10 +53,12 @@ static VtMpeg4Layer read_layer(VtBits *bits) {
     vt_bits_skip(bits, 1); /* marker_bit */
     VtMpeg4Layer layer = {.vop_time_increment_resolution = (int)vt_bits_read(bits, 16)};
     layer.time_increment_bits = av_log2((unsigned)VT_MAX(layer.vop_time_increment_resolution - 1, 1)) + 1;
-    vt_bits_skip(bits, 1);                             /* marker_bit */
-    if (vt_bits_flag(bits))                            /* fixed_vop_rate */
-        vt_bits_skip(bits, layer.time_increment_bits); /* fixed_vop_time_increment */
-    vt_bits_skip(bits, 1 + 13 + 1 + 13 + 1); /* video_object_layer_width and its height, among marker bits */
+    vt_bits_skip(bits, 1);                                    /* marker_bit */
+    if (vt_bits_flag(bits))                                   /* fixed_vop_rate */
+        vt_bits_skip(bits, layer.time_increment_bits);        /* fixed_vop_time_increment */
+    layer.macroblock_count = read_side_in_macroblocks(bits);  /* video_object_layer_width */
+    layer.macroblock_count *= read_side_in_macroblocks(bits); /* video_object_layer_height */
+    vt_bits_skip(bits, 1);                                    /* marker_bit */
     /* FFmpeg takes the period of a field from the first B-VOP that it decodes. */
     bool interlaced = vt_bits_flag(bits);
     layer.has_plain_b_vops = may_have_b_vops && !interlaced;
@@ -126,9 +134,11 @@ static void read_vop(VtMpeg4State *state, VtPacketInfo *info, VtBits *bits) {
     info->is_random_access = vop_coding_type == VT_I_VOP && vop_coded;
     info->is_not_coded = !vop_coded;
     info->has_output = vop_coded && (!info->is_b_picture || anchors->count == REFERENCES_OF_B_VOP);
-    /* FFmpeg refuses a coded VOP that is too short for its picture. */
+    /* FFmpeg refuses an I or P-VOP that has less than a bit for each macroblock. */
+    bool has_enough_bits =
+        info->is_b_picture || bits->size * 8 - bits->position >= state->layer.macroblock_count;
     info->is_irregular =
-        vop_coded && bits->size < VT_MAX_NOT_CODED_BYTES && !(is_understood && info->is_b_picture);
+        vop_coded && bits->size < VT_MAX_NOT_CODED_BYTES && !(is_understood && has_enough_bits);
     int64_t seconds = (info->is_b_picture ? anchors->seconds_before : anchors->seconds) + modulo_time_base;
     int64_t time = seconds * state->layer.vop_time_increment_resolution + vop_time_increment;
     if (!info->is_b_picture) {

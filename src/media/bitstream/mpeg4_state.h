@@ -8,6 +8,7 @@
 /* The fields of a video object layer's header that are needed to read a VOP's. */
 typedef struct VtMpeg4Layer {
     int vop_time_increment_resolution, time_increment_bits; /* Both are 0 until a header has been read. */
+    int macroblock_count;
     bool has_plain_b_vops; /* They are announced, and each decodes the same wherever decoding began. */
 } VtMpeg4Layer;
 

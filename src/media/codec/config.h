@@ -10,6 +10,7 @@ typedef struct VtCodecConfig {
     const AVCodecParameters *parameters; /* They are borrowed while the codec is open. */
     int threads;
     bool is_strict; /* Every fault in the bitstream is reported as an error, even a harmless one. */
+    bool has_exact_slice_ends; /* This is for MPEG-4: anything but stuffing after a slice is damage. */
     /* Whatever part of a damaged frame the decoder leaves unwritten is black, and not what the memory held.
      */
     bool conceals;

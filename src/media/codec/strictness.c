@@ -33,6 +33,8 @@ int vt_error_recognition(const VtCodecConfig *config, const AVPacket *packet) {
     case AV_CODEC_ID_MSMPEG4V3:
     case AV_CODEC_ID_WMV1:
     case AV_CODEC_ID_WMV2: return AV_EF_BITSTREAM;
+    /* Otherwise FFmpeg overlooks a slice that ends early, until it has decoded two that did not. */
+    case AV_CODEC_ID_MPEG4: return config->has_exact_slice_ends ? AV_EF_BUFFER : 0;
     default: return config->is_strict ? AV_EF_EXPLODE : 0;
     }
 }
