@@ -280,3 +280,26 @@ def test_what_was_stored_in_format_2_still_opens():
     for name in ("clips", "stream"):
         assert all_that_comes(stored[name]) == stored[f"{name} next"]
     assert all_that_comes(stored["plan"].iterate()) == stored["plan's next"]
+
+
+@pytest.mark.parametrize("name", ["editlist.mp4", "midgop.ts", "packed.avi"])
+def test_an_index_of_format_3_still_opens(name):
+    index = vt.VideoIndex.from_bytes((FIXTURES / f"{name}.index-3").read_bytes())
+    np.testing.assert_allclose(index.pts_seconds, vt.VideoDecoder(odd(name)).index.pts_seconds)
+    oracle.check_frames(odd(name), oracle.sequential_decode(odd(name)), index=index)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("format", "levels"), [("compact", 9), ("jpeg", 4), ("raw", 8)])
+def test_a_frame_cache_of_format_3_and_its_lazy_pickle_still_open(format, levels):
+    video = odd("three_frames.mp4")
+    shutil.copytree(FIXTURES / f"{format}.cache-3", "cache")
+    entries = {path: path.read_bytes() for path in Path("cache").glob("*.mkv")}
+    lazy = pickle.loads((FIXTURES / "lazy.pickle-1").read_bytes())[format]
+    expected = oracle.clip_model(video, [2, 0, 1], lambda image: oracle.resize(image, (24, 32)))
+    for cache in (FrameCache("cache"), lazy):
+        assert (cache.size, cache.format) == (24, format) and video in cache
+        [sample] = ReadPlan([video], [0], [[2, 0, 1]]).iterate(cache=cache)
+        assert np.abs(sample.data - 255 * expected).mean() < levels
+    assert "max_bytes=1000000" in repr(lazy)
+    assert entries == {path: path.read_bytes() for path in Path("cache").glob("*.mkv")}
