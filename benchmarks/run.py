@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 
 import conversion
+import epochs
 import language_models
+import mixing
 import opening
 import scaling
 import shuffling
@@ -61,7 +63,7 @@ VARIANTS = {
 }
 
 
-PARTS = ["floor", "peers", "variants", "scaling", "opening", "training", "shuffling", "conversion", "qwen"]
+PARTS = ["floor", "peers", "variants", "scaling", "opening", "training", "epochs", "shuffling", "conversion", "qwen"]
 
 
 def floor_table(results: Results) -> str:
@@ -100,7 +102,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="(default: all)")
     parser.add_argument("--threads", type=int, default=1, help="for every reader in the part 'peers' (default: 1)")
     parser.add_argument("--rounds", type=int, default=15, help="the peers get a third as many (default: 15)")
-    parser.add_argument("--output", type=Path, default=Path("build/bench"), help="folder for the JSON and the chart")
+    parser.add_argument("--output", type=Path, default=Path("build/bench"), help="folder for the JSON and the charts")
     arguments = parser.parse_args()
     clips, output = Clips(arguments.clips), arguments.output
     output.mkdir(parents=True, exist_ok=True)
@@ -128,6 +130,11 @@ def main() -> None:
             findings = list(module.measure(clips, math.ceil(arguments.rounds / 2)))
             (output / f"{part}.json").write_text(json.dumps([asdict(finding) for finding in findings], indent=1))
             print(findings_table(findings), end="\n\n")
+    if "epochs" in arguments.parts:
+        measured = epochs.measure(clips, math.ceil(arguments.rounds / 3))
+        (output / "epochs.json").write_text(json.dumps([asdict(epoch) for epoch in measured], indent=1))
+        epochs.draw_chart(measured, output / "epochs.svg")
+        print(markdown_table(epochs.table(measured)), end="\n\n")
     if "conversion" in arguments.parts:
         for measure in (
             conversion.measure_tensors,
@@ -136,7 +143,8 @@ def main() -> None:
         ):
             print(markdown_table(measure(arguments.rounds)), end="\n\n")
     if "shuffling" in arguments.parts:
-        print(markdown_table(shuffling.measure(seeds=math.ceil(arguments.rounds / 3))))
+        print(markdown_table(shuffling.measure(seeds=math.ceil(arguments.rounds / 3))), end="\n\n")
+        print(markdown_table(mixing.measure(seeds=math.ceil(arguments.rounds / 5))))
 
 
 if __name__ == "__main__":

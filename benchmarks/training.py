@@ -1,32 +1,23 @@
-"""Feeding a training run: read plans, the frame cache and the loaders, against torchcodec."""
+"""Read plans: random frames from one video against torchcodec, and the start of a large plan."""
 
 import json
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from clips import Clips
 from numpy.typing import NDArray
-from scaling import TRAIN
 from timing import Finding, interleave
-from torch.utils.data import DataLoader, Dataset
 from torchcodec.decoders import VideoDecoder as TorchcodecDecoder
-from torchcodec.samplers import clips_at_random_indices
-from torchvision.transforms import v2
 
 import vidtensor as vt
-from vidtensor.bench._job import MEAN, STD
 from vidtensor.data import FrameCache, ReadPlan
-from vidtensor.torch import ClipDataset, ClipLoader
 
-CLIP = {"num_frames_per_clip": 16, "num_indices_between_frames": 4}
-EPOCH_CLIPS, BATCH_SIZE, CORES = 128, 8, 2
 Frames = dict[int, NDArray[np.uint8]]
 
 
@@ -71,56 +62,6 @@ def _random_frames(clips: Clips, rounds: int) -> Iterator[Finding]:
         yield Finding("JPEG cache: mean error / one level", float(np.mean(errors)), 1, "levels", "-")
 
 
-class TorchcodecClips(Dataset[torch.Tensor]):
-    """It resizes in uint8 before it normalises, which is torchvision's fastest order."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._transform = v2.Compose(
-            [v2.Resize((224, 224)), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
-        )
-
-    def __len__(self) -> int:
-        return EPOCH_CLIPS
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        decoder = TorchcodecDecoder(self._path, num_ffmpeg_threads=1, seek_mode="approximate")
-        return self._transform(clips_at_random_indices(decoder, **CLIP).data[0])
-
-
-def _epoch(clips: Clips, rounds: int) -> Iterator[Finding]:
-    """Workers are persistent, so that starting them is not timed. Each epoch has new clips.
-
-    The file is listed once per clip, so that no decoding is shared, as in a dataset of different videos.
-    """
-    path = clips["cups_256.mp4"]
-
-    def ours(clips_per_video: int = 1, cache: FrameCache | None = None) -> ClipDataset:
-        videos = [path] * (EPOCH_CLIPS // clips_per_video)
-        return ClipDataset(videos, clips_per_video=clips_per_video, cache=cache, **CLIP, **TRAIN)
-
-    def stock(dataset: Dataset[object]) -> DataLoader[object]:
-        return DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=CORES, persistent_workers=True)
-
-    def run(loader: Iterable[torch.Tensor | dict[str, torch.Tensor]]) -> None:
-        shapes = [(batch["video"] if isinstance(batch, dict) else batch).shape for batch in loader]
-        assert shapes == [(BATCH_SIZE, 16, 3, 224, 224)] * (EPOCH_CLIPS // BATCH_SIZE)
-
-    with tempfile.TemporaryDirectory() as folder:
-        cache = FrameCache.build([path], folder, size=(224, 224), progress=False)
-        loaders = {
-            "ClipLoader": ClipLoader(ours(), BATCH_SIZE, threads=CORES, shuffle=True),
-            "ClipDataset in a DataLoader": stock(ours()),
-            "ClipLoader, a batch's clips of one video": ClipLoader(ours(BATCH_SIZE), BATCH_SIZE, threads=CORES),
-            "ClipLoader with a JPEG cache": ClipLoader(ours(cache=cache), BATCH_SIZE, threads=CORES, shuffle=True),
-        }
-        calls = [partial(run, loader) for loader in (stock(TorchcodecClips(path)), *loaders.values())]
-        theirs, *times = interleave(calls, rounds)
-    for name, time in zip(loaders, times, strict=True):
-        target = "at least 1.5" if name == "ClipLoader" else "-"
-        yield Finding(f"an epoch of {EPOCH_CLIPS} clips: torchcodec DataLoader / {name}", theirs, time, "ms", target)
-
-
 FIRST_SAMPLE = """
 import json, re, sys, time, numpy as np, vidtensor.data
 peak = lambda: int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
@@ -154,4 +95,4 @@ def _first_sample(clips: Clips, rounds: int) -> Iterator[Finding]:
 
 
 def measure(clips: Clips, rounds: int) -> list[Finding]:
-    return [finding for part in (_first_sample, _random_frames, _epoch) for finding in part(clips, rounds)]
+    return [finding for part in (_first_sample, _random_frames) for finding in part(clips, rounds)]

@@ -73,11 +73,6 @@ class VideoReader:
             limit = f"Limits.max_frames={self.limits.max_frames}"
             raise LimitError(f"{self.name}: a request for {frames} frames exceeds {limit}")
 
-    def check_bytes(self, spec: OutputSpec, shape: tuple[int, ...]) -> None:
-        if (size := spec.byte_count(shape)) > self.limits.max_output_bytes:
-            limit = f"Limits.max_output_bytes={self.limits.max_output_bytes}"
-            raise LimitError(f"{self.name}: a result of shape {shape} takes {size} bytes, which exceeds {limit}")
-
     def check_request(self, leading: tuple[int, ...], given: Mapping[str, Any]) -> None:
         """Refuses a result of (frames,) or (clips, frames) before its frames are placed and its views are drawn."""
         self.check_count(count := math.prod(leading))
@@ -85,7 +80,7 @@ class VideoReader:
             spec = self.defaults.overridden(given)
             shape = spec.shape(leading, self.views(spec, 1, leading[-1], {"seed": 0}).size)
             if given.get("out") is None:
-                self.check_bytes(spec, shape)
+                spec.check_bytes(shape, self.limits, self.name)
             else:
                 writable_memory(given["out"], shape, spec.dtype)
 
@@ -113,7 +108,7 @@ class VideoReader:
         shape = spec.shape(indices.shape, views.size)
         self.check_count(indices.size)
         if out is None:
-            self.check_bytes(spec, shape)
+            spec.check_bytes(shape, self.limits, self.name)
         clips = indices if indices.ndim == 2 else indices.reshape(1, indices.size)
         write = partial(self.core.read, clips, damaged, access, _core.HWACCELS.index(spec.hwaccel))
         return produce(spec, views, shape, out, write)

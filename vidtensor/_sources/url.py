@@ -198,7 +198,7 @@ class UrlReader:
             return [self._ask("cat_file", start=start, end=end) for start, end in spans]
         import asyncio
 
-        async def ask_together() -> list[bytes | BaseException]:
+        async def ask_together() -> Any:
             requests = (self._system._cat_file(self._path, start=start, end=end) for start, end in spans)  # noqa: SLF001
             return await asyncio.gather(*requests, return_exceptions=True)
 

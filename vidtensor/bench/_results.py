@@ -8,11 +8,16 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from vidtensor._base import printable
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 # Names stay searchable text, a "$" in one starts no formula, and the same results give the same bytes.
-_CHART_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "vidtensor", "font.size": 9}
+_CHART_SETTINGS = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "vidtensor", "font.size": 9}
+CHART_STYLE: Any = ["default", "petroff10", _CHART_SETTINGS]
 _LONGEST_BAR = 10
 
 
@@ -37,6 +42,13 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
 
 def html_table(rows: Sequence[Sequence[str]]) -> str:
     return _table(rows, "html")
+
+
+def svg_of(figure: "Figure") -> str:
+    """Without its XML prologue, the document can also stand within HTML."""
+    svg = io.StringIO()
+    figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return "<svg" + svg.getvalue().partition("<svg")[2]
 
 
 @dataclass
@@ -151,9 +163,9 @@ class Results:
         from matplotlib import style
         from matplotlib.figure import Figure
 
-        readers, workloads, svg = self._readers(), self.workloads, io.StringIO()
+        readers, workloads = self._readers(), self.workloads
         group = len(readers) + 1
-        with style.context(["default", "petroff10", _CHART_STYLE]), warnings.catch_warnings():
+        with style.context(CHART_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
             figure = Figure(figsize=(8, 1.2 + 0.13 * group * len(workloads)), layout="constrained")
             axes = figure.subplots()
@@ -169,9 +181,7 @@ class Results:
             axes.set_xlabel("Time from file to tensor, as a multiple of vidtensor's (shorter is faster)")
             axes.spines[["top", "right"]].set_visible(False)
             figure.legend(loc="outside upper center", ncols=4, frameon=False)
-            figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-        # Without its XML prologue, the document can also stand within HTML.
-        return "<svg" + svg.getvalue().partition("<svg")[2]
+            return svg_of(figure)
 
     def _readers(self) -> list[str]:
         """Lists the readers that ran at all."""

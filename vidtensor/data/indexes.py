@@ -47,7 +47,7 @@ def _connect(path: Path, mode: str) -> Iterator["sqlite3.Connection"]:
 
 
 class IndexStore:
-    """Saved indexes, so that long files, and those that must be scanned or decoded, open at once. Pass it as `indexes=`.
+    """Saved indexes, with which long files and those that must be scanned open at once. Pass it as `indexes=`.
 
     `IndexStore.build` makes one, and its `len` is the number of videos in it. Videos are found by file name and
     content, so the dataset may move. One that is absent or has changed is indexed when it is opened.
