@@ -2,11 +2,14 @@
 
 The dataset is many copies of one video, so that a batch seldom holds one twice, and no cache fits in the CPU's own.
 Every epoch has new clips. Workers are persistent, so starting them is not timed.
+
+A faster loader gets a longer epoch, which lists the copies several times, and clips per second are compared. An epoch
+of a fraction of a second, or of a few buffers, would mostly measure the first touch of its memory.
 """
 
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +19,7 @@ from clips import Clips
 from matplotlib import style
 from matplotlib.figure import Figure
 from scaling import TRAIN
-from timing import interleave
+from timing import Call, interleave
 from torch.utils.data import DataLoader, Dataset
 from torchcodec.decoders import VideoDecoder as TorchcodecDecoder
 from torchcodec.samplers import clips_at_random_indices
@@ -30,19 +33,19 @@ from vidtensor.torch import ClipDataset, ClipLoader
 
 CLIP = {"num_frames_per_clip": 16, "num_indices_between_frames": 4}
 SIZE, COPIES, CLIPS_PER_VIDEO, BATCH_SIZE, CORES = (224, 224), 128, 4, 8, 2
-EPOCH_CLIPS = COPIES * CLIPS_PER_VIDEO
 CLIP_BYTES = 16 * 3 * SIZE[0] * SIZE[1] * 4
-BUFFERS = (32, 256)
-FORMATS = ("compact", "jpeg", "raw")
-Loader = Iterable[torch.Tensor | dict[str, torch.Tensor]]
+# Each buffer's size in clips, and each cache's format, has the number of times that its epoch lists the copies.
+BUFFERS, FORMATS = {32: 1, 256: 4}, {"compact": 3, "jpeg": 3, "raw": 12}
+Loader = DataLoader[object] | ClipLoader
 
 
 @dataclass
 class Epoch:
     name: str
+    clips: int
     cost: str = ""
     is_charted: bool = True
-    milliseconds: float = 0
+    clips_per_second: float = 0
 
 
 class TorchcodecClips(Dataset[torch.Tensor]):
@@ -55,10 +58,10 @@ class TorchcodecClips(Dataset[torch.Tensor]):
         )
 
     def __len__(self) -> int:
-        return EPOCH_CLIPS
+        return len(self._videos)
 
     def __getitem__(self, index: int) -> torch.Tensor:
-        decoder = TorchcodecDecoder(self._videos[index % COPIES], num_ffmpeg_threads=1, seek_mode="approximate")
+        decoder = TorchcodecDecoder(self._videos[index], num_ffmpeg_threads=1, seek_mode="approximate")
         return self._transform(clips_at_random_indices(decoder, **CLIP).data[0])
 
 
@@ -76,7 +79,7 @@ def _stock(dataset: Dataset[object]) -> Loader:
 
 def _run(loader: Loader) -> None:
     shapes = [(batch["video"] if isinstance(batch, dict) else batch).shape for batch in loader]
-    assert shapes == [(BATCH_SIZE, 16, 3, *SIZE)] * (EPOCH_CLIPS // BATCH_SIZE)
+    assert shapes == [(BATCH_SIZE, 16, 3, *SIZE)] * len(loader)
 
 
 def _fill(videos: list[Path], root: Path, format: str) -> None:
@@ -92,45 +95,47 @@ def _cost_of(cache: FrameCache, videos: list[Path]) -> str:
     return f"{disk:.1f}x the disk, {(cached - exact).abs().mean():.1f} levels of error"
 
 
+def _epochs(videos: list[Path], folder: Path) -> Iterator[tuple[Epoch, Call]]:
+    def over(loader: Loader, name: str, cost: str = "", is_charted: bool = True) -> tuple[Epoch, Call]:
+        return Epoch(name, len(loader) * BATCH_SIZE, cost, is_charted), partial(_run, loader)
+
+    yield over(_stock(TorchcodecClips(2 * videos)), "torchcodec in a DataLoader")
+    yield over(_stock(_dataset(videos)), "ClipDataset in a DataLoader", is_charted=False)
+    yield over(_ours(videos), "ClipLoader")
+    for count, listings in BUFFERS.items():
+        size = count * CLIP_BYTES
+        loader = _ours(listings * videos, shuffle_buffer=count, shuffle_buffer_bytes=size)
+        yield over(loader, f"shuffle buffer of {count}", f"{size / 1e9:.1f} GB of memory", count == max(BUFFERS))
+    for format, listings in FORMATS.items():
+        _fill(videos, folder / format, format)
+        cache = FrameCache(folder / format)
+        yield over(_ours(listings * videos, cache), f"{format} cache", _cost_of(cache, videos))
+        if format != "jpeg":
+            yield over(_ours(listings * videos, FrameCache.lazy(cache.root)), f"{format} cache, lazy", is_charted=False)
+    first = Epoch("compact cache, lazy, first epoch", COPIES * CLIPS_PER_VIDEO, is_charted=False)
+    yield first, partial(_fill, videos, folder / "new", "compact")
+
+
 def measure(clips: Clips, rounds: int) -> list[Epoch]:
     with tempfile.TemporaryDirectory() as folder:
         videos = [Path(shutil.copy(clips["cups_256.mp4"], f"{folder}/{number}.mp4")) for number in range(COPIES)]
-        loaders: list[tuple[Epoch, Loader]] = [
-            (Epoch("torchcodec in a DataLoader"), _stock(TorchcodecClips(videos))),
-            (Epoch("ClipDataset in a DataLoader", is_charted=False), _stock(_dataset(videos))),
-            (Epoch("ClipLoader"), _ours(videos)),
-        ]
-        for count in BUFFERS:
-            size = count * CLIP_BYTES
-            epoch = Epoch(f"shuffle buffer of {count}", f"{size / 1e9:.1f} GB of memory", count == max(BUFFERS))
-            loaders.append((epoch, _ours(videos, shuffle_buffer=count, shuffle_buffer_bytes=size)))
-        for format in FORMATS:
-            root = Path(folder, format)
-            _fill(videos, root, format)
-            loaders.append(
-                (Epoch(f"{format} cache", _cost_of(FrameCache(root), videos)), _ours(videos, FrameCache(root)))
-            )
-            if format != "jpeg":
-                loaders.append((Epoch(f"{format} cache, lazy", is_charted=False), _ours(videos, FrameCache.lazy(root))))
-        calls = [(epoch, partial(_run, loader)) for epoch, loader in loaders]
-        first = Epoch("compact cache, lazy, first epoch", is_charted=False)
-        calls.append((first, partial(_fill, videos, Path(folder, "new"), "compact")))
-        for (epoch, _), time in zip(calls, interleave([call for _, call in calls], rounds), strict=True):
-            epoch.milliseconds = time
-    return [epoch for epoch, _ in calls]
+        epochs, calls = zip(*_epochs(videos, Path(folder)), strict=True)
+        for epoch, milliseconds in zip(epochs, interleave(calls, rounds), strict=True):
+            epoch.clips_per_second = 1000 * epoch.clips / milliseconds
+    return list(epochs)
 
 
 def table(epochs: list[Epoch]) -> list[list[str]]:
-    rows = [[f"an epoch of {EPOCH_CLIPS} clips", "time", "clips a second", "speed-up", "cost"]]
+    rows = [["loader", "clips in an epoch", "clips a second", "speed-up", "cost"]]
     for epoch in epochs:
-        rate, gain = 1000 * EPOCH_CLIPS / epoch.milliseconds, epochs[0].milliseconds / epoch.milliseconds
-        rows.append([epoch.name, f"{epoch.milliseconds:,.0f} ms", f"{rate:,.0f}", f"{gain:.3g}", epoch.cost])
+        gain = epoch.clips_per_second / epochs[0].clips_per_second
+        rows.append([epoch.name, f"{epoch.clips:,}", f"{epoch.clips_per_second:,.1f}", f"{gain:.3g}", epoch.cost])
     return rows
 
 
 def draw_chart(epochs: list[Epoch], path: Path) -> None:
     charted = [epoch for epoch in epochs if epoch.is_charted]
-    gains = [epochs[0].milliseconds / epoch.milliseconds for epoch in charted]
+    gains = [epoch.clips_per_second / epochs[0].clips_per_second for epoch in charted]
     labels = [f"{gain:.1f}x" + f"  ({e.cost})" * bool(e.cost) for gain, e in zip(gains, charted, strict=True)]
     with style.context(CHART_STYLE):
         figure = Figure(figsize=(8, 2.6), layout="constrained")

@@ -171,3 +171,11 @@ def test_the_entry_of_a_long_video_is_found_whole():
     cache = build([video], format="raw")
     assert len(vt.VideoDecoder(video).index.to_bytes()) > 16 << 10
     check_pixels(video, cache, [2999, 0, 1234])
+
+
+@both
+def test_a_stored_cache_still_opens(format):
+    """fixtures/README.md says how it was made."""
+    video, cache = odd("three_frames.mp4"), FrameCache(Path(__file__).parent / "fixtures" / f"{format}.cache-3")
+    assert (cache.size, cache.format) == (24, format) and video in cache
+    check_pixels(video, cache, [2, 0, 1])

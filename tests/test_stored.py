@@ -110,9 +110,9 @@ def test_a_decoder_on_memory_pickles_with_it(wrap):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize(("format", "levels"), [("jpeg", 4), ("lossless", 0.3)])
-def test_a_frame_cache_of_format_1_still_opens(format, levels):
-    video, cache = odd("three_frames.mp4"), FrameCache(FIXTURES / f"{format}.cache-1")
+@pytest.mark.parametrize(("format", "version", "levels"), [("jpeg", 1, 4), ("lossless", 1, 0.3), ("jpeg", 3, 4)])
+def test_a_frame_cache_still_opens(format, version, levels):
+    video, cache = odd("three_frames.mp4"), FrameCache(FIXTURES / f"{format}.cache-{version}")
     assert (cache.size, cache.format) == (24, format) and video in cache
     [sample] = ReadPlan([video], [0], [[2, 0, 1]]).iterate(cache=cache)
     expected = oracle.clip_model(video, [2, 0, 1], lambda image: oracle.resize(image, (24, 32)))
@@ -289,17 +289,9 @@ def test_an_index_of_format_3_still_opens(name):
     oracle.check_frames(odd(name), oracle.sequential_decode(odd(name)), index=index)
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize(("format", "levels"), [("compact", 9), ("jpeg", 4), ("raw", 8)])
-def test_a_frame_cache_of_format_3_and_its_lazy_pickle_still_open(format, levels):
-    video = odd("three_frames.mp4")
-    shutil.copytree(FIXTURES / f"{format}.cache-3", "cache")
-    entries = {path: path.read_bytes() for path in Path("cache").glob("*.mkv")}
-    lazy = pickle.loads((FIXTURES / "lazy.pickle-1").read_bytes())[format]
-    expected = oracle.clip_model(video, [2, 0, 1], lambda image: oracle.resize(image, (24, 32)))
-    for cache in (FrameCache("cache"), lazy):
-        assert (cache.size, cache.format) == (24, format) and video in cache
-        [sample] = ReadPlan([video], [0], [[2, 0, 1]]).iterate(cache=cache)
-        assert np.abs(sample.data - 255 * expected).mean() < levels
-    assert "max_bytes=1000000" in repr(lazy)
-    assert entries == {path: path.read_bytes() for path in Path("cache").glob("*.mkv")}
+def test_a_pickled_lazy_cache_of_format_1_still_fills_its_folder():
+    shutil.copytree(FIXTURES / "raw.cache-3", "cache")
+    cache = pickle.loads((FIXTURES / "lazy.pickle-1").read_bytes())
+    assert odd("three_frames.mp4") in cache and BASE not in cache and "max_bytes=1000000" in repr(cache)
+    list(ReadPlan([BASE], [0], [0]).iterate(cache=cache))
+    assert BASE in FrameCache("cache")
