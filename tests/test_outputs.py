@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from videos import BASE, run_python
+from videos import BASE, encode, run_python
 
 import vidtensor as vt
 from vidtensor.samplers import clips_at_regular_indices
@@ -186,3 +186,18 @@ def test_batches_show_as_pictures(decoder, options):
     expected = decoder[batch.indices[2, 3]].transpose(1, 2, 0)
     np.testing.assert_allclose(sheet[2 * 122 :, 3 * 162 :][:120, :160], expected, rtol=0, atol=1)
     np.testing.assert_allclose(Image.open(io.BytesIO(batch[2][3]._repr_png_())), expected, rtol=0, atol=1)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@pytest.mark.parametrize("width", [640, 648])
+def test_a_result_that_is_written_past_the_cache_has_the_values_of_small_ones(dtype, width):
+    decoder = vt.VideoDecoder(encode("large.mp4", "-preset ultrafast", f"-f lavfi -i testsrc2=s={width}x240:d=0.5"))
+    frames = list(decoder.get_frames_at(range(12), layout="NHWC").data)
+    for read in (
+        decoder.get_frames_at,
+        lambda numbers, **options: vt.to_tensor([frames[n] for n in numbers], **options),
+    ):
+        singles = np.concatenate([np.from_dlpack(read([number], dtype=dtype)) for number in range(12)])
+        out = np.from_dlpack(read([0] * 12, dtype=dtype))
+        read(range(12), dtype=dtype, out=out)
+        np.testing.assert_array_equal(out, singles)

@@ -100,27 +100,25 @@ static void move_packed(const VtPlan *plan, const VtPicture *picture, const uint
     }
 }
 
-/* `places` says which byte of a packed pixel each channel takes. */
-static void expand_pixels(const VtPlan *plan, const uint8_t *in, int step, const int places[3],
-                          ptrdiff_t count, uint8_t *const out[3]) {
-    const VtSink *sink = &plan->sink;
+/* Puts the pixels into the order that the kernel takes, and expands them. */
+static void expand_reordered(const VtKernels *kernels, VtExpand job, int in_step, int out_step) {
     _Alignas(VT_CACHE_LINE_BYTES) uint8_t stage[3 * EXPANDED_PIXELS];
-    VtExpand job = {in, out[0], 3 * count, sink->dtype, .channel = -1, .terms = sink->expansions};
-    if (sink->interleaved) {
-        if (step != 3 || places[0] != 0 || places[1] != 1) {
-            plan->kernels->reorder(
-                &(VtReorder){in, stage, step, 3, {places[0], places[1], places[2], -1}, count});
-            job.in = stage;
+    VtExpand part = job;
+    part.in = stage;
+    for (ptrdiff_t x = 0; x < job.width; x += EXPANDED_PIXELS) {
+        part.width = VT_MIN(job.width - x, EXPANDED_PIXELS);
+        kernels->reorder(&(VtReorder){job.in + x * in_step,
+                                      stage,
+                                      in_step,
+                                      3,
+                                      {job.from[0], job.from[1], job.from[2], -1},
+                                      part.width});
+        for (int c = 0; c < 3; c++) {
+            part.from[c] = c;
+            part.out[c] = job.out[c] + x * out_step;
         }
-        plan->kernels->expand(&job);
-        return;
+        kernels->expand(&part);
     }
-    uint8_t *planes[3] = {stage, stage + EXPANDED_PIXELS, stage + (ptrdiff_t)2 * EXPANDED_PIXELS};
-    plan->kernels->split(&(VtSplit){
-        .in = in, .step_bytes = step, .out = {planes[0], planes[1], planes[2]}, .width = count, .height = 1});
-    for (int c = 0; c < 3; c++)
-        plan->kernels->expand(
-            &(VtExpand){planes[places[c]], out[c], count, sink->dtype, c, sink->expansions});
 }
 
 /* Packed bytes that need no matrix go to the output in long runs. */
@@ -128,17 +126,22 @@ static void expand_packed(const VtPlan *plan, const VtPicture *picture, const ui
                           VtRegion region, const VtTarget *target) {
     const VtSink *sink = &plan->sink;
     VtTarget to = vt_sink_corner(plan, target, 0, 0);
-    int places[3];
+    VtExpand job = {.width = join_rows(&region, to.stride_bytes[0], sink->step_bytes),
+                    .dtype = sink->dtype,
+                    .interleaved = sink->interleaved,
+                    .terms = sink->expansions};
     for (int c = 0; c < 3; c++)
-        places[c] = (int)(picture->data[sink->moved_from[c]] - packed);
-    ptrdiff_t width = join_rows(&region, to.stride_bytes[0], sink->step_bytes);
+        job.from[c] = (int)(picture->data[sink->moved_from[c]] - packed);
+    bool is_ready = region.step == 3 && (!sink->interleaved || (job.from[0] == 0 && job.from[1] == 1));
+    job.streams = target->streams && is_ready && region.height == 1;
     for (ptrdiff_t y = 0; y < region.height; y++) {
-        for (ptrdiff_t x = 0; x < width; x += EXPANDED_PIXELS) {
-            ptrdiff_t at = y * to.stride_bytes[0] + x * sink->step_bytes;
-            expand_pixels(plan, region.first + y * region.stride + x * region.step, (int)region.step, places,
-                          VT_MIN(width - x, EXPANDED_PIXELS),
-                          (uint8_t *[]){to.data[0] + at, to.data[1] + at, to.data[2] + at});
-        }
+        job.in = region.first + y * region.stride;
+        for (int c = 0; c < 3; c++)
+            job.out[c] = to.data[c] + y * to.stride_bytes[0];
+        if (is_ready)
+            plan->kernels->expand(&job);
+        else
+            expand_reordered(plan->kernels, job, (int)region.step, sink->step_bytes);
     }
 }
 

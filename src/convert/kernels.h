@@ -28,6 +28,7 @@ typedef struct VtEmit {
     int channels;
     bool interleaved; /* The three channels lie side by side, in either order. */
     bool is_opaque;   /* A byte of 255 follows each pixel. Only emit_bytes supports this. */
+    bool streams;     /* The kernel may use streaming stores, which bypass the cache. */
     int width;
     int more_rows; /* This many more rows follow, at the strides below. */
     ptrdiff_t in_strides[3], out_stride;
@@ -102,13 +103,16 @@ typedef struct VtExpansion {
         high[VT_EXPANSION_LENGTH];
 } VtExpansion;
 
-/* Maps a run of bytes to values of two or four bytes. vt_can_expand must have accepted the terms. */
+/* Maps a run of pixels of three bytes to values of two or four. vt_can_expand must have accepted the terms.
+ */
 typedef struct VtExpand {
     const uint8_t *in;
-    uint8_t *out;
-    ptrdiff_t count;
+    uint8_t *out[3]; /* These point at each channel's first value. */
+    ptrdiff_t width;
     VtDtype dtype;
-    int channel; /* Every byte is of this channel. If it is -1, they are whole pixels of three. */
+    bool interleaved;
+    bool streams; /* The kernel may use streaming stores, which bypass the cache. */
+    int from[3]; /* This is the byte of a pixel that each channel takes. Interleaved channels take 0, 1, 2. */
     /* These have the channels in the orders 0, 1, 2 and 0, 2, 1. Every second byte of pixels has the latter.
      */
     const VtExpansion *terms;
@@ -152,8 +156,7 @@ typedef struct VtKernels {
     /* Transposes a matrix of 4-byte items whose sides are multiples of VT_BAND. */
     void (*transpose)(uint8_t *out, ptrdiff_t out_stride, const uint8_t *in, ptrdiff_t in_stride,
                       int in_width, int in_height);
-    /* This is memcpy with streaming stores. Converting colours that way gains nothing, because the
-     * half-filled cache lines of three channels leave the write buffers early. */
+    /* This is memcpy with streaming stores. */
     void (*stream_copy)(uint8_t *out, const uint8_t *in, size_t size);
 } VtKernels;
 

@@ -65,9 +65,10 @@ static float expanded(const VtExpansion *terms, int channel, int code) {
 }
 
 static void expand(const VtExpand *job) {
-    for (ptrdiff_t x = 0; x < job->count; x++)
-        store_value(job->out, job->dtype, x,
-                    expanded(job->terms, job->channel < 0 ? (int)(x % 3) : job->channel, job->in[x]));
+    for (ptrdiff_t x = 0; x < job->width; x++)
+        for (int c = 0; c < 3; c++)
+            store_value(job->out[c], job->dtype, job->interleaved ? 3 * x : x,
+                        expanded(job->terms, c, job->in[3 * x + job->from[c]]));
 }
 
 bool vt_can_expand(const VtExpansion *terms, VtDtype dtype) {

@@ -221,6 +221,7 @@ void vt_sink_write(const VtPlan *plan, const VtTarget *target, const VtEmit *row
     VtTarget to = vt_sink_corner(plan, target, x, y);
     if (sink->is_direct && sink->colouring <= VT_COLOUR_BYTES && vt_target_has_one_stride(target)) {
         set_output(&job, sink, &to);
+        job.streams = target->streams;
         colour(plan, &job);
         return;
     }

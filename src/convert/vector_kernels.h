@@ -18,6 +18,25 @@
 
 enum { LANES = VECTOR_BYTES / 4, CACHE_LINE = 64 };
 
+/* A streaming store needs an aligned address. */
+INLINE void put_vector(uint8_t *out, Ints vector, bool streams) {
+    streams ? ints_stream(out, vector) : ints_store(out, vector);
+}
+
+INLINE ptrdiff_t skew_of(const uint8_t *address) { return (ptrdiff_t)((uintptr_t)address % VECTOR_BYTES); }
+
+INLINE bool are_aligned_alike(uint8_t *const out[3]) {
+    return skew_of(out[1]) == skew_of(out[0]) && skew_of(out[2]) == skew_of(out[0]);
+}
+
+/* The shuffles keep the processor from running far enough ahead to fetch a long run of pixels in time. */
+INLINE void load_pixels(Ints channels[3], const uint8_t *in) {
+    enum { AHEAD_BYTES = 8192 };
+    for (uintptr_t at = 0; at < 3 * VECTOR_BYTES; at += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)in + AHEAD_BYTES + at));
+    ints_load_interleaved8(channels, in);
+}
+
 /* ---- Emitting ---- */
 
 /* The pixels of a row that vectors cover. They start on a chroma sample, and if chroma is subsampled their
@@ -61,6 +80,7 @@ typedef struct Shape {
     bool doubled; /* Chroma is subsampled, so each of its samples serves two pixels. */
     /* Each planar channel depends on its own input alone, so the other inputs would add only zeros. */
     bool is_diagonal;
+    bool streams; /* `can_stream` has accepted the job. */
 } Shape;
 
 INLINE Floats map_channel(const ChannelMap *map, const Floats in[3]) {
@@ -90,6 +110,9 @@ INLINE void emit_vector(const VtEmit *job, const ChannelMap maps[3], Shape shape
         floats_interleave(values);
         for (ptrdiff_t i = 0; i < 3; i++)
             store_values(job->out[0], shape.dtype, 3 * x + i * LANES, values[i]);
+    } else if (shape.streams) {
+        for (int c = 0; c < 3; c++)
+            ints_stream(job->out[c] + 4 * x, (Ints)values[c]);
     } else {
         for (int c = 0; c < 3 && c < job->channels; c++)
             store_values(job->out[c], shape.dtype, x, values[c]);
@@ -110,6 +133,15 @@ INLINE void emit_shaped(const VtEmit *shared_job, const VtColourMap *map, Shape 
         for (ptrdiff_t x = span.start; x < span.end; x += LANES)
             emit_vector(&job, maps, shape, VT_MIN(x, span.end - LANES));
     } while (vt_emit_next_row(&job));
+    if (shape.streams)
+        stream_fence();
+}
+
+/* Streaming pays only if every store is of a whole, aligned vector, and many rows share the fence. */
+INLINE bool can_stream(const VtEmit *job) {
+    return job->streams && job->channels == 3 && !job->interleaved && job->more_rows >= VT_BAND &&
+           !job->chroma_phase && job->width % LANES == 0 && job->out_stride % VECTOR_BYTES == 0 &&
+           skew_of(job->out[0]) == 0 && are_aligned_alike(job->out);
 }
 
 INLINE void emit_as(const VtEmit *job, const VtColourMap *map, VtDtype dtype, Span span) {
@@ -120,6 +152,8 @@ INLINE void emit_as(const VtEmit *job, const VtColourMap *map, VtDtype dtype, Sp
         emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype, .is_diagonal = true}, span);
     else if (job->sample_type == VT_SAMPLE_F32)
         emit_shaped(job, map, (Shape){VT_SAMPLE_F32, dtype}, span);
+    else if (job->sample_type == VT_SAMPLE_U8 && job->chroma_log2 && dtype == VT_FLOAT32 && can_stream(job))
+        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype, .doubled = true, .streams = true}, span);
     else if (job->sample_type == VT_SAMPLE_U8 && job->chroma_log2)
         emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype, .doubled = true}, span);
     else if (job->sample_type == VT_SAMPLE_U8)
@@ -226,8 +260,7 @@ TARGET static void emit_bytes(const VtEmit *shared_job, const VtByteColourMap *s
 
 typedef uint32_t Words __attribute__((vector_size(VECTOR_BYTES)));
 
-/* A block is three pairs of vectors, after which the channels of pixels repeat. */
-enum { PAIR = 2 * LANES, EXPANDED_BLOCK = 3 * PAIR };
+enum { PAIR = 2 * LANES };
 
 typedef struct Terms {
     Floats scale, offset, low, high;
@@ -235,59 +268,83 @@ typedef struct Terms {
 
 /* Returns the terms of the bytes from `first` on, or of every second one of them. */
 INLINE Terms terms_from(const VtExpand *job, int first, bool takes_every_second) {
-    const VtExpansion *terms = &job->terms[job->channel < 0 && takes_every_second];
-    int at = takes_every_second ? 2 * first % 3 : first % 3, c = job->channel;
-    if (c >= 0)
-        return (Terms){floats_set(terms->scale[c]), floats_set(terms->offset[c]), floats_set(terms->low[c]),
-                       floats_set(terms->high[c])};
+    const VtExpansion *terms = &job->terms[takes_every_second];
+    int at = takes_every_second ? 2 * first % 3 : first % 3;
     return (Terms){
         floats_load((const uint8_t *)(terms->scale + at)), floats_load((const uint8_t *)(terms->offset + at)),
         floats_load((const uint8_t *)(terms->low + at)), floats_load((const uint8_t *)(terms->high + at))};
 }
 
 /* The even and the odd bytes are mapped apart, so that their results fall into place without a shuffle. */
-INLINE void expand_pair_to_bfloat16(uint8_t *out, const uint8_t *in, const Terms terms[2]) {
+INLINE Ints pair_in_bfloat16(const uint8_t *in, const Terms terms[2]) {
     const uint32_t low_half = 0xFFFF, half_step = 0x8000;
     Words codes = (Words)ints_from_u8(in);
     Words even = (Words)(floats_from_ints((Ints)(codes & low_half)) * terms[0].scale + terms[0].offset);
     Words odd = (Words)(floats_from_ints((Ints)(codes >> 16)) * terms[1].scale + terms[1].offset);
-    ints_store(out, (Ints)((even + half_step) >> 16 | ((odd + half_step) & ~low_half)));
+    return (Ints)((even + half_step) >> 16 | ((odd + half_step) & ~low_half));
 }
 
-INLINE void expand_pair(uint8_t *out, const uint8_t *in, VtDtype dtype, const Terms terms[2]) {
-    if (dtype == VT_UINT16) {
-        Ints codes = ints_from_u8(in);
-        ints_store(out, codes | ints_shift_left16(codes, 8));
-    } else if (dtype == VT_BFLOAT16) {
-        expand_pair_to_bfloat16(out, in, terms);
-    } else {
-        for (ptrdiff_t i = 0; i < 2; i++) {
-            Floats value = floats_from_u8(in + i * LANES) * terms[i].scale + terms[i].offset;
-            if (dtype == VT_FLOAT32)
-                value = floats_min(floats_max(value, terms[i].low), terms[i].high);
-            store_values(out, dtype, i * LANES, value);
-        }
+INLINE void expand_pair(uint8_t *out, const uint8_t *in, VtDtype dtype, const Terms terms[2], bool streams) {
+    Floats values[2];
+    for (ptrdiff_t i = 0; i < 2; i++)
+        values[i] = floats_from_u8(in + i * LANES) * terms[i].scale + terms[i].offset;
+    Ints codes = ints_from_u8(in);
+    switch (dtype) {
+    case VT_UINT16: put_vector(out, codes | ints_shift_left16(codes, 8), streams); break;
+    case VT_FLOAT16: put_vector(out, floats_pack_f16(values[0], values[1]), streams); break;
+    case VT_BFLOAT16: put_vector(out, pair_in_bfloat16(in, terms), streams); break;
+    default:
+        for (ptrdiff_t i = 0; i < 2; i++)
+            put_vector(out + i * VECTOR_BYTES,
+                       (Ints)floats_min(floats_max(values[i], terms[i].low), terms[i].high), streams);
     }
+}
+
+INLINE ptrdiff_t item_bytes_of(VtDtype dtype) { return dtype == VT_FLOAT32 ? 4 : 2; }
+
+/* The channels repeat after three pairs of vectors. */
+INLINE void expand_to_pixels(const VtExpand *job, VtDtype dtype) {
+    Terms terms[3][2];
+    for (int pair = 0; pair < 3; pair++)
+        for (int i = 0; i < 2; i++)
+            terms[pair][i] = dtype == VT_BFLOAT16 ? terms_from(job, pair * PAIR + i, true)
+                                                  : terms_from(job, pair * PAIR + i * LANES, false);
+    for (ptrdiff_t next = 0; next < job->width; next += PAIR) {
+        ptrdiff_t at = 3 * VT_MIN(next, job->width - PAIR);
+        for (ptrdiff_t pair = 0; pair < 3; pair++, at += PAIR)
+            expand_pair(job->out[0] + at * item_bytes_of(dtype), job->in + at, dtype, terms[pair], false);
+    }
+}
+
+/* All three planes are written side by side, so that loads and stores overlap all the time. */
+INLINE void expand_to_planes(const VtExpand *job, VtDtype dtype) {
+    const ptrdiff_t item_bytes = item_bytes_of(dtype), skew = skew_of(job->out[0]);
+    const VtExpansion *all = job->terms;
+    Terms terms[3][2];
+    for (int c = 0; c < 3; c++)
+        terms[c][0] = terms[c][1] = (Terms){floats_set(all->scale[c]), floats_set(all->offset[c]),
+                                            floats_set(all->low[c]), floats_set(all->high[c])};
+    bool streams = job->streams && skew % item_bytes == 0 && are_aligned_alike(job->out);
+    for (ptrdiff_t next = -skew / item_bytes; next < job->width; next += VECTOR_BYTES) {
+        ptrdiff_t x = VT_MAX(VT_MIN(next, job->width - VECTOR_BYTES), 0);
+        Ints codes[3];
+        load_pixels(codes, job->in + 3 * x);
+        for (int c = 0; c < 3; c++)
+            for (ptrdiff_t at = 0; at < VECTOR_BYTES; at += PAIR)
+                expand_pair(job->out[c] + (x + at) * item_bytes, (const uint8_t *)&codes[job->from[c]] + at,
+                            dtype, terms[c], streams && x == next);
+    }
+    if (streams)
+        stream_fence();
 }
 
 INLINE void expand_to(const VtExpand *shared_job, VtDtype dtype) {
     const VtExpand job = *shared_job;
-    const ptrdiff_t item_bytes = dtype == VT_FLOAT32 ? 4 : 2;
-    Terms terms[3][2];
-    for (int pair = 0; pair < 3; pair++)
-        for (int i = 0; i < 2; i++)
-            terms[pair][i] = dtype == VT_BFLOAT16 ? terms_from(&job, pair * PAIR + i, true)
-                                                  : terms_from(&job, pair * PAIR + i * LANES, false);
-    for (ptrdiff_t next = 0; next < job.count; next += EXPANDED_BLOCK) {
-        ptrdiff_t x = VT_MIN(next, job.count - EXPANDED_BLOCK);
-        for (ptrdiff_t pair = 0; pair < 3; pair++)
-            expand_pair(job.out + (x + pair * PAIR) * item_bytes, job.in + x + pair * PAIR, dtype,
-                        terms[pair]);
-    }
+    job.interleaved ? expand_to_pixels(&job, dtype) : expand_to_planes(&job, dtype);
 }
 
 TARGET static void expand(const VtExpand *job) {
-    if (job->count < EXPANDED_BLOCK) {
+    if (job->width < VECTOR_BYTES) {
         vt_kernels_scalar.expand(job);
         return;
     }
@@ -382,15 +439,13 @@ TARGET static void gather(const VtGather *shared_job) {
 INLINE void split_vectors(const VtSplit *job, ptrdiff_t y) {
     uint8_t *out[3] = {job->out[0] + y * job->out_stride, job->out[1] + y * job->out_stride,
                        job->out[2] + y * job->out_stride};
-    uintptr_t skew = (uintptr_t)out[0] % VECTOR_BYTES;
-    bool streams =
-        job->streams && (uintptr_t)out[1] % VECTOR_BYTES == skew && (uintptr_t)out[2] % VECTOR_BYTES == skew;
-    for (ptrdiff_t next = -(ptrdiff_t)skew; next < job->width; next += VECTOR_BYTES) {
+    bool streams = job->streams && are_aligned_alike(out);
+    for (ptrdiff_t next = -skew_of(out[0]); next < job->width; next += VECTOR_BYTES) {
         ptrdiff_t x = VT_MAX(VT_MIN(next, job->width - VECTOR_BYTES), 0);
         Ints channels[3];
-        ints_load_interleaved8(channels, job->in + y * job->in_stride + 3 * x);
+        load_pixels(channels, job->in + y * job->in_stride + 3 * x);
         for (int c = 0; c < 3; c++)
-            streams &&x == next ? ints_stream(out[c] + x, channels[c]) : ints_store(out[c] + x, channels[c]);
+            put_vector(out[c] + x, channels[c], streams && x == next);
     }
 }
 

@@ -11,7 +11,7 @@
 /* A result this large is written with streaming stores, since it would only push everything else out of the
  * cache. Fresh pages are an exception, because the operating system has just cleared each one through the
  * cache. */
-enum { MIN_STREAMED_BYTES = 6 << 20 };
+enum { MIN_STREAMED_BYTES = 4 << 20 };
 
 static size_t plane_bytes(const VtBatch *batch) {
     return (size_t)batch->views[0].x.output_size * (size_t)batch->views[0].y.output_size *

@@ -100,6 +100,10 @@ INLINE Floats floats_from_doubled_u16(const uint8_t *in) {
 INLINE void store_halves(uint8_t *out, uint16x4_t v) { vst1_u8(out, vreinterpret_u8_u16(v)); }
 INLINE void floats_store(uint8_t *out, Floats v) { vst1q_u8(out, vreinterpretq_u8_f32(v)); }
 INLINE void floats_store_u16(uint8_t *out, Floats v) { store_halves(out, vmovn_u32(vcvtnq_u32_f32(v))); }
+INLINE Ints floats_pack_f16(Floats low, Floats high) {
+    return vreinterpretq_s16_f16(vcvt_high_f16_f32(vcvt_f16_f32(low), high));
+}
+
 INLINE void floats_store_f16(uint8_t *out, Floats v) {
     store_halves(out, vreinterpret_u16_f16(vcvt_f16_f32(v)));
 }

@@ -112,6 +112,11 @@ INLINE void floats_store_u16(uint8_t *out, Floats v) {
     bytes16_store(out, narrow_to_u16(_mm256_cvtps_epi32(v)));
 }
 
+INLINE Ints floats_pack_f16(Floats low, Floats high) {
+    return _mm256_set_m128i(_mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT),
+                            _mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT));
+}
+
 INLINE void floats_store_f16(uint8_t *out, Floats v) {
     bytes16_store(out, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }

@@ -133,6 +133,11 @@ INLINE void floats_store_u16(uint8_t *out, Floats v) {
     store_32_bytes(out, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(v)));
 }
 
+INLINE Ints floats_pack_f16(Floats low, Floats high) {
+    return _mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT)),
+                              _mm512_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT), 1);
+}
+
 INLINE void floats_store_f16(uint8_t *out, Floats v) {
     store_32_bytes(out, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
