@@ -101,6 +101,18 @@ def test_a_clip_cut_from_a_packed_file(delayed):
         assert survey(path).frames == program_oracle.decode(path).frames, (start, end)
 
 
+def test_a_packed_file_that_was_cut_at_a_placeholder_and_spliced_has_ffmpegs_frame_numbers():
+    """Xvid flags a keyframe's placeholder as a keyframe too, so cutting tools stop there."""
+    whole = encode("whole.avi", f"{XVID} -bf 2", "-f lavfi -i testsrc2=s=96x64:r=25:d=3")
+    chunks = [(bytes(it), it.is_keyframe) for it in packets_of(whole)]
+    keyframes = [number for number, (data, _) in enumerate(chunks) if VOL in data]
+    placeholder, flag = chunks[keyframes[1] + 2]
+    first = chunks[0][0][: chunks[0][0].index(VOP)] + placeholder, flag
+    for resumed in keyframes:
+        path = write_avi("cut.avi", [first, *chunks[keyframes[1] + 3 : keyframes[2]], *chunks[resumed:]])
+        assert len(vt.VideoDecoder(path)) == len(program_oracle.decode(path).frames), resumed
+
+
 @pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 400))])
 def test_edited_packed_files(seed):
     """Whether or not the headers can prove the count, it is FFmpeg's."""

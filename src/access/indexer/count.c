@@ -198,11 +198,14 @@ static VtStatus mark_damage(Count *count, int32_t end) {
     spread_damage(count, end);
     for (int32_t f = 0; f < count->count; f++)
         count->frames[f].flags |= count->results[count->frames[f].packet].is_damaged ? VT_FRAME_DAMAGED : 0;
+    /* A packed stream's chunk may yield the picture of the chunk before it, or none. */
+    bool is_packed = count->headers.codec == AV_CODEC_ID_MPEG4 && count->headers.mpeg4.is_packed;
+    bool headers_tell_output = vt_parser_knows(count->headers.codec) && !is_packed;
     int32_t inserted = 0;
     for (int32_t p = build->start; p < end; p++) {
         const VtPacketRecord *record = &build->records[p];
         const PacketResult *result = &count->results[p];
-        bool expected = vt_parser_knows(count->headers.codec) && record->has_output && !record->is_irregular;
+        bool expected = headers_tell_output && record->has_output && !record->is_irregular;
         if (result->gave_frame || !(result->failed || (result->is_damaged && expected)) ||
             build->index->packets[p].flags & VT_PACKET_DISCARD)
             continue;
