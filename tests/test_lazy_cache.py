@@ -281,6 +281,23 @@ def test_a_changed_video_gets_a_new_entry():
     assert (read(video, cache).data == read(video, None).data).all() and video in cache
 
 
+def test_a_dataset_that_has_an_entry_open_notices_that_its_video_was_replaced():
+    [video] = copies(1)
+    dataset = dataset_of([video], FrameCache.lazy("cache", format="lossless"))
+    dataset[0]
+    shutil.copy(odd("rot90.mp4"), video)
+    assert torch.equal(dataset[0]["video"], dataset_of([video], None)[0]["video"])
+
+
+def test_a_running_job_does_not_undo_a_build_with_other_settings():
+    [video], old = copies(1), FrameCache.lazy("cache", **SMALL)
+    read(video, old)
+    new = FrameCache.build([video], "cache", size=16, format="compact", overwrite=True, progress=False)
+    with pytest.warns(RuntimeWarning, match="built again with other settings"):
+        assert read(video, old).data.shape[2:] == SMALL["size"]
+    assert video in new
+
+
 def test_approximate_frames_are_not_stored():
     dataset = dataset_of([BASE], FrameCache.lazy("cache", format="lossless"), decoder_options={"fast_decode": True})
     got = dataset[0]

@@ -143,3 +143,17 @@ def test_impossible_pages_under_a_right_checksum_are_refused():
         vt.VideoIndex.from_bytes(changed + checksum(changed))
     with pytest.raises(vt.OpenError, match="corrupt"):
         VideoReader(resolve(path), Timeline(_core.Index.load(changed + checksum(changed)))).batch(np.array([30]), {})
+
+
+def test_a_store_gives_way_to_an_edit_that_the_videos_key_does_not_show():
+    raw, grey = "-c:v rawvideo -pix_fmt yuv420p", "-f lavfi -i color=gray:s=96x64:d=2"
+    store = IndexStore.build([encode("video.avi", raw, grey)], "indexes.db", progress=False)
+    path = encode("video.avi", raw, grey + ",drawbox=c=white:t=fill:enable=not(n-11)")
+    clip = ClipDataset([path], num_frames_per_clip=50, indexes=store)[0]["video"]
+    assert (clip == 255).flatten(1).all(1).nonzero().tolist() == [[11]]
+
+
+def test_datasets_share_the_file_of_their_remembered_indexes():
+    before = len(os.listdir("/proc/self/fd"))
+    datasets = [ClipDataset([BASE], num_frames_per_clip=1) for _ in range(20)]
+    assert len(os.listdir("/proc/self/fd")) <= before + len(datasets) + 1

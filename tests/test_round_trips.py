@@ -10,7 +10,7 @@ from videos import BASE, X264, X265, encode
 
 import vidtensor as vt
 from vidtensor._sources.pieces import Pieces
-from vidtensor.data import IndexStore
+from vidtensor.data import FrameCache, IndexStore
 from vidtensor.torch import ClipDataset
 
 NOISE = "-f lavfi -i testsrc2=s=160x120:r=30:d=2,noise=alls=20:allf=t -f lavfi -i sine=d=2"
@@ -103,3 +103,14 @@ def test_pieces_give_the_bytes_of_any_span(monkeypatch):
         assert [pieces.read(*span) for span in spans] == [data[start:end] for start, end in spans]
         assert not pieces.missing(spans)
     assert pieces.missing([(0, len(data))])
+
+
+def test_a_small_video_that_is_in_the_frame_cache_is_not_downloaded(server):
+    path = looped("h264", 6, "+faststart")
+    videos = [f"{server.url}/{path.name}"]
+    dataset = ClipDataset(
+        videos, num_frames_per_clip=4, cache=FrameCache.build(videos, "cache", size=8, progress=False)
+    )
+    server.sent.clear()
+    dataset[0]
+    assert sum(server.sent) < path.stat().st_size / 8 and path.stat().st_size < 1 << 20

@@ -1,5 +1,6 @@
 """Reading a URL through fsspec: with retries, and without its secrets in any error."""
 
+import copy
 import os
 import re
 import struct
@@ -122,7 +123,7 @@ class UrlReader:
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
         self._url, self._options = url, storage_options
         self._process: int | None = None
-        self._pieces, self.traffic = Pieces(), Traffic()
+        self._pieces, self.traffic, self._tiny_bytes = Pieces(), Traffic(), _TINY_BYTES
         self.size: int = self._retry(self._find_size)
 
     def __call__(self, position: int, size: int) -> bytes:
@@ -133,6 +134,12 @@ class UrlReader:
         """The core announces spans, each as two 64-bit integers, and they are fetched side by side."""
         self._fetch([(max(start, 0), min(end, self.size)) for start, end in struct.iter_unpack("2q", spans)])
         return True
+
+    def for_sampling(self) -> "UrlReader":
+        """Returns a twin that shares what is fetched, but does not fetch a tiny file whole."""
+        twin = copy.copy(self)
+        twin._tiny_bytes = 0  # noqa: SLF001
+        return twin
 
     def _keep(self, start: int, data: bytes) -> None:
         self._pieces.add(start, data)
@@ -151,7 +158,7 @@ class UrlReader:
         return int(size)
 
     def _fetch(self, spans: list[Span]) -> None:
-        spans = [(0, self.size)] if self.size <= _TINY_BYTES else spans
+        spans = [(0, self.size)] if self.size <= self._tiny_bytes else spans
         if missing := self._pieces.missing(spans):
             self._pieces.make_room(spans)
         for at in range(0, len(missing), _REQUESTS_AT_ONCE):

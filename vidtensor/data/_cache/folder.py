@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vidtensor._base import FilePath, checks, printable
-from vidtensor._sources import ResolvedSource
+from vidtensor._sources import ResolvedSource, UrlReader
 from vidtensor.data._cache import entry as entries
 from vidtensor.data._cache import files
 from vidtensor.data._cache.entry import Entry, Facts, Settings
@@ -36,7 +36,7 @@ _renew_key_locks()
 os.register_at_fork(after_in_child=_renew_key_locks)
 
 
-def _read_settings(root: Path) -> Settings | None:
+def read_settings(root: Path) -> Settings | None:
     """Returns None if they are missing or damaged."""
     try:
         manifest = json.loads((root / _MANIFEST).read_bytes())
@@ -78,7 +78,7 @@ def settings_for(root: Path, size: Any, format: Any, overwrite: bool) -> Setting
     """Returns the settings that the arguments of `FrameCache.build` mean for this folder, which need not exist."""
     keeps_size = size is ... or (size is None and not checks.flag("overwrite", overwrite))
     given = Settings.of(None if keeps_size else size, checks.choice("format", format or "jpeg", FORMATS))
-    found, path = _read_settings(root), root / _MANIFEST
+    found, path = read_settings(root), root / _MANIFEST
     if found is None and _is_someone_elses(path):
         name = printable(str(path))
         raise ValueError(f"{name} is not a frame cache's, and would be overwritten: choose another folder")
@@ -96,7 +96,7 @@ def settings_for(root: Path, size: Any, format: Any, overwrite: bool) -> Setting
 def create(root: Path, settings: Settings) -> None:
     """Gives a folder these settings, unless it has them."""
     root.mkdir(parents=True, exist_ok=True)
-    if _read_settings(root) != settings:
+    if read_settings(root) != settings:
         manifest = {"kind": _KIND, "version": _VERSIONS[settings.format], **settings._asdict()}
         with files.replacing(path := root / _MANIFEST) as (file, _), files.blaming(path):
             file.write(json.dumps(manifest).encode())
@@ -119,14 +119,18 @@ class CacheFolder:
         self.root = Path(root).absolute()
         if settings is None:
             os.scandir(self.root).close()
-        self.settings = settings or _read_settings(self.root)
+        self.settings = settings or read_settings(self.root)
         self.size = self.settings.size if self.settings else None
         self._warned: set[str] = set()
 
     def _locate(self, videos: VideoList, video_id: int, source: ResolvedSource) -> tuple[str, Entry | None, str]:
         """Returns where a video's entry belongs, and either the entry or what is wrong with it."""
         variant = videos.opening.picture_variant
-        key, stamp = videos.key(video_id, source) + variant, videos.stamp(source)
+        # If the entry is found, no more of a remote video is needed than its key is made of.
+        sampled = (
+            source._replace(content=source.content.for_sampling()) if isinstance(source.content, UrlReader) else source
+        )
+        key, stamp = videos.key(video_id, sampled) + variant, videos.stamp(source)
         free: tuple[str, None, str] | None = None
         # Videos whose keys are alike take the next free number.
         for number in itertools.count():

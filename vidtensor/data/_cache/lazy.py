@@ -9,7 +9,7 @@ from vidtensor._base import FilePath, check_not_stopped, printable
 from vidtensor._sources import ResolvedSource
 from vidtensor.data._cache import files
 from vidtensor.data._cache.entry import Entry
-from vidtensor.data._cache.folder import CacheFolder, create, settings_for
+from vidtensor.data._cache.folder import CacheFolder, create, read_settings, settings_for
 from vidtensor.data._cache.ledger import FullError, Ledger
 from vidtensor.data._videos import VideoList, WriteError, is_bad_for_good
 from vidtensor.errors import OpenError
@@ -51,6 +51,8 @@ class LazyFolder(CacheFolder):
 
     def _fill(self, videos: VideoList, video_id: int, source: ResolvedSource, verify: bool, threads: int) -> None:
         """Raises an OpenError if the video cannot be cached."""
+        if read_settings(self.root) not in (None, self.settings):
+            raise OpenError("the cache has been built again with other settings")
         key = videos.key(video_id, source) + videos.opening.picture_variant
         try:
             with files.claiming(self.root, key):

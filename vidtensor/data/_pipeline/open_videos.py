@@ -31,6 +31,7 @@ class OpenVideo(NamedTuple):
     timeline: Timeline  # these last three are always those of the video itself
     size: Size
     stretch: Stretch
+    stamp: str | None = None  # of its file, from before it was opened
 
 
 class OpenVideos:
@@ -99,23 +100,27 @@ class OpenVideos:
     def _take(self, video_id: int) -> OpenVideo:
         if self._process != os.getpid():
             self._start_process()
+        stamp = self.opener.videos.stamp_of_file(video_id)
         with self._lock:
             for position, video in enumerate(self._idle):
-                if video.video_id == video_id and not (video.is_cached and video_id in self._uncached):
+                is_current = video.video_id == video_id and video.stamp == stamp
+                if is_current and not (video.is_cached and video_id in self._uncached):
                     return self._idle.pop(position)
             leaving = [self._idle.pop(0) for _ in range(len(self._idle) - self._max_open + 1)]
         for video in leaving:
             video.reader.close()
-        return self._open(video_id)
+        return self._open(video_id)._replace(stamp=stamp)
 
     @contextmanager
     def lease(self, video_id: int) -> Iterator[OpenVideo]:
-        """If a cache entry fails, the block just ends. The caller loops, and next gets a new entry or the video."""
+        """If a cache entry or a stored index fails, the block just ends. The caller loops, and next does without."""
         video = self._take(video_id)
         try:
             yield video
         except BaseException as error:
             video.reader.close()
+            if not video.is_cached and self.opener.gives_up_stored_index(video_id, error):
+                return
             is_damage = isinstance(error, VidtensorError | OSError) and not isinstance(error, LimitError)
             if self.cache is None or not video.is_cached or not is_damage:
                 raise

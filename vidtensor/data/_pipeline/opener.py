@@ -8,9 +8,10 @@ from vidtensor._reading import VideoReader
 from vidtensor.data._pipeline.remembered import RememberedIndexes
 from vidtensor.data._videos import VideoList
 from vidtensor.data.indexes import IndexStore, find_index
-from vidtensor.errors import RefusedIndexError
+from vidtensor.errors import DecodeError, RefusedIndexError
 
 _SHORT_TABLE_FRAMES = 1024  # reading so few from a header takes little time beside a clip
+_CHANGED = "has changed since it was indexed"  # the core says this of a packet that differs from its hash
 
 
 class Opener:
@@ -21,6 +22,7 @@ class Opener:
         self.videos = videos
         self.store = indexes if indexes is None or isinstance(indexes, IndexStore) else IndexStore(indexes)
         self._remembered = RememberedIndexes(len(videos))
+        self._edited: set[int] = set()  # since the store was built, in a way that their keys do not show
 
     def open(self, video_id: int, threads: int = 1) -> VideoReader:
         opening, reader = self.videos.opening, None
@@ -28,7 +30,7 @@ class Opener:
             source = self.videos.resolve(video_id)
             stamp = os.fsencode(self.videos.stamp(source) or "")
             known = self._remembered.get(video_id, stamp)
-            if known is None and self.store is not None:
+            if known is None and self.store is not None and video_id not in self._edited:
                 known = find_index(self.store, self.videos.key(video_id, source) + opening.index_variant)
             if known is not None:
                 with suppress(RefusedIndexError):
@@ -39,3 +41,11 @@ class Opener:
         if not is_quick and not timeline.core.is_loaded():
             self._remembered.put(video_id, stamp, timeline)
         return reader
+
+    def gives_up_stored_index(self, video_id: int, error: BaseException) -> bool:
+        """Returns whether a failed read is worth trying again, with an index of the file as it is now."""
+        is_stale = isinstance(error, DecodeError) and _CHANGED in str(error)
+        if self.store is None or not is_stale or video_id in self._edited:
+            return False
+        self._edited.add(video_id)
+        return True

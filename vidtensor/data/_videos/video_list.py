@@ -87,6 +87,13 @@ class VideoList:
             return f"{status.st_size} {status.st_mtime_ns} {source.name}"
         return f"{source.size} {source.name}" if callable(source.content) else None
 
+    def stamp_of_file(self, video_id: int) -> str | None:
+        """Returns None for a file that is gone, and for other kinds of source."""
+        try:
+            return self.stamp(self.resolve(video_id)) if self.is_path(video_id) else None
+        except OSError:
+            return None
+
     def _next_block(self, video_id: int, blocks: Iterator[bytes | memoryview]) -> bytes | memoryview | None:
         with self.timed(video_id):
             return next(blocks, None)
