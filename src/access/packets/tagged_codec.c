@@ -82,7 +82,11 @@ void vt_tagged_codec_restart_at_idr(VtTaggedCodec *tagged) {
 }
 
 bool vt_tagged_codec_make_way(VtTaggedCodec *tagged, int32_t number) {
-    if (!(vt_packet_at(tagged->index, number)->flags & VT_PACKET_SPLICE) || !tagged->codec.has_input)
+    /* Newer versions of FFmpeg would give the colour tags of a join to the untagged frames that they still
+     * hold. Only a scanned index promises that a join needs nothing before it. */
+    uint32_t breaks =
+        VT_PACKET_SPLICE | (tagged->index->header.method == VT_METHOD_SCANNED ? VT_PACKET_JOIN : 0);
+    if (!(vt_packet_at(tagged->index, number)->flags & breaks) || !tagged->codec.has_input)
         return false;
     vt_codec_drain(&tagged->codec);
     tagged->is_draining_for_splice = true;

@@ -44,8 +44,8 @@ void vt_tagged_codec_open_from_pool(VtTaggedCodec *tagged);
 void vt_tagged_codec_close_to_pool(VtTaggedCodec *tagged);
 void vt_tagged_codec_flush(VtTaggedCodec *tagged);
 void vt_tagged_codec_restart_at_idr(VtTaggedCodec *tagged);
-/* Call this before sending each packet. It returns true if the packet must wait, because it is a splice and
- * the codec is being emptied. The codec asks for input again once its frames have been received. */
+/* Call this before sending each packet. It returns true if the packet must wait, because it is a splice or a
+ * join and the codec is being emptied. The codec asks for input again once its frames have been received. */
 bool vt_tagged_codec_make_way(VtTaggedCodec *tagged, int32_t number);
 /* Overwrites the packet's timestamps, flags and side data. */
 bool vt_tagged_codec_send(VtTaggedCodec *tagged, AVPacket *packet, int32_t number);
