@@ -45,6 +45,7 @@ class Epoch:
     clips: int
     cost: str = ""
     is_charted: bool = True
+    format: str = ""  # of the cache that it reads
     clips_per_second: float = 0
 
 
@@ -96,8 +97,10 @@ def _cost_of(cache: FrameCache, videos: list[Path]) -> str:
 
 
 def _epochs(videos: list[Path], folder: Path) -> Iterator[tuple[Epoch, Call]]:
-    def over(loader: Loader, name: str, cost: str = "", is_charted: bool = True) -> tuple[Epoch, Call]:
-        return Epoch(name, len(loader) * BATCH_SIZE, cost, is_charted), partial(_run, loader)
+    def over(
+        loader: Loader, name: str, cost: str = "", is_charted: bool = True, format: str = ""
+    ) -> tuple[Epoch, Call]:
+        return Epoch(name, len(loader) * BATCH_SIZE, cost, is_charted, format), partial(_run, loader)
 
     yield over(_stock(TorchcodecClips(2 * videos)), "torchcodec in a DataLoader")
     yield over(_stock(_dataset(videos)), "ClipDataset in a DataLoader", is_charted=False)
@@ -109,9 +112,14 @@ def _epochs(videos: list[Path], folder: Path) -> Iterator[tuple[Epoch, Call]]:
     for format, listings in FORMATS.items():
         _fill(videos, folder / format, format)
         cache = FrameCache(folder / format)
-        yield over(_ours(listings * videos, cache), f"{format} cache", _cost_of(cache, videos))
+        yield over(_ours(listings * videos, cache), f"{format} cache", _cost_of(cache, videos), format=format)
         if format != "jpeg":
-            yield over(_ours(listings * videos, FrameCache.lazy(cache.root)), f"{format} cache, lazy", is_charted=False)
+            yield over(
+                _ours(listings * videos, FrameCache.lazy(cache.root)),
+                f"{format} cache, lazy",
+                is_charted=False,
+                format=format,
+            )
     first = Epoch("compact cache, lazy, first epoch", COPIES * CLIPS_PER_VIDEO, is_charted=False)
     yield first, partial(_fill, videos, folder / "new", "compact")
 
@@ -120,7 +128,13 @@ def measure(clips: Clips, rounds: int) -> list[Epoch]:
     with tempfile.TemporaryDirectory() as folder:
         videos = [Path(shutil.copy(clips["cups_256.mp4"], f"{folder}/{number}.mp4")) for number in range(COPIES)]
         epochs, calls = zip(*_epochs(videos, Path(folder)), strict=True)
-        for epoch, milliseconds in zip(epochs, interleave(calls, rounds), strict=True):
+
+        def warm(position: int) -> None:
+            """The system may drop idle files from the page cache between a loader's turns."""
+            for path in Path(folder, epochs[position].format).glob("*.m*"):
+                path.read_bytes()
+
+        for epoch, milliseconds in zip(epochs, interleave(calls, rounds, warm), strict=True):
             epoch.clips_per_second = 1000 * epoch.clips / milliseconds
     return list(epochs)
 

@@ -29,11 +29,15 @@ def findings_table(findings: Iterable[Finding]) -> str:
     return markdown_table(rows)
 
 
-def interleave(calls: Sequence[Call], rounds: int) -> list[float]:
-    """Returns each call's median in milliseconds. A first round is not counted, and the order alternates."""
+def interleave(calls: Sequence[Call], rounds: int, prepare: Callable[[int], object] = lambda _: None) -> list[float]:
+    """Returns each call's median in milliseconds. A first round is not counted, and the order alternates.
+
+    `prepare` gets each call's position just before that call, and is not timed.
+    """
     times: list[list[float]] = [[] for _ in calls]
     for number in range(rounds + 1):
         for i in range(len(calls)) if number % 2 else reversed(range(len(calls))):
+            prepare(i)
             start = time.perf_counter()
             calls[i]()
             times[i].append(1000 * (time.perf_counter() - start))

@@ -325,10 +325,14 @@ INLINE void expand_to_planes(const VtExpand *job, VtDtype dtype) {
         terms[c][0] = terms[c][1] = (Terms){floats_set(all->scale[c]), floats_set(all->offset[c]),
                                             floats_set(all->low[c]), floats_set(all->high[c])};
     bool streams = job->streams && skew % item_bytes == 0 && are_aligned_alike(job->out);
-    for (ptrdiff_t next = -skew / item_bytes; next < job->width; next += VECTOR_BYTES) {
-        ptrdiff_t x = VT_MAX(VT_MIN(next, job->width - VECTOR_BYTES), 0);
-        Ints codes[3];
-        load_pixels(codes, job->in + 3 * x);
+    /* Pixels are split one step ahead, because reading back part of a vector that was just stored is slow. */
+    const ptrdiff_t last = job->width - VECTOR_BYTES;
+    Ints steps[2][3];
+    load_pixels(steps[0], job->in);
+    for (ptrdiff_t next = -skew / item_bytes, step = 0; next < job->width; next += VECTOR_BYTES, step ^= 1) {
+        ptrdiff_t x = VT_MAX(VT_MIN(next, last), 0);
+        const Ints *codes = steps[step];
+        load_pixels(steps[step ^ 1], job->in + 3 * VT_MIN(next + VECTOR_BYTES, last));
         for (int c = 0; c < 3; c++)
             for (ptrdiff_t at = 0; at < VECTOR_BYTES; at += PAIR)
                 expand_pair(job->out[c] + (x + at) * item_bytes, (const uint8_t *)&codes[job->from[c]] + at,
