@@ -19,7 +19,7 @@ from vidtensor.torch import ClipDataset, ClipLoader
 _CLIPS_PER_VIDEO = 4
 _BUFFER = 16  # a larger one is as fast, but a short epoch would mostly measure the first touch of its memory
 _BATCH_SIZE, _ROUNDS = 8, 3
-_ROUND_SHARE = 1 / 4  # of the time for one way
+_ROUND_SHARE = 1 / 4  # of the time
 
 
 def _dataset(paths: list[str], cache: Path | None, clips_per_video: int, seed: int, is_float: bool) -> ClipDataset:
@@ -45,6 +45,11 @@ class Way:
     rates: list[float] = field(default_factory=list)  # in clips per second
     bad_videos: set[str] = field(default_factory=set)
 
+    @property
+    def weight(self) -> int:
+        """Its share of the time. An epoch ends with idle threads, which matters most where one task is long."""
+        return 8 if self.has_buffer else 1 if self.cache else 2
+
     def run_epoch(self, paths: list[str], threads: int, seconds: float) -> None:
         """It lasts about `seconds`, going by the last one, but has every video and keeps every thread busy."""
         per_video, buffer = (_CLIPS_PER_VIDEO, _BUFFER) if self.has_buffer else (1, 0)
@@ -59,11 +64,11 @@ class Way:
 
 def time_in_turns(ways: Sequence[Way], paths: list[str], threads: int, seconds: float) -> None:
     """A first round finds how long the epochs should be. It counts only if there is no time for another."""
-    end = time.monotonic() + seconds
+    end, weights = time.monotonic() + seconds, sum(way.weight for way in ways)
     for _ in range(1 + _ROUNDS):
         start = time.monotonic()
         for way in ways:
-            way.run_epoch(paths, threads, _ROUND_SHARE * seconds / len(ways))
+            way.run_epoch(paths, threads, _ROUND_SHARE * seconds * way.weight / weights)
         if 2 * time.monotonic() - start > end:
             break
     for way in ways:
