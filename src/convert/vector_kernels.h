@@ -32,8 +32,8 @@ INLINE bool are_aligned_alike(uint8_t *const out[3]) {
 /* The shuffles keep the processor from running far enough ahead to fetch a long run of pixels in time. */
 INLINE void load_pixels(Ints channels[3], const uint8_t *in) {
     enum { AHEAD_BYTES = 8192 };
-    for (uintptr_t at = 0; at < 3 * VECTOR_BYTES; at += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)in + AHEAD_BYTES + at));
+    for (ptrdiff_t at = 0; at < (ptrdiff_t)3 * VECTOR_BYTES; at += CACHE_LINE)
+        __builtin_prefetch(in + AHEAD_BYTES + at);
     ints_load_interleaved8(channels, in);
 }
 
