@@ -80,12 +80,20 @@ typedef struct Shape {
     bool doubled; /* Chroma is subsampled, so each of its samples serves two pixels. */
     /* Each planar channel depends on its own input alone, so the other inputs would add only zeros. */
     bool is_diagonal;
-    bool streams; /* `can_stream` has accepted the job. */
 } Shape;
 
 INLINE Floats map_channel(const ChannelMap *map, const Floats in[3]) {
     Floats value = ((in[0] * map->matrix[0] + map->offset) + in[1] * map->matrix[1]) + in[2] * map->matrix[2];
     return floats_min(floats_max(value, map->low), map->high);
+}
+
+INLINE void map_pixels(Floats values[3], const VtEmit *job, const ChannelMap maps[3], Shape shape,
+                       ptrdiff_t x) {
+    Floats in[3] = {load_samples(job->in[0], shape.sample_type, false, x),
+                    load_samples(job->in[1], shape.sample_type, shape.doubled, x),
+                    load_samples(job->in[2], shape.sample_type, shape.doubled, x)};
+    for (int c = 0; c < 3; c++)
+        values[c] = map_channel(&maps[c], in);
 }
 
 INLINE void emit_vector(const VtEmit *job, const ChannelMap maps[3], Shape shape, ptrdiff_t x) {
@@ -98,50 +106,89 @@ INLINE void emit_vector(const VtEmit *job, const ChannelMap maps[3], Shape shape
         }
         return;
     }
-    Floats in[3] = {load_samples(job->in[0], shape.sample_type, false, x),
-                    load_samples(job->in[1], shape.sample_type, shape.doubled, x),
-                    load_samples(job->in[2], shape.sample_type, shape.doubled, x)};
+    Floats values[3];
     if (job->channels == 1) {
-        store_values(job->out[0], shape.dtype, x, map_channel(&maps[0], in));
+        map_pixels(values, job, maps, shape, x); /* The compiler drops the other two channels. */
+        store_values(job->out[0], shape.dtype, x, values[0]);
         return;
     }
-    Floats values[3] = {map_channel(&maps[0], in), map_channel(&maps[1], in), map_channel(&maps[2], in)};
+    map_pixels(values, job, maps, shape, x);
     if (job->interleaved) {
         floats_interleave(values);
         for (ptrdiff_t i = 0; i < 3; i++)
             store_values(job->out[0], shape.dtype, 3 * x + i * LANES, values[i]);
-    } else if (shape.streams) {
-        for (int c = 0; c < 3; c++)
-            ints_stream(job->out[c] + 4 * x, (Ints)values[c]);
     } else {
         for (int c = 0; c < 3 && c < job->channels; c++)
             store_values(job->out[c], shape.dtype, x, values[c]);
     }
 }
 
-INLINE void emit_shaped(const VtEmit *shared_job, const VtColourMap *map, Shape shape, Span span) {
-    /* The output cannot alias this copy of the job, so it stays in registers. */
-    VtEmit job = *shared_job;
-    ChannelMap maps[3];
+INLINE void spread_map(ChannelMap maps[3], const VtColourMap *map) {
     for (int c = 0; c < 3; c++)
         maps[c] = (ChannelMap){
             {floats_set(map->matrix[c][0]), floats_set(map->matrix[c][1]), floats_set(map->matrix[c][2])},
             floats_set(map->offset[c]),
             floats_set(map->low[c]),
             floats_set(map->high[c])};
+}
+
+INLINE void emit_shaped(const VtEmit *shared_job, const VtColourMap *map, Shape shape, Span span) {
+    /* The output cannot alias this copy of the job, so it stays in registers. */
+    VtEmit job = *shared_job;
+    ChannelMap maps[3];
+    spread_map(maps, map);
     do {
         for (ptrdiff_t x = span.start; x < span.end; x += LANES)
             emit_vector(&job, maps, shape, VT_MIN(x, span.end - LANES));
     } while (vt_emit_next_row(&job));
-    if (shape.streams)
-        stream_fence();
 }
 
-/* Streaming pays only if every store is of a whole, aligned vector, and many rows share the fence. */
-INLINE bool can_stream(const VtEmit *job) {
-    return job->streams && job->channels == 3 && !job->interleaved && job->more_rows >= VT_BAND &&
-           !job->chroma_phase && job->width % LANES == 0 && job->out_stride % VECTOR_BYTES == 0 &&
-           skew_of(job->out[0]) == 0 && are_aligned_alike(job->out);
+/* Whether `emit_aligned` takes a job from subsampled bytes to floats. Every row must meet the vectors'
+ * boundaries at the same even pixel, and many rows must share the fence after streaming stores. */
+INLINE bool can_align(const VtEmit *job) {
+    ptrdiff_t skew = skew_of(job->out[0]);
+    bool rows_fit = skew ? job->out_stride == (ptrdiff_t)4 * job->width : job->out_stride % VECTOR_BYTES == 0;
+    return job->channels == 3 && !job->interleaved && job->more_rows >= VT_BAND && !job->chroma_phase &&
+           job->width >= LANES && job->width % LANES == 0 && rows_fit && skew % 8 == 0 &&
+           are_aligned_alike(job->out);
+}
+
+/* Writes planes of floats in whole, aligned vectors, as streaming needs. NumPy aligns its arrays to 16 bytes
+ * only, so there one vector holds the end of a row and the start of the next. */
+INLINE void emit_aligned(const VtEmit *shared_job, const VtColourMap *map, bool streams) {
+    const Shape shape = {VT_SAMPLE_U8, VT_FLOAT32, .doubled = true};
+    VtEmit job = *shared_job;
+    ChannelMap maps[3];
+    spread_map(maps, map);
+    const ptrdiff_t skew = skew_of(job.out[0]), lead_bytes = skew ? VECTOR_BYTES - skew : 0;
+    const ptrdiff_t last = job.width - LANES;
+    Floats values[3], seams[3][2] = {0}; /* A seam is one row's last vector, and then the next row's first. */
+    bool is_first_row = true;
+    do {
+        if (skew) {
+            map_pixels(values, &job, maps, shape, 0);
+            for (int c = 0; c < 3; c++) {
+                seams[c][1] = values[c];
+                if (is_first_row)
+                    memcpy(job.out[c], &seams[c][1], (size_t)lead_bytes);
+                else
+                    put_vector(job.out[c] - skew, ints_load((const uint8_t *)seams[c] + lead_bytes), streams);
+            }
+            map_pixels(values, &job, maps, shape, last);
+            for (int c = 0; c < 3; c++)
+                seams[c][0] = values[c];
+        }
+        for (ptrdiff_t x = lead_bytes / 4; x <= last; x += LANES) {
+            map_pixels(values, &job, maps, shape, x);
+            for (int c = 0; c < 3; c++)
+                put_vector(job.out[c] + 4 * x, (Ints)values[c], streams);
+        }
+        is_first_row = false;
+    } while (vt_emit_next_row(&job));
+    for (int c = 0; c < 3 && skew; c++)
+        memcpy(job.out[c] + 4 * last + lead_bytes, (const uint8_t *)seams[c] + lead_bytes, (size_t)skew);
+    if (streams)
+        stream_fence();
 }
 
 INLINE void emit_as(const VtEmit *job, const VtColourMap *map, VtDtype dtype, Span span) {
@@ -152,8 +199,8 @@ INLINE void emit_as(const VtEmit *job, const VtColourMap *map, VtDtype dtype, Sp
         emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype, .is_diagonal = true}, span);
     else if (job->sample_type == VT_SAMPLE_F32)
         emit_shaped(job, map, (Shape){VT_SAMPLE_F32, dtype}, span);
-    else if (job->sample_type == VT_SAMPLE_U8 && job->chroma_log2 && dtype == VT_FLOAT32 && can_stream(job))
-        emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype, .doubled = true, .streams = true}, span);
+    else if (job->sample_type == VT_SAMPLE_U8 && job->chroma_log2 && dtype == VT_FLOAT32 && can_align(job))
+        job->streams ? emit_aligned(job, map, true) : emit_aligned(job, map, false);
     else if (job->sample_type == VT_SAMPLE_U8 && job->chroma_log2)
         emit_shaped(job, map, (Shape){VT_SAMPLE_U8, dtype, .doubled = true}, span);
     else if (job->sample_type == VT_SAMPLE_U8)

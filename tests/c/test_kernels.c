@@ -131,13 +131,22 @@ static int routes_taken[3], colourings_taken[4], expansions;
 
 static void compare_levels(VtSimd level, int number) {
     begin_case(number);
-    VtPicture picture = random_picture(1 + number % 300, random_in(1, 80));
+    /* Whole frames of floats, in rows of whole vectors, have a loop of their own that chance seldom reaches.
+     */
+    bool is_whole = number % 14 < 2;
+    VtPicture picture = random_picture(is_whole ? 16 * random_in(1, 6) : 1 + number % 300, random_in(1, 80));
     const VtPictureFormat *format = &picture.format;
     bool resize = random_in(0, 1), transposed = random_in(0, 3) == 0;
     VtView view = {.transposed = transposed, .interpolation = random_in(0, VT_INTERPOLATION_COUNT - 1)};
     view.x = random_axis(transposed ? format->display_height : format->display_width, resize);
     view.y = random_axis(transposed ? format->display_width : format->display_height, resize);
     VtOutputFormat output = random_output();
+    if (is_whole) {
+        int width = format->display_width, height = format->display_height;
+        view = vt_view_whole(width, height, width, height, VT_BILINEAR);
+        output.dtype = VT_FLOAT32;
+        output.layout = VT_NCHW;
+    }
     VtError error;
     CHECK(vt_view_check(&view, format->display_width, format->display_height, &error) == VT_OK);
 
