@@ -61,7 +61,7 @@ plugins:
           paths: [.]
           options:
             docstring_style: google
-            filters: ["!^_", "!^(fold_into|output_size|resizes|is_random)$", "^__(getitem|iter|len|contains)__$"]
+            filters: ["!^_", "!^(fold_into|output_size|resizes|is_random|recolours)$", "^__(getitem|iter|len|contains)__$"]
             heading_level: 3
             members_order: source
             merge_init_into_class: true

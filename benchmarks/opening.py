@@ -25,7 +25,7 @@ SPACINGS = {"by index": {"num_indices_between_frames": 4}, "by time": {"seconds_
 
 
 def _long_videos(clips: Clips, rounds: int) -> Iterator[Finding]:
-    """A video is listed twice and only one stays open, so every item opens it again."""
+    """A video is listed beside a link to it, and only one stays open, so every item opens it again."""
 
     def read(dataset: ClipDataset) -> None:
         for item in range(ITEMS):
@@ -34,11 +34,14 @@ def _long_videos(clips: Clips, rounds: int) -> Iterator[Finding]:
     for container in LONG_CONTAINERS:
         paths = [clips[f"small_{minutes}min.{container}"] for minutes in (100, 1)]
         with tempfile.TemporaryDirectory() as folder:
+            links = [Path(folder, path.name) for path in paths]
+            for path, link in zip(paths, links, strict=True):
+                link.symlink_to(path.absolute())
             store = IndexStore.build(paths, Path(folder, "indexes.db"), progress=False)
             for how, indexes in {"after a first visit": None, "with a store": store}.items():
                 for name, spacing in SPACINGS.items():
                     arguments = {"num_frames_per_clip": 16, "max_open": 1, "indexes": indexes, **spacing}
-                    calls = [partial(read, ClipDataset([path] * 2, **arguments)) for path in paths]
+                    calls = [partial(read, ClipDataset(pair, **arguments)) for pair in zip(paths, links, strict=True)]
                     times = (total / ITEMS for total in interleave(calls, rounds))
                     yield Finding(f"a clip {name}, {how}: 100 minutes / 1 of {container}", *times, "ms", "at most 2")
 

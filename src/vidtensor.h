@@ -46,7 +46,7 @@ typedef struct VtError {
 typedef enum VtDtype { VT_UINT8, VT_UINT16, VT_FLOAT32, VT_FLOAT16, VT_BFLOAT16 } VtDtype;
 typedef enum VtLayout { VT_NCHW, VT_NHWC, VT_CNHW } VtLayout;
 typedef enum VtColor { VT_RGB, VT_BGR, VT_GRAY } VtColor;
-typedef enum VtInterpolation { VT_BILINEAR, VT_BICUBIC, VT_NEAREST } VtInterpolation;
+typedef enum VtInterpolation { VT_BILINEAR, VT_BICUBIC, VT_NEAREST, VT_LANCZOS } VtInterpolation;
 
 /* `tone_map` takes this value besides true and false. It maps HLG and PQ to SDR unless the dtype is
  * VT_UINT16. */

@@ -66,7 +66,15 @@ def check_pixels(batch, videos):
 
 def test_items_show_what_they_report():
     dataset = clips(dtype="float32")
-    assert len(dataset) == 15 and list(dataset[0]) == ["video", "label", "index", "frame_indices", "geometry"]
+    assert len(dataset) == 15 and list(dataset[0]) == [
+        "video",
+        "label",
+        "index",
+        "frame_indices",
+        "geometry",
+        "pts_seconds",
+        "is_padding",
+    ]
     batch = default_collate(list(dataset))
     assert batch["index"].tolist() == [i // 3 for i in range(15)] and (batch["label"] == 10 * batch["index"]).all()
     assert (batch["frame_indices"].diff() == 2).all()

@@ -4,6 +4,7 @@ import gc
 import itertools
 import json
 import pickle
+import shutil
 import threading
 import weakref
 from pathlib import Path
@@ -83,7 +84,7 @@ def test_a_larger_buffer_mixes_more_videos_into_a_batch():
 
 
 def test_a_video_is_decoded_once(decoders):
-    dataset = clips([odd("one_gop.mp4")] * 12, clips_per_video=4)
+    dataset = clips([shutil.copy(odd("one_gop.mp4"), f"{number}.mp4") for number in range(12)], clips_per_video=4)
     assert len(items_of(loader(dataset, 2, shuffle_buffer=16))) == 48
     assert len(decoders) == 12 and (with_buffer := frames_decoded(decoders)) <= 12 * 60
     decoders.clear()

@@ -160,7 +160,7 @@ def test_an_iterator_is_one_clip():
         (lambda: vt.Resize(2.5), TypeError, "size must be"),
         (lambda: vt.Resize((1, 2, 3)), ValueError, "size must be"),
         (lambda: vt.Resize((8, 8), max_size=9), ValueError, "max_size"),
-        (lambda: vt.Resize(8, "lanczos"), ValueError, "interpolation"),
+        (lambda: vt.Resize(8, "hamming"), ValueError, "interpolation"),
         (lambda: vt.Rotate(45), ValueError, "multiple of 90"),
         (lambda: vt.Normalize(0, (1, 0, 1)), ValueError, "zero"),
         (lambda: vt.Normalize(float("nan"), 1), ValueError, "finite"),

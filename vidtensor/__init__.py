@@ -9,6 +9,7 @@ from vidtensor.conversion import convert, to_tensor
 from vidtensor.decoder import DecoderBackend, DecoderStats, VideoDecoder
 from vidtensor.description import MediaDesc
 from vidtensor.errors import DecodeError, LimitError, OpenError, VidtensorError
+from vidtensor.file_range import FileRange
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex
 from vidtensor.limits import Limits
@@ -19,18 +20,22 @@ from vidtensor.raw import RawFrame
 from vidtensor.tensor import Tensor
 from vidtensor.transforms import (
     CenterCrop,
+    ColorJitter,
     Crop,
     HorizontalFlip,
     Letterbox,
     Normalize,
     RandomCrop,
+    RandomGrayscale,
     RandomHorizontalFlip,
     RandomResizedCrop,
     Rescale,
     Resize,
     ResizeToArea,
+    ResizeToCover,
     Rotate,
     SquarePixels,
+    ThreeCrop,
     Transform,
     VerticalFlip,
 )
@@ -39,11 +44,13 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CenterCrop",
+    "ColorJitter",
     "Crop",
     "DecodeError",
     "DecoderBackend",
     "DecoderOptions",
     "DecoderStats",
+    "FileRange",
     "Frame",
     "FrameBatch",
     "HorizontalFlip",
@@ -56,17 +63,20 @@ __all__ = [
     "OpenError",
     "OutputOptions",
     "RandomCrop",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
     "RawFrame",
     "Rescale",
     "Resize",
     "ResizeToArea",
+    "ResizeToCover",
     "Rotate",
     "Source",
     "SquarePixels",
     "StreamInfo",
     "Tensor",
+    "ThreeCrop",
     "Transform",
     "VerticalFlip",
     "VideoDecoder",

@@ -35,10 +35,10 @@ COPY_FROM_GPU: int
 def simd_level() -> str: ...
 def ffmpeg_version() -> str: ...
 def cpu_count() -> int: ...
-def fingerprint(source: _Content, size: int, name: str, /) -> int: ...
+def fingerprint(source: _Content, offset: int, size: int, name: str, /) -> int: ...
 def read_tail(path: str, most: int, /) -> tuple[int, bytes]: ...
 def probe(
-    source: _Content, size: int, name: str, max_frames: int, max_seconds: float, /
+    source: _Content, offset: int, size: int, name: str, max_frames: int, max_seconds: float, /
 ) -> tuple[str, float, list[dict[str, Any]]]: ...
 def empty(shape: tuple[int, ...], dtype: int, /) -> NDArray[Any]: ...
 def fetch_add(counters: NDArray[np.int32], position: int, amount: int, /) -> int: ...
@@ -94,6 +94,7 @@ class Decoder:
     def __new__(
         cls,
         source: _Content,
+        offset: int,
         size: int,
         name: str,
         stream_index: int,
@@ -135,7 +136,14 @@ class Decoder:
 @final
 class Converter:
     def write(
-        self, frames: tuple[object, ...], views: bytes, format: Format, target: Target, queue: Queue | None, /
+        self,
+        frames: tuple[object, ...],
+        clip_count: int,
+        views: bytes,
+        format: Format,
+        target: Target,
+        queue: Queue | None,
+        /,
     ) -> NDArray[Any]: ...
     def write_raw(
         self,
@@ -143,6 +151,7 @@ class Converter:
         index: Index,
         max_seconds: float,
         frames: NDArray[np.int64],
+        clip_count: int,
         views: bytes,
         format: Format,
         target: Target,

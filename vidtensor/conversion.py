@@ -115,7 +115,7 @@ def to_tensor(frames: Pixels | Iterable[Pixels | RawFrame], **output_options: Un
         if len(devices := sorted({gpu.name_of(plane.device) for plane in on_gpu})) > 1:
             raise ValueError(f"the frames must not be on several GPUs, as they are on {devices[0]} and {devices[1]}")
         views = _views_by_size(spec, sizes, seed)
-    shape, write = spec.shape((len(images),), views.size), functools.partial(_CONVERTER.write, images)
+    shape, write = spec.shape((len(images),), views.size), functools.partial(_CONVERTER.write, images, 1)
     return produce(spec, views, shape, output_options.get("out"), write, on_gpu)
 
 
@@ -175,7 +175,7 @@ def convert(
         frame: A `RawFrame` or a PyAV frame.
         desc: What is to change. One side alone keeps the aspect. RGB is always full range, and RGB becomes BT.601
             YUV of limited range unless told otherwise. The frame stays on its device unless this or `out` names one.
-        interpolation: "bilinear", "bicubic" or "nearest".
+        interpolation: "bilinear", "bicubic", "lanczos" or "nearest".
         rotate: A multiple of 90 degrees, counter-clockwise, which is applied before the resize.
         out: A `RawFrame`, or an array as `RawFrame.from_array` takes it, of the result's size and pixel format.
 

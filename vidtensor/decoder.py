@@ -5,7 +5,7 @@ import operator
 import os
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -69,7 +69,7 @@ class VideoDecoder:
     `get_` methods give them with their times. Threads may share a decoder, and it survives a fork and pickling.
 
     Args:
-        source: A path, a URL, the bytes of a file, or a seekable binary file object.
+        source: A path, a URL, the bytes of a file, a seekable binary file object, or a `FileRange` of one of those.
         stream_index: The stream to read, counted over all streams. By default it is the best video stream.
         threads: The most threads that a call keeps busy, or 0 for every core allowed. Pixels never depend on it.
         on_error: With "raise", a damaged frame is a `DecodeError`. With "nearest", the nearest intact frame is
@@ -289,7 +289,8 @@ class VideoDecoder:
         """Returns any frames, decoding each GOP at most once.
 
         Args:
-            indices: A list, array or tensor, in any order and with repeats. Negative ones count from the end.
+            indices: A list, array or tensor, in any order and with repeats. Negative ones count from the end. With
+                two dimensions, [clips, frames], they give a 5-D batch, and random transforms are drawn for each clip.
             **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
                 `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
 
@@ -299,12 +300,12 @@ class VideoDecoder:
             LimitError: The request exceeds the decoder's `Limits`.
         """
         self._check_length(indices, options)
-        given = checks.vector("indices", indices, "iu")
+        given = checks.vector("indices", indices, "iu", may_be_rows=True)
         if given.size:  # for a short request, NumPy's reductions would cost more than all the other Python
-            numbers = given.tolist() if given.size < 256 else [given.min(), given.max()]
+            numbers = given.ravel().tolist() if given.size < 256 else [given.min(), given.max()]
             self._frame_number(min(numbers))
             self._frame_number(max(numbers))
-        return self._reader.batch(given.astype(np.int64) % len(self), options)
+        return self._reader.batch(given.astype(np.int64, order="C") % len(self), options)
 
     def get_frames_in_range(self, start: int, stop: int, step: int = 1, **options: Unpack[CallOptions]) -> FrameBatch:
         """Returns the frames of the slice `start:stop:step`, which is clamped to the video as a slice is.
@@ -431,7 +432,11 @@ class VideoDecoder:
 
     def _check_length(self, values: object, options: CallOptions) -> None:
         """A range or a broadcast array takes no memory until it is copied."""
-        self._reader.check_request((operator.length_hint(values),), options)
+        shape = getattr(values, "shape", None) or (operator.length_hint(values),)
+        row: Any = values[0] if isinstance(values, list | tuple) and values else None
+        if isinstance(row, Sequence) or getattr(row, "ndim", 0):
+            shape = shape[0], len(row)
+        self._reader.check_request(tuple(shape[:2]), options)
 
     def _frame_number(self, index: object) -> int:
         number, count = checks.integer("a frame index", index), len(self)

@@ -87,7 +87,7 @@ def probe(
     """Describes a file and all its streams, without indexing it or decoding a picture. It need not hold video.
 
     Args:
-        source: A path, a URL, the bytes of a file, or a seekable binary file object.
+        source: A path, a URL, the bytes of a file, a seekable binary file object, or a `FileRange` of one of those.
         limits: `max_seconds` bounds the time, and `max_frames` the tables that are read. A picture of any size is
             described, as none is decoded.
         storage_options: For a URL, what fsspec is given, such as credentials or `headers`.
@@ -101,6 +101,6 @@ def probe(
     limits = Opening.checked({"limits": limits, "storage_options": storage_options}).limits
     with timed(limits, source):
         file, bounds = resolve(source, storage_options), (limits.max_frames, limits.max_seconds or 0)
-        container, duration, streams = _core.probe(file.content, file.size, file.name, *bounds)
+        container, duration, streams = _core.probe(file.content, file.offset, file.size, file.name, *bounds)
     described = tuple(_stream(index, facts) for index, facts in enumerate(streams))
     return MediaInfo(container=container, duration_seconds=_known(duration), streams=described)

@@ -126,7 +126,7 @@ class RawFrame:
     def _repr_png_(self) -> bytes | None:
         shown = self._picture.moved(None)
         views = DEFAULT_SPEC.views((shown.numbers.height, shown.numbers.width), 1, 1, None)
-        write = functools.partial(_core.Converter().write, (shown.core_image,))
+        write = functools.partial(_core.Converter().write, (shown.core_image,), 1)
         pixels = produce(DEFAULT_SPEC, views, DEFAULT_SPEC.shape((), views.size), None, write)
         return preview.contact_sheet(pixels, "NCHW", "rgb", most=(1, 1))
 

@@ -3,7 +3,7 @@
 import pickle
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import EllipsisType
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ try:
 except ImportError as error:
     raise ImportError("vidtensor.ray needs Ray Data: pip install 'ray[data]'") from error
 
-from vidtensor._base import FilePath, SharedSource, SizeArgument, checks
+from vidtensor._base import FilePath, SizeArgument, Videos, checks
 from vidtensor._reading import DecoderOptions
 from vidtensor.data import FrameCache, ReadPlan
 from vidtensor.data._cache import CacheFolder, Format, prepare
@@ -90,7 +90,7 @@ def read_plan(plan: ReadPlan, *, num_tasks: int | None = None, **arguments: Any)
 
 
 def build_cache(
-    videos: Iterable[SharedSource],
+    videos: Videos,
     root: FilePath,
     *,
     size: SizeArgument | EllipsisType | None = ...,
@@ -104,7 +104,7 @@ def build_cache(
     """Runs `FrameCache.build` over the cluster. It gives the same cache, and either can finish what the other began.
 
     Args:
-        videos: Paths, URLs or bytes.
+        videos: Paths, URLs, bytes or `FileRange`s.
         root: The cache's folder, which is created if need be.
         size: The size to store, as `Resize` takes it; by default the cache's, or for a new cache each video's own.
         format: "jpeg", "lossless", "compact" or "raw"; by default the cache's, or for a new cache "jpeg".
@@ -121,11 +121,15 @@ def build_cache(
     """
     listed, bad = VideoList(videos, decoder_options), bad_video_notes(on_bad_video)
     prepare(root, size, format, overwrite)
-    folder, tasks, stored = CacheFolder(root), _tasks(num_tasks, len(listed)), ray.put(listed.sources)
+    folder, tasks, stored = (
+        CacheFolder(root),
+        _tasks(num_tasks, len(listed)),
+        ray.put((listed.column, decoder_options, listed.folder)),
+    )
 
     def build_share(row: dict[str, Any]) -> Iterator[dict[str, bytes]]:
         """Ray would bury an error under its own, so it travels as a result."""
-        own = VideoList(ray.get(stored), decoder_options)
+        own = VideoList(*ray.get(stored))
         for video_id in range(row["task"], len(own), row["of"]):
             try:
                 outcome: str | Exception = folder.store(own, video_id, verify, 1, lambda share: None)

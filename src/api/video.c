@@ -66,7 +66,7 @@ VtStatus vt_video_open_limited(VtVideo **video, const char *path, int threads, c
     VtError *error = VT_SOME_ERROR(maybe_error);
     VtSource *source;
     VT_TRY(check_opening(video, path, threads, limits, error));
-    VT_TRY(vt_source_from_path(&source, path, 0, error));
+    VT_TRY(vt_source_from_path(&source, path, 0, 0, error));
     return open_source(video, source, threads, limits, error);
 }
 

@@ -5,7 +5,7 @@
 #include "vidtensor.h"
 
 enum { VT_DTYPE_COUNT = VT_BFLOAT16 + 1, VT_LAYOUT_COUNT = VT_CNHW + 1, VT_COLOR_COUNT = VT_GRAY + 1 };
-enum { VT_INTERPOLATION_COUNT = VT_NEAREST + 1 };
+enum { VT_INTERPOLATION_COUNT = VT_LANCZOS + 1 };
 
 static inline size_t vt_dtype_size(VtDtype dtype) {
     return dtype == VT_UINT8 ? 1 : dtype == VT_FLOAT32 ? 4 : 2;

@@ -105,8 +105,28 @@ static VtColourMap output_map(const Affine *affine, const VtOutputFormat *output
     return finished(map);
 }
 
-VtColourMap vt_colour_map(const VtPictureFormat *source, const VtOutputFormat *output, double unit) {
-    Affine affine = from_codes(source);
+/* Luma is made anew from the twisted colours, with the weights of `luma_model`. */
+static Affine twisted(Affine affine, const VtTwist *twist, VtColorModel luma_model) {
+    if (!twist->is_set)
+        return affine;
+    Affine result = {0};
+    for (int primary = 0; primary < 3; primary++) {
+        double *row = result.rows[primary], weight = weight_in_signal(luma_model, 0, primary);
+        row[3] = twist->rows[primary][3];
+        for (int column = 0; column < 4; column++) {
+            for (int from = 0; from < 3; from++)
+                row[column] += twist->rows[primary][from] * affine.rows[from][column];
+            result.rows[LUMA_ROW][column] += weight * row[column];
+        }
+    }
+    return result;
+}
+
+VtColourMap vt_colour_map(const VtPictureFormat *source, const VtTwist *twist, const VtOutputFormat *output,
+                          double unit) {
+    bool has_matrix = source->model != VT_MODEL_GRAY && source->model != VT_MODEL_RGB;
+    Affine affine =
+        twisted(from_codes(source), twist, has_matrix ? (VtColorModel)source->model : VT_MODEL_BT601);
     return output_map(&affine, output, unit);
 }
 
@@ -149,10 +169,11 @@ VtColourMap vt_colour_recoding_map(const VtPictureFormat *source, const VtCoding
     return finished(map);
 }
 
-VtColourMap vt_colour_toned_map(const VtOutputFormat *output) {
+VtColourMap vt_colour_toned_map(const VtTwist *twist, const VtOutputFormat *output) {
     Affine affine = from_signals(VT_MODEL_RGB);
     for (int primary = 0; primary < 3; primary++)
         affine.rows[LUMA_ROW][primary] = weight_in_signal(VT_MODEL_BT709, 0, primary);
+    affine = twisted(affine, twist, VT_MODEL_BT709);
     return output_map(&affine, output, 1);
 }
 

@@ -1,13 +1,14 @@
 /* Note: colour.
  *
  * Going from three stored codes to an output value takes one affine map and a clamp. The range, the matrix,
- * the channel order, rescaling and normalisation all fold into that map. Clipping to the range 0 to 1 becomes
- * clamping to the values that 0 and 1 are mapped to. The constants are computed once, in double precision,
- * and serve every kernel. */
+ * a clip's twist, the channel order, rescaling and normalisation all fold into that map. Clipping to the
+ * range 0 to 1 becomes clamping to the values that 0 and 1 are mapped to. The constants are computed once, in
+ * double precision, and serve every kernel. */
 #ifndef VT_CONVERT_COLOUR_H
 #define VT_CONVERT_COLOUR_H
 
 #include "convert/picture.h"
+#include "convert/view.h"
 
 /* out[c] = clamp(((in[0] * matrix[c][0] + offset[c]) + in[1] * matrix[c][1]) + in[2] * matrix[c][2]), in this
  * order and without fused multiply-adds, so that every instruction set gives the same bits. */
@@ -24,13 +25,14 @@ typedef struct VtByteColourMap {
 } VtByteColourMap;
 
 /* `unit` is the value that one step of a code has in the kernel's input. */
-VtColourMap vt_colour_map(const VtPictureFormat *source, const VtOutputFormat *output, double unit);
+VtColourMap vt_colour_map(const VtPictureFormat *source, const VtTwist *twist, const VtOutputFormat *output,
+                          double unit);
 /* Returns a map that gives the output's fill colour for any input. */
 VtColourMap vt_colour_fill(const VtOutputFormat *output);
 /* Maps the source's codes to those of a coding. They are clamped only to what its depth can hold. */
 VtColourMap vt_colour_recoding_map(const VtPictureFormat *source, const VtCoding *coding, double unit);
 /* Maps the result of tone mapping, which is R'G'B' from 0 to 1, to the output. */
-VtColourMap vt_colour_toned_map(const VtOutputFormat *output);
+VtColourMap vt_colour_toned_map(const VtTwist *twist, const VtOutputFormat *output);
 /* Makes the map from 8-bit Y'CbCr to 8-bit RGB, in the order R, G, B. Returns false for any other source. */
 bool vt_colour_byte_map(VtByteColourMap *map, const VtPictureFormat *source);
 

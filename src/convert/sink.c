@@ -29,7 +29,9 @@ static VtColourMap first_map(const VtPlan *plan, double unit) {
     static const VtOutputFormat signal = {VT_FLOAT32, .scale = {1, 1, 1}};
     if (plan->coding.channels)
         return vt_colour_recoding_map(&plan->source, &plan->coding, unit);
-    return vt_colour_map(&plan->source, maps_tones(plan) ? &signal : &plan->output, unit);
+    if (maps_tones(plan))
+        return vt_colour_map(&plan->source, &(VtTwist){0}, &signal, unit);
+    return vt_colour_map(&plan->source, &plan->view.twist, &plan->output, unit);
 }
 
 int vt_sink_inputs(const VtPlan *plan) {
@@ -95,14 +97,15 @@ VtSink vt_sink_for(const VtPlan *plan, double unit) {
         sink.colouring = VT_COLOUR_TONED;
         sink.signal = sink.colour;
         sink.tone = vt_tone_map_for(&plan->source);
-        sink.colour = vt_colour_toned_map(&plan->output);
+        sink.colour = vt_colour_toned_map(&plan->view.twist, &plan->output);
     } else if (plan->route == VT_ROUTE_COPY && is_integer) {
         bool can_merge = sink.step_bytes <= 4;
         if (can_merge && sink.item_bytes == vt_sample_size(&plan->source) &&
             !vt_plan_taps_of(plan, plan->inputs - 1) &&
             vt_colour_is_move(&sink.colour, sink.channels, sink.moved_from))
             sink.colouring = VT_COLOUR_MOVED;
-        else if (is_rgb && sink.dtype == VT_UINT8 && vt_colour_byte_map(&sink.byte_colour, &plan->source))
+        else if (is_rgb && sink.dtype == VT_UINT8 && !plan->view.twist.is_set &&
+                 vt_colour_byte_map(&sink.byte_colour, &plan->source))
             sink.colouring = VT_COLOUR_BYTES;
         sink.is_direct |= sink.colouring == VT_COLOUR_BYTES;
     }

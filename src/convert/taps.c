@@ -10,17 +10,27 @@
 
 #include "base/util.h"
 
-/* The filter of torch's antialiased resize, for one output pixel along one axis. */
+enum { LANCZOS_LOBES = 3 };
+
+/* The filter of torch's and Pillow's antialiased resize, for one output pixel along one axis. */
 typedef struct Filter {
     VtInterpolation interpolation;
     int first, count;
     double centre, inverse_width, inverse_sum;
 } Filter;
 
+static double sinc(double x) { return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x); }
+
+static int kernel_radius(VtInterpolation interpolation) {
+    return interpolation == VT_LANCZOS ? LANCZOS_LOBES : interpolation == VT_BICUBIC ? 2 : 1;
+}
+
 static double kernel_at(VtInterpolation interpolation, double x) {
     x = fabs(x);
     if (interpolation == VT_BILINEAR)
         return x < 1 ? 1 - x : 0;
+    if (interpolation == VT_LANCZOS)
+        return x < LANCZOS_LOBES ? sinc(x) * sinc(x / LANCZOS_LOBES) : 0;
     /* This is Keys' cubic with a = -0.5. */
     if (x < 1)
         return (1.5 * x - 2.5) * x * x + 1;
@@ -45,7 +55,7 @@ static Filter filter_for(VtInterpolation interpolation, int in_size, int out_siz
     }
     double ratio = (double)in_size / out_size;
     double width = VT_MAX(ratio, 1);
-    double reach = width * (interpolation == VT_BICUBIC ? 2 : 1);
+    double reach = width * kernel_radius(interpolation);
     Filter filter = {interpolation, .centre = (position + 0.5) * ratio, .inverse_width = 1 / width,
                      .inverse_sum = 1};
     filter.first = VT_MAX((int)(filter.centre - reach + 0.5), 0);

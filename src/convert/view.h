@@ -1,4 +1,5 @@
-/* What the output looks like: its geometry, which is a view, and the format of its values. */
+/* What the output looks like: its geometry and any change of colour, which are a view, and the format of its
+ * values. */
 #ifndef VT_CONVERT_VIEW_H
 #define VT_CONVERT_VIEW_H
 
@@ -14,12 +15,20 @@ typedef struct VtAxis {
     int32_t output_start, output_size;
 } VtAxis;
 
-/* A list of geometric transforms, folded into one. If `transposed` is set, x runs along the height of the
+/* A clip's own affine map of R'G'B' from 0 to 1, such as a colour jitter. The rows give R, G and B, and the
+ * fourth column is the constant term. Unless it is set, the colours stay as they are. */
+typedef struct VtTwist {
+    int32_t is_set;
+    float rows[3][4];
+} VtTwist;
+
+/* A list of transforms, folded into one. If `transposed` is set, x runs along the height of the
  * displayed picture. */
 typedef struct VtView {
     VtAxis x, y;
     int32_t transposed;
     int32_t interpolation; /* a VtInterpolation */
+    VtTwist twist;
 } VtView;
 
 /* A channel's value v, from 0 to 1, is stored as v * scale + bias. Integer types ignore both and span their

@@ -134,13 +134,24 @@ VtStatus vt_converter_write_slots(VtConverter *converter, VtLauncher *launcher, 
     return VT_OK;
 }
 
+VtStatus vt_converter_write_to_clips(VtConverter *converter, const VtImage *image, const VtBatch *batch,
+                                     size_t place, const VtInterrupt *interrupt, VtError *error) {
+    size_t slots[VT_CONVERTER_PLANS];
+    for (size_t first = 0; first < batch->clip_count; first += VT_COUNT_OF(slots)) {
+        size_t count = VT_MIN(batch->clip_count - first, VT_COUNT_OF(slots));
+        for (size_t i = 0; i < count; i++)
+            slots[i] = (first + i) * batch->frames_per_clip + place;
+        VT_TRY(vt_poll(interrupt, error));
+        VT_TRY(vt_converter_write_slots(converter, converter->launcher, image, batch, slots, count, interrupt,
+                                        error));
+    }
+    return VT_OK;
+}
+
 static VtStatus write_each(VtConverter *converter, const VtImage *images, const VtBatch *batch,
                            const VtInterrupt *interrupt, VtError *error) {
-    for (size_t slot = 0; slot < batch->clip_count * batch->frames_per_clip; slot++) {
-        VT_TRY(vt_poll(interrupt, error));
-        VT_TRY(vt_converter_write_slots(converter, converter->launcher, &images[slot], batch, &slot, 1,
-                                        interrupt, error));
-    }
+    for (size_t place = 0; place < batch->frames_per_clip; place++)
+        VT_TRY(vt_converter_write_to_clips(converter, &images[place], batch, place, interrupt, error));
     return VT_OK;
 }
 
@@ -149,9 +160,10 @@ VtStatus vt_converter_write(VtConverter *converter, const VtImage *images, const
     VT_TRY(check_format(batch, error));
     size_t count = batch->clip_count * batch->frames_per_clip;
     for (size_t slot = 0; slot < count; slot++) {
-        VT_TRY(vt_view_check(&batch->views[view_of(batch, slot)], images[slot].display_width,
-                             images[slot].display_height, error));
-        if (vt_image_overlaps(&images[slot], batch->data, batch_bytes(batch)))
+        const VtImage *image = &images[slot % batch->frames_per_clip];
+        VT_TRY(vt_view_check(&batch->views[view_of(batch, slot)], image->display_width, image->display_height,
+                             error));
+        if (vt_image_overlaps(image, batch->data, batch_bytes(batch)))
             return vt_fail(error, VT_ERROR_ARGUMENT, "out shares its memory with frame %zu", slot);
     }
     if (!batch->queue.gpu)

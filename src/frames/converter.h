@@ -41,7 +41,10 @@ VtStatus vt_converter_write_slots(VtConverter *converter, VtLauncher *launcher, 
                                   const VtInterrupt *interrupt, VtError *error);
 void vt_converter_clear(VtConverter *converter);
 
-/* `images` has one image for each of the batch's slots. */
+/* Writes one image to this place in every clip of the batch, through the converter's own launcher. */
+VtStatus vt_converter_write_to_clips(VtConverter *converter, const VtImage *image, const VtBatch *batch,
+                                     size_t place, const VtInterrupt *interrupt, VtError *error);
+/* `images` has the frames of one clip. Each clip of the batch shows them, through its own view. */
 VtStatus vt_converter_write(VtConverter *converter, const VtImage *images, const VtBatch *batch,
                             const VtInterrupt *interrupt, VtError *error);
 /* Fills `to`, whose description must be resolved. If the queue has a GPU, `to` must be on it. */

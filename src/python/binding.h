@@ -71,13 +71,13 @@ typedef struct VtPySource {
     Py_buffer memory;      /* It is in use if `memory.obj` is set. */
     PyObject *reader;      /* reader(position, size) -> bytes */
     VtPyException failure; /* An exception from the reader is kept here for the thread that made the call. */
-    long long size;
+    long long offset, size;
     bool is_local;     /* The reader has an attribute `is_local` that is True. */
     bool can_prefetch; /* It has a method prefetch(spans) -> not None, which takes the bytes of VtSpans. */
 } VtPySource;
 
-/* `content` is a path as str, a reader of `size` bytes, or a buffer. */
-bool vt_py_source_init(VtPySource *self, PyObject *content, long long size);
+/* `content` is a path as str, a reader of `size` bytes, or a buffer. Only a path has an `offset`. */
+bool vt_py_source_init(VtPySource *self, PyObject *content, long long offset, long long size);
 /* This does not need the GIL. */
 VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error);
 void vt_py_source_clear(VtPySource *self);

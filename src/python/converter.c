@@ -104,15 +104,18 @@ static bool end_call(Converter *self, VtPyCall *call, VtConverter *converter, Py
     return succeeded;
 }
 
-/* write(frames, views, format, target, queue) -> array. `frames` is a tuple, and forms one clip. */
+/* write(frames, clip_count, views, format, target, queue) -> array. `frames` is a tuple, and each clip shows
+ * all of it. */
 static PyObject *write_frames(PyObject *object, PyObject *arguments) {
     Converter *self = (Converter *)object;
     PyObject *tuple, *views, *format, *target;
+    Py_ssize_t clip_count;
     VtQueue queue;
-    if (!PyArg_ParseTuple(arguments, "O!OOOO&", &PyTuple_Type, &tuple, &views, &format, &target,
+    if (!PyArg_ParseTuple(arguments, "O!nOOOO&", &PyTuple_Type, &tuple, &clip_count, &views, &format, &target,
                           vt_py_parse_queue, &queue))
         return NULL;
-    VtBatch batch = {.clip_count = 1, .frames_per_clip = (size_t)PyTuple_Size(tuple), .queue = queue};
+    VtBatch batch = {
+        .clip_count = (size_t)clip_count, .frames_per_clip = (size_t)PyTuple_Size(tuple), .queue = queue};
     VtImage *images = vt_array_new(batch.frames_per_clip, sizeof *images);
     if (!images)
         return PyErr_NoMemory();
@@ -138,8 +141,8 @@ static VtStatus read_raw_file(VtConverter *converter, VtPySource *file, const Vt
     return status;
 }
 
-/* write_raw(path, index, max_seconds, frames, views, format, target, queue) -> array. `frames` has the
- * numbers of one clip's frames in a raw recording. */
+/* write_raw(path, index, max_seconds, frames, clip_count, views, format, target, queue) -> array. `frames`
+ * has the numbers of frames in a raw recording, and each clip shows all of them. */
 static PyObject *write_raw(PyObject *object, PyObject *arguments) {
     Converter *self = (Converter *)object;
     VtModuleState *state = PyType_GetModuleState(Py_TYPE(object));
@@ -147,15 +150,18 @@ static PyObject *write_raw(PyObject *object, PyObject *arguments) {
     VtPyIndex *index;
     PyArrayObject *frames;
     double max_seconds;
+    Py_ssize_t clip_count;
     VtQueue queue;
-    if (!PyArg_ParseTuple(arguments, "UO!dO!OOOO&", &path, state->index_type, &index, &max_seconds,
-                          &PyArray_Type, &frames, &views, &format, &target, vt_py_parse_queue, &queue))
+    if (!PyArg_ParseTuple(arguments, "UO!dO!nOOOO&", &path, state->index_type, &index, &max_seconds,
+                          &PyArray_Type, &frames, &clip_count, &views, &format, &target, vt_py_parse_queue,
+                          &queue))
         return NULL;
     const int64_t *numbers = vt_py_frame_numbers(frames);
     VtPySource file = {0};
-    if (!numbers || !vt_py_source_init(&file, path, 0))
+    if (!numbers || !vt_py_source_init(&file, path, 0, 0))
         return NULL;
-    VtBatch batch = {.clip_count = 1, .frames_per_clip = (size_t)PyArray_SIZE(frames), .queue = queue};
+    VtBatch batch = {
+        .clip_count = (size_t)clip_count, .frames_per_clip = (size_t)PyArray_SIZE(frames), .queue = queue};
     PyObject *out = vt_py_batch_prepare(&batch, views, format, target);
     VtPyCall call;
     VtConverter *converter = out ? begin_call(self, &call, max_seconds) : NULL;

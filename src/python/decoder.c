@@ -46,17 +46,17 @@ static bool open_decoder(Decoder *self, const VtDecoderOptions *options) {
     return end_call(&call, self, status);
 }
 
-/* Decoder(source, size, name, stream_index, threads, on_error, max_pixels, max_frames, max_seconds,
+/* Decoder(source, offset, size, name, stream_index, threads, on_error, max_pixels, max_frames, max_seconds,
  * color_space, color_range, peak_nits, index, scans, is_for_reuse, is_approximate) */
 static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *source, *name, *index;
-    long long size, max_pixels, max_frames;
+    long long offset, size, max_pixels, max_frames;
     int stream_index, threads, on_error, color_space, color_range, scans, is_for_reuse, is_approximate;
     float peak_nits;
     double max_seconds;
-    if (!PyArg_ParseTuple(arguments, "OLUiiiLLdiifOppp", &source, &size, &name, &stream_index, &threads,
-                          &on_error, &max_pixels, &max_frames, &max_seconds, &color_space, &color_range,
-                          &peak_nits, &index, &scans, &is_for_reuse, &is_approximate))
+    if (!PyArg_ParseTuple(arguments, "OLLUiiiLLdiifOppp", &source, &offset, &size, &name, &stream_index,
+                          &threads, &on_error, &max_pixels, &max_frames, &max_seconds, &color_space,
+                          &color_range, &peak_nits, &index, &scans, &is_for_reuse, &is_approximate))
         return NULL;
     if (index != Py_None && Py_TYPE(index) != ((VtModuleState *)PyType_GetModuleState(type))->index_type)
         return PyErr_Format(PyExc_TypeError, "index must be an Index or None");
@@ -77,7 +77,7 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
                                 .max_frames = max_frames,
                                 .peak_nits = peak_nits,
                                 .index = index == Py_None ? NULL : ((VtPyIndex *)index)->index};
-    if (vt_py_source_init(&self->source, source, size) && open_decoder(self, &options))
+    if (vt_py_source_init(&self->source, source, offset, size) && open_decoder(self, &options))
         return (PyObject *)self;
     VtPyException failure = {0};
     vt_py_keep_exception(&failure);

@@ -18,7 +18,7 @@ static const char *const hwaccels[] = {
 static const char *const on_errors[] = {
     [VT_ON_ERROR_RAISE] = "raise", [VT_ON_ERROR_NEAREST] = "nearest", [VT_ON_ERROR_CONCEAL] = "conceal"};
 static const char *const interpolations[] = {
-    [VT_BILINEAR] = "bilinear", [VT_BICUBIC] = "bicubic", [VT_NEAREST] = "nearest"};
+    [VT_BILINEAR] = "bilinear", [VT_BICUBIC] = "bicubic", [VT_NEAREST] = "nearest", [VT_LANCZOS] = "lanczos"};
 
 static const struct {
     const char *name;

@@ -23,14 +23,14 @@ static PyObject *as_tuple(const VtProbe *probe) {
     return streams ? Py_BuildValue("sdN", probe->container, probe->duration_seconds, streams) : NULL;
 }
 
-/* probe(content, size, name, max_frames, max_seconds) -> (container, duration_seconds, streams) */
+/* probe(content, offset, size, name, max_frames, max_seconds) -> (container, duration_seconds, streams) */
 PyObject *vt_py_probe(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *content, *name, *result = NULL;
-    long long size, max_frames;
+    long long offset, size, max_frames;
     double max_seconds;
     VtPySource self = {0};
-    if (!PyArg_ParseTuple(arguments, "OLULd", &content, &size, &name, &max_frames, &max_seconds) ||
-        !vt_py_source_init(&self, content, size))
+    if (!PyArg_ParseTuple(arguments, "OLLULd", &content, &offset, &size, &name, &max_frames, &max_seconds) ||
+        !vt_py_source_init(&self, content, offset, size))
         return NULL;
     VtProbe probe = {0};
     VtPyCall call;

@@ -52,7 +52,8 @@ static int64_t call_reader(void *opaque, uint8_t *data, int64_t position, int64_
     return count;
 }
 
-bool vt_py_source_init(VtPySource *self, PyObject *content, long long size) {
+bool vt_py_source_init(VtPySource *self, PyObject *content, long long offset, long long size) {
+    self->offset = offset;
     self->size = size;
     if (PyUnicode_Check(content)) {
         if (PyUnicode_FSConverter(content, (void *)&self->path_bytes))
@@ -73,7 +74,7 @@ bool vt_py_source_init(VtPySource *self, PyObject *content, long long size) {
 VtStatus vt_py_source_open(VtPySource *self, VtSource **source, VtError *error) {
     *source = NULL;
     if (self->path)
-        return vt_source_from_path(source, self->path, self->size, error);
+        return vt_source_from_path(source, self->path, self->offset, self->size, error);
     if (!self->reader)
         return vt_source_from_memory(source, self->memory.buf, self->memory.len, error);
     VT_TRY(vt_source_from_callback(source, call_reader, self, self->size, error));
@@ -91,13 +92,13 @@ void vt_py_source_clear(VtPySource *self) {
     Py_CLEAR(self->path_bytes);
 }
 
-/* fingerprint(content, size, name) */
+/* fingerprint(content, offset, size, name) */
 PyObject *vt_py_fingerprint(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *content, *name;
-    long long size;
+    long long offset, size;
     VtPySource self = {0};
-    if (!PyArg_ParseTuple(arguments, "OLU", &content, &size, &name) ||
-        !vt_py_source_init(&self, content, size))
+    if (!PyArg_ParseTuple(arguments, "OLLU", &content, &offset, &size, &name) ||
+        !vt_py_source_init(&self, content, offset, size))
         return NULL;
     VtSource *source;
     uint64_t fingerprint = 0;

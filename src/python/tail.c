@@ -22,7 +22,7 @@ PyObject *vt_py_read_tail(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *path;
     long long most;
     VtPySource file = {0};
-    if (!PyArg_ParseTuple(arguments, "UL", &path, &most) || !vt_py_source_init(&file, path, 0))
+    if (!PyArg_ParseTuple(arguments, "UL", &path, &most) || !vt_py_source_init(&file, path, 0, 0))
         return NULL;
     VtSource *source;
     Tail tail = {0};

@@ -12,7 +12,7 @@ enum { SIDE = 32, FRAME_BYTES = 3 * SIDE * SIDE, MAX_READ = 64 };
 static inline VtStatus open_path(VtDecoder **decoder, const char *path, const VtDecoderOptions *options,
                                  VtError *error) {
     VtSource *source;
-    VT_TRY(vt_source_from_path(&source, path, 0, error));
+    VT_TRY(vt_source_from_path(&source, path, 0, 0, error));
     return vt_decoder_open(decoder, source, options, NULL, error);
 }
 

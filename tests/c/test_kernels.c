@@ -141,6 +141,9 @@ static void compare_levels(VtSimd level, int number) {
     view.x = random_axis(transposed ? format->display_height : format->display_width, resize);
     view.y = random_axis(transposed ? format->display_width : format->display_height, resize);
     VtOutputFormat output = random_output();
+    view.twist.is_set = random_in(0, 4) == 0;
+    for (int term = 0; term < 12; term++)
+        view.twist.rows[term / 4][term % 4] = (float)random_in(-2, 3) / 3;
     if (is_whole) {
         int width = format->display_width, height = format->display_height;
         view = vt_view_whole(width, height, width, height, VT_BILINEAR);

@@ -82,16 +82,19 @@ def per_channel(name: str, value: object) -> tuple[float, ...]:
     return values
 
 
-def vector(name: str, values: Any, kinds: str) -> NDArray[Any]:
-    """Returns a list, array or tensor as a 1-D array of one of NumPy's `kinds`."""
-    array = np.asarray(values.tolist() if hasattr(values, "is_cuda") else values)
-    if array.dtype == object and array.ndim == 1 and all(isinstance(value, int) for value in array):
+def vector(name: str, values: Any, kinds: str, may_be_rows: bool = False) -> NDArray[Any]:
+    """Returns a list, array or tensor as an array of one of NumPy's `kinds`. It is 1-D, or with `may_be_rows` 2-D."""
+    try:
+        array = np.asarray(values.tolist() if hasattr(values, "is_cuda") else values)
+    except ValueError:
+        raise ValueError(f"{name} has rows of different lengths: {values!r:.80}") from None
+    if array.dtype == object and array.ndim and all(isinstance(value, int) for value in array.flat):
         raise IndexError(f"{name} holds a number that is far out of range")
     if array.ndim == 0 or (array.size and array.dtype.kind not in kinds):
         wanted = "numbers" if "f" in kinds else "integers"
         raise TypeError(f"{name} must be a list, array or tensor of {wanted}, not {values!r:.80}")
-    if array.ndim != 1:
-        raise ValueError(f"{name} must have one dimension, not shape {array.shape}")
+    if array.ndim > 1 + may_be_rows:
+        raise ValueError(f"{name} must have one dimension{' or two' * may_be_rows}, not shape {array.shape}")
     return array
 
 

@@ -20,7 +20,7 @@ _COPIES = itertools.count(1)
 class Purpose:
     """These keep the random streams of one seed and epoch apart. Saved states depend on the values."""
 
-    ORDER, BUFFER, TRANSFORMS, POSITION, REPLACEMENT = range(1, 6)
+    ORDER, BUFFER, TRANSFORMS, POSITION, REPLACEMENT, POSTPROCESS, SAMPLER = range(1, 8)
 
 
 def check_seed(seed: object) -> Seed:

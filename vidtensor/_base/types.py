@@ -1,7 +1,7 @@
 """The types that signatures are written in. Those of torch are described by shape, so that torch stays optional."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from mmap import mmap
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -12,6 +12,15 @@ from numpy.typing import NDArray
 class BinaryFile(Protocol):
     def read(self, size: int, /) -> bytes: ...
     def seek(self, offset: int, whence: Any, /) -> object: ...
+
+
+class RangeOfFile(Protocol):
+    """A `vidtensor.FileRange`."""
+
+    @property
+    def offset(self) -> int: ...
+    @property
+    def size(self) -> int: ...
 
 
 class Labels(Protocol):
@@ -28,10 +37,12 @@ class TorchDevice(Protocol):
 
 
 FilePath: TypeAlias = str | os.PathLike[str]
-SharedSource: TypeAlias = FilePath | bytes | bytearray | memoryview | mmap | NDArray[np.uint8]
-"""A source that worker processes can share: a path, a URL, or the bytes of a file."""
+SharedSource: TypeAlias = FilePath | bytes | bytearray | memoryview | mmap | NDArray[np.uint8] | RangeOfFile
+"""A source that worker processes can share: a path, a URL, the bytes of a file, or a `FileRange` of one of those."""
 Source: TypeAlias = SharedSource | BinaryFile
-"""Where a video comes from: a path, a URL, the bytes of a file, or a seekable binary file object."""
+"""Where a video comes from: a path, a URL, the bytes of a file, a seekable binary file object, or a `FileRange`."""
+Videos: TypeAlias = Iterable[SharedSource | Mapping[str, Any]] | Labels
+"""Sources or Hugging Face's rows. A sequence is read only where it is needed."""
 Pixels: TypeAlias = Any
 """A NumPy array, a torch tensor or a `vidtensor.Tensor`, as the `output` option says."""
 DtypeName: TypeAlias = Literal["uint8", "uint16", "float32", "float16", "bfloat16"]

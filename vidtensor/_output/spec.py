@@ -1,6 +1,7 @@
 """The output options as one checked value, and the views and format that the C core gets from it."""
 
 import functools
+import itertools
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from vidtensor._memory import storage_dtype
 from vidtensor._output.options import DatasetOptions
 from vidtensor.errors import LimitError
 from vidtensor.limits import Limits
-from vidtensor.transforms import Normalize, Rescale, SquarePixels, Transform, _torchvision
+from vidtensor.transforms import Normalize, Rescale, SquarePixels, ThreeCrop, Transform, _torchvision
 from vidtensor.transforms._view import SQUARE, Fill, View
 
 _PER_CALL = ("seed", "out")  # the options that are no part of an OutputSpec
@@ -23,7 +24,7 @@ _Channels = tuple[float, ...]
 
 
 class Views(NamedTuple):
-    """The folded transforms of a request: one view for all its clips, or one for each."""
+    """The folded transforms of a request: one view for all its clips, or one for each. A `ThreeCrop` triples them."""
 
     packed: bytes
     geometry: NDArray[np.float64]
@@ -47,6 +48,21 @@ def _dtype_name(dtype: object) -> str:
     if isinstance(dtype, np.dtype | type) and np.dtype(dtype).isnative:
         dtype = np.dtype(dtype).name
     return checks.choice("dtype", str(dtype).removeprefix("torch."), _core.DTYPES)
+
+
+def _crop_count(transforms: Sequence[Transform]) -> int:
+    count = sum(isinstance(transform, ThreeCrop) for transform in transforms)
+    if count > 1:
+        raise ValueError("the transforms may hold only one ThreeCrop")
+    return 3 if count else 1
+
+
+def _check_colours_come_first(transforms: Sequence[Transform]) -> None:
+    for transform in itertools.dropwhile(lambda it: not isinstance(it, Normalize), transforms):
+        if transform.recolours:
+            raise ValueError(
+                f"{type(transform).__name__} works on colours from 0 to 1, so it must come before Normalize"
+            )
 
 
 def _no_draw() -> float:
@@ -84,6 +100,8 @@ class OutputSpec:
         if len(self.resizes) > 1:
             first, second, *_ = self.resizes
             raise ValueError(f"the transforms cannot fold into one pass: {first} and {second} both resize")
+        self.crop_count = _crop_count(self.transforms)
+        _check_colours_come_first(self.transforms)
         self._value_maps = self._fold_values([it for it in self.transforms if isinstance(it, Rescale | Normalize)])
         codes = _core.DTYPES.index(self.dtype), _core.LAYOUTS.index(self.layout), _core.COLORS.index(self.color)
         self._format, self._item_bytes = (*codes, self.tone_map), storage_dtype(self.dtype).itemsize
@@ -134,12 +152,19 @@ class OutputSpec:
         levels = self._three("fill", fill.levels)
         return tuple((levels[c] / 255 * rescale[c] - bias[c]) / scale[c] for c in range(3))
 
-    def view(self, size: Size, frame_count: int, draw: Draw, stretch: Stretch) -> View:
+    def view(self, size: Size, frame_count: int, draw: Draw, stretch: Stretch, crop_number: int = 0) -> View:
         deadlines.check()  # a sampler may ask for millions
-        view = View(*size, frame_count, stretch)
+        view = View(*size, frame_count, stretch, crop_number)
         for transform in self.transforms:
             transform.fold_into(view, draw)
         return view
+
+    def _views_of_clip(self, size: Size, frame_count: int, draw: Draw, stretch: Stretch) -> list[View]:
+        """A clip's crops share its random numbers."""
+        if self.crop_count == 1:
+            return [self.view(size, frame_count, draw, stretch)]
+        streams = itertools.tee(iter(draw, None), self.crop_count)
+        return [self.view(size, frame_count, it.__next__, stretch, number) for number, it in enumerate(streams)]
 
     def views(
         self,
@@ -149,22 +174,32 @@ class OutputSpec:
         seed: "Seed | _core.Draws",
         stretch: Stretch = SQUARE,
         copy: Size | None = None,
+        takes_crops: bool = False,
     ) -> Views:
-        """With `copy`, the pixels will come from a copy of the source that was resized to that size."""
-        key = size, frame_count, stretch, copy
+        """With `copy`, the pixels will come from a copy of the source that was resized to that size.
+
+        With `takes_crops`, the caller makes `crop_count` neighbouring clips of each of its own.
+        """
+        if self.crop_count > 1 and not takes_crops:
+            raise ValueError(
+                "ThreeCrop makes three clips of one, which this call has no axis for: use get_frames_at or another "
+                "call that gives a FrameBatch, a sampler or a dataset"
+            )
+        clips = clips if self.is_random or self.crop_count > 1 else 1
+        key = size, clips, frame_count, stretch, copy
         if (known := self._known_views.get(key)) is not None:
             return known
         draw: Draw = _no_draw
         if self.is_random:
             draw = seed if isinstance(seed, _core.Draws) else draw_from(seed)
-        views = [self.view(size, frame_count, draw, stretch) for _ in range(clips if self.is_random else 1)]
+        views = [view for _ in range(clips) for view in self._views_of_clip(size, frame_count, draw, stretch)]
         if copy is not None:
             for view in views:
                 view.read_from_copy(size, copy)
         packed, geometry = b"".join(view.packed() for view in views), np.array([view.geometry() for view in views])
         fill = next((self._fill_value(view.fill) for view in views if view.fill), ())
         result = Views(packed, geometry, views[0].size, fill)
-        if not self.is_random:
+        if not self.is_random and clips == 1:
             if len(self._known_views) >= _MOST_KNOWN_VIEWS:
                 self._known_views.clear()
             self._known_views[key] = result
@@ -180,6 +215,10 @@ class OutputSpec:
         if self.layout == "CNHW":
             return (*leading[:-1], self.channels, *leading[-1:], *size)
         return (*leading, self.channels, *size)
+
+    def clip_shape(self, view_count: int, frame_count: int, size: Size) -> tuple[int, ...]:
+        """Only a clip of several views has an axis for them."""
+        return self.shape((frame_count,) if view_count == 1 else (view_count, frame_count), size)
 
     def byte_count(self, shape: tuple[int, ...]) -> int:
         return math.prod(shape) * self._item_bytes

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor._base import Policy, checks
+from vidtensor._reading.excerpt import Excerpt
 from vidtensor._reading.timeline import Timeline
 
 POLICIES = get_args(Policy)
@@ -51,15 +52,24 @@ class ClipSpec(NamedTuple):
         taken = steps % fitting if self.policy == "wrap" else np.minimum(steps, fitting - 1)
         return np.take_along_axis(positions, taken, axis=1)
 
-    def frames(self, timeline: Timeline, starts: NDArray[Any]) -> NDArray[np.int64]:
-        """Returns a row of frames for each start. By time, they are the frames on screen."""
+    def _ruler(self, timeline: Timeline | Excerpt, starts: NDArray[Any]) -> tuple["ClipSpec", NDArray[Any], float]:
+        """Returns this clip, its starts and the video's end, all in frames or all in seconds."""
         if not self.seconds:
-            return self.positions(starts, len(timeline))
+            return self, starts, len(timeline)
         step = timeline.frames_in(self.seconds)
         if step is not None and starts.min() >= timeline.begin:  # by index, rounding cannot repeat or skip a frame
-            return self._replace(step=step, seconds=0).positions(timeline.played_at(starts), len(timeline))
-        end = max(timeline.end - timeline.rounding, math.nextafter(starts.max(), math.inf))
-        return timeline.played_at(self.positions(starts, end))
+            return self._replace(step=step, seconds=0), timeline.played_at(starts), len(timeline)
+        return self, starts, max(timeline.end - timeline.rounding, math.nextafter(starts.max(), math.inf))
+
+    def frames(self, timeline: Timeline | Excerpt, starts: NDArray[Any]) -> NDArray[np.int64]:
+        """Returns a row of frames for each start. By time, they are the frames on screen."""
+        clip, starts, end = self._ruler(timeline, starts)
+        return timeline.played_at(clip.positions(starts, end)) if clip.seconds else clip.positions(starts, end)
+
+    def padding(self, timeline: Timeline | Excerpt, starts: NDArray[Any]) -> NDArray[np.bool_]:
+        """Returns which of those frames the policy has filled in."""
+        clip, starts, end = self._ruler(timeline, starts)
+        return np.asarray(starts[:, None] + np.arange(self.length) * (clip.seconds or clip.step) >= end)
 
     def index_range(self, frame_count: int, start: int, end: int | None) -> tuple[int, int]:
         """Returns a sampler's range of first frames. Negative bounds count from the end of the video."""
@@ -85,7 +95,7 @@ class ClipSpec(NamedTuple):
             return _checked_range(first, video_end - self.reach, reason)
         return _checked_range(first, min(checks.number("sampling_range_end", end, finite=False), video_end))
 
-    def start_count(self, timeline: Timeline) -> int:
+    def start_count(self, timeline: Timeline | Excerpt) -> int:
         """Returns at how many places a whole clip of a dataset can begin, which may be none."""
         if not self.seconds:
             return int(len(timeline) - self.reach)
@@ -94,7 +104,7 @@ class ClipSpec(NamedTuple):
             return timeline.count_before(latest)
         return min(math.ceil((latest - timeline.begin - timeline.rounding) / timeline.usual_duration), 2**53)
 
-    def start_at(self, timeline: Timeline, place: int) -> float:
+    def start_at(self, timeline: Timeline | Excerpt, place: int) -> float:
         """At a variable rate frames may crowd together, so there the places are the ticks of a constant rate."""
         if not self.seconds:
             return place

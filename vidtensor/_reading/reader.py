@@ -44,7 +44,7 @@ class VideoReader:
         bounds = limits.max_pixels, limits.max_frames, limits.max_seconds or 0
         reading = stream_index, threads, _core.ON_ERROR.index(on_error), *bounds, *color_tags
         choices = source.peak_nits, index, scans, is_for_reuse, fast_decode
-        self.core = _core.Decoder(source.content, source.size, source.name, *reading, *choices)
+        self.core = _core.Decoder(source.content, source.offset, source.size, source.name, *reading, *choices)
         self._traffic = source.content.traffic if isinstance(source.content, UrlReader) else None
         self.name, self.limits, self.is_local = printable(source.name), limits, not callable(source.content)
         self.origin: Source | None = source.origin  # None once it is closed
@@ -78,7 +78,9 @@ class VideoReader:
         self.check_count(count := math.prod(leading))
         if count > MANY_FRAMES:
             spec = self.defaults.overridden(given)
-            shape = spec.shape(leading, self.views(spec, 1, leading[-1], {"seed": 0}).size)
+            if spec.crop_count > 1:
+                leading = spec.crop_count * math.prod(leading[:-1]), leading[-1]
+            shape = spec.shape(leading, self.views(spec, 1, leading[-1], {"seed": 0}, takes_crops=True).size)
             if given.get("out") is None:
                 spec.check_bytes(shape, self.limits, self.name)
             else:
@@ -87,9 +89,12 @@ class VideoReader:
     def seed_for(self, given: Mapping[str, Any]) -> Seed:
         return check_seed(given["seed"]) if "seed" in given else self.seeds.generator()
 
-    def views(self, spec: OutputSpec, clip_count: int, frame_count: int, given: Mapping[str, Any]) -> Views:
+    def views(
+        self, spec: OutputSpec, clip_count: int, frame_count: int, given: Mapping[str, Any], takes_crops: bool = False
+    ) -> Views:
         seed = self.seed_for(given) if spec.is_random or "seed" in given else None
-        return spec.views(self.size, clip_count, frame_count, seed, self.stretch if spec.squares_pixels else SQUARE)
+        stretch = self.stretch if spec.squares_pixels else SQUARE
+        return spec.views(self.size, clip_count, frame_count, seed, stretch, None, takes_crops)
 
     def read(
         self,
@@ -118,7 +123,10 @@ class VideoReader:
         spec, out = self.defaults.overridden(given), given.get("out")
         clip_count, frame_count = indices.shape if indices.ndim == 2 else (1, indices.size)
         with self.timed():
-            views = self.views(spec, clip_count, frame_count, given)
+            views = self.views(spec, max(clip_count, 1), frame_count, given, takes_crops=indices.ndim > 0)
+            if spec.crop_count > 1:
+                indices = indices.reshape(clip_count, frame_count).repeat(spec.crop_count, axis=0)
+                clip_count = len(indices)
             damaged = np.zeros(indices.shape, bool)
             data = self.read(indices, spec, views, out, _core.ACCESS_UNKNOWN, damaged)
         geometry = views.geometry.repeat(clip_count // len(views.geometry), axis=0)

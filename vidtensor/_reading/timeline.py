@@ -61,6 +61,10 @@ class Timeline:
     def pts_of(self, frame: int) -> float:
         return float(self.core.times(frame, frame + 1)[0][0])
 
+    def pts_at(self, frames: NDArray[np.int64]) -> NDArray[np.float64]:
+        first = min(numbers := frames.tolist())
+        return np.asarray(self.core.times(first, max(numbers) + 1)[0][frames - first])
+
     @cached_property
     def _spacing(self) -> _Spacing:
         return _Spacing(*self.core.spacing())
@@ -141,9 +145,13 @@ class Timeline:
         section = self._around(seconds)
         return np.asarray(section.first + np.searchsorted(section.next_frame_edges, seconds, side="right"), np.int64)
 
-    def count_before(self, seconds: float) -> int:
+    def counts_before(self, seconds: NDArray[np.float64] | float) -> NDArray[np.int64]:
+        """Returns how many frames begin before each time."""
         section = self._around(seconds)
-        return section.first + int(np.searchsorted(section.latest_pts, seconds, side="left"))
+        return np.asarray(section.first + np.searchsorted(section.latest_pts, seconds, side="left"), np.int64)
+
+    def count_before(self, seconds: float) -> int:
+        return int(self.counts_before(seconds))
 
     def played_in(self, start: float, stop: float) -> range:
         """Returns the frames on screen in [start, stop)."""

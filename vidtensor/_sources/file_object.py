@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from vidtensor._base import printable
@@ -76,3 +77,13 @@ class FileReader:
                 parts.append(part)
                 size -= len(part)
         return b"".join(parts)
+
+
+class PartReader:
+    """Reads a `FileRange` of another reader."""
+
+    def __init__(self, whole: Callable[[int, int], bytes], offset: int) -> None:
+        self._whole, self._offset, self.is_local = whole, offset, getattr(whole, "is_local", False)
+
+    def __call__(self, position: int, size: int) -> bytes:
+        return self._whole(self._offset + position, size)

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from vidtensor._base import Source, check_not_stopped, printable
-from vidtensor._sources.file_object import FileReader
+from vidtensor._sources.file_object import FileReader, PartReader
 from vidtensor._sources.url import UrlReader, without_secrets
 from vidtensor.errors import OpenError
+from vidtensor.file_range import FileRange
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*::)*[A-Za-z][A-Za-z0-9+.-]+://")
 _BLOCK_BYTES = 4 << 20
@@ -27,6 +28,7 @@ class ResolvedSource(NamedTuple):
     size: int  # for a path, how much of the file is the video, with 0 for all of it
     origin: Source  # what opens it again in another process
     peak_nits: float = 0  # HDR's peak, for a copy of a video that does not state it
+    offset: int = 0  # for a path, where in the file the video begins
 
 
 def _gives_text(file: Any) -> bool:
@@ -86,7 +88,34 @@ def localised(source: object) -> Any:
     return source
 
 
+def name_of_range(part: FileRange, whole: str) -> str:
+    return f"{part.name} in {whole}" if part.name else f"{whole}[{part.offset}:{part.offset + part.size}]"
+
+
+def _from_range(part: FileRange, storage_options: Mapping[str, Any] | None) -> ResolvedSource:
+    if is_url(url := localised(part.source)):
+        reader = UrlReader(url, storage_options or {}, part.offset, part.size)
+        whole = ResolvedSource(name_of(url), reader, reader.file_size, url)
+    else:
+        whole = resolve(url, storage_options)
+    name, content, end = name_of_range(part, whole.name), whole.content, part.offset + part.size
+    available = whole.size or (len(content.cast("B")) if isinstance(content, memoryview) else 0)
+    if not part.size:
+        raise OpenError(f"cannot open {printable(name)}: it is empty")
+    if end > available and (available or not isinstance(content, str)):  # the core checks the size of a path
+        raise OpenError(f"cannot open {printable(name)}: the range ends beyond the file's {available} bytes")
+    origin = FileRange(whole.origin, part.offset, part.size, part.name)
+    if isinstance(content, str):
+        return ResolvedSource(name, content, part.size, origin, offset=whole.offset + part.offset)
+    if isinstance(content, memoryview):
+        memory = content.cast("B")[part.offset : end]
+        return ResolvedSource(name, memory, 0, memory)
+    return ResolvedSource(name, content if is_url(url) else PartReader(content, part.offset), part.size, origin)
+
+
 def resolve(given: Source, storage_options: Mapping[str, Any] | None = None) -> ResolvedSource:
+    if isinstance(given, FileRange):
+        return _from_range(given, storage_options)
     source = localised(given)
     if is_url(source):
         reader = UrlReader(source, storage_options or {})
@@ -99,7 +128,7 @@ def resolve(given: Source, storage_options: Mapping[str, Any] | None = None) -> 
     except TypeError:
         if hasattr(source, "read"):
             return _from_file(source)
-        kinds = "a path, a URL, bytes or a seekable binary file object"
+        kinds = "a path, a URL, bytes, a seekable binary file object or a FileRange"
         raise TypeError(f"unknown source type {type(source).__name__}: it must be {kinds}") from None
     memory = memory if memory.c_contiguous else memoryview(memory.tobytes())
     return ResolvedSource(f"<{memory.nbytes} bytes>", memory, 0, memory)
@@ -110,6 +139,7 @@ def blocks_of(source: ResolvedSource) -> Generator[bytes | memoryview, None, Non
     content, size = source.content, source.size
     if isinstance(content, str):
         with open(content, "rb") as file:
+            file.seek(source.offset)
             size = size or os.fstat(file.fileno()).st_size
             yield from blocks_of(source._replace(content=lambda position, count: file.read(count), size=size))
     elif callable(content):

@@ -96,20 +96,27 @@ def _reported(error: Exception, url: str) -> Exception:
     return kind(printable(f"cannot read {without_secrets(url)}: {text}"))
 
 
-async def _head_by_http(system: Any, url: str) -> tuple[bytes, int | None]:
-    """Returns a file's first bytes, and its size if the answer has that, which saves a request of its own."""
+async def _head_by_http(system: Any, url: str, start: int) -> tuple[int, bytes, int | None]:
+    """Asks for the bytes from `start` on. Returns where those that came begin, and them.
+
+    It also returns the file's size if the answer has that, which saves a request of its own.
+    """
     options = dict(system.kwargs)
-    headers = {**options.pop("headers", {}), "Range": f"bytes=0-{_HEAD_BYTES - 1}", "Accept-Encoding": "identity"}
+    headers = {
+        **options.pop("headers", {}),
+        "Range": f"bytes={start}-{start + _HEAD_BYTES - 1}",
+        "Accept-Encoding": "identity",
+    }
     session = await system.set_session()
     async with session.get(system.encode_url(url), headers=headers, **options) as response:
         if response.status == _BEYOND_THE_END:
-            return b"", None
+            return start, b"", None
         response.raise_for_status()
         data = await response.read()
-        stated = re.fullmatch(r"bytes 0-\d+/(\d+)", response.headers.get("Content-Range", ""))
+        stated = re.fullmatch(rf"bytes {start}-\d+/(\d+)", response.headers.get("Content-Range", ""))
         if response.status != _PARTIAL:
-            return data, len(data)
-        return data, int(stated[1]) if stated else None
+            return 0, data, len(data)
+        return start, data, int(stated[1]) if stated else None
 
 
 @dataclass
@@ -120,19 +127,23 @@ class Traffic:
 class UrlReader:
     """Asks for exact byte ranges, as the core does its own reading ahead. One thread at a time may use it."""
 
-    def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
-        self._url, self._options = url, storage_options
+    def __init__(self, url: str, storage_options: Mapping[str, Any], offset: int = 0, size: int | None = None) -> None:
+        """It gives `size` bytes from `offset`, or the whole file. Private methods take positions in the file."""
+        self._url, self._options, self._offset = url, storage_options, offset
         self._process: int | None = None
         self._pieces, self.traffic, self._tiny_bytes = Pieces(), Traffic(), _TINY_BYTES
-        self.size: int = self._retry(self._find_size)
+        self.file_size: int = self._retry(self._find_size)
+        self.size = self.file_size if size is None else size
 
     def __call__(self, position: int, size: int) -> bytes:
-        self._fetch([(position, position + size)])
-        return self._pieces.read(position, position + size)
+        start = self._offset + position
+        self._fetch([(start, start + size)])
+        return self._pieces.read(start, start + size)
 
     def prefetch(self, spans: bytes) -> bool:
         """The core announces spans, each as two 64-bit integers, and they are fetched side by side."""
-        self._fetch([(max(start, 0), min(end, self.size)) for start, end in struct.iter_unpack("2q", spans)])
+        within = ((max(start, 0), min(end, self.size)) for start, end in struct.iter_unpack("2q", spans))
+        self._fetch([(self._offset + start, self._offset + end) for start, end in within])
         return True
 
     def for_sampling(self) -> "UrlReader":
@@ -149,8 +160,8 @@ class UrlReader:
         self._connect()
         size = None
         if "http" in self._system.protocol:
-            head, size = self._wait(_head_by_http(self._system, self._path))
-            self._keep(0, head)
+            start, head, size = self._wait(_head_by_http(self._system, self._path, self._offset))
+            self._keep(start, head)
         size = self._ask("size") if size is None else size
         if not size:  # the server does not tell
             self._keep(0, whole := self._ask("cat_file"))
@@ -158,7 +169,7 @@ class UrlReader:
         return int(size)
 
     def _fetch(self, spans: list[Span]) -> None:
-        spans = [(0, self.size)] if self.size <= self._tiny_bytes else spans
+        spans = [(self._offset, self._offset + self.size)] if self.size <= self._tiny_bytes else spans
         if missing := self._pieces.missing(spans):
             self._pieces.make_room(spans)
         for at in range(0, len(missing), _REQUESTS_AT_ONCE):
@@ -172,7 +183,7 @@ class UrlReader:
                 failure = data
             elif len(data) == end - start:
                 self._keep(start, data)
-            elif len(data) == self.size:  # the server ignores ranges
+            elif len(data) == self.file_size:  # the server ignores ranges
                 self._keep(0, data)
             else:
                 failure = ConnectionError(f"got {len(data)} bytes for a range of {end - start}")

@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from vidtensor.data._cache import is_entry
 
 _VIDEO_SUFFIXES = "3gp avi flv h264 hevc ivf m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
 
 
+def is_named_as_video(path: PurePath) -> bool:
+    """Hidden files are left out, among them those that macOS keeps beside each video."""
+    return path.suffix.lower()[1:] in _VIDEO_SUFFIXES.split() and not path.name.startswith(".")
+
+
 def _is_video(path: Path) -> bool:
-    is_named_so = path.suffix.lower()[1:] in _VIDEO_SUFFIXES.split() and not path.name.startswith(".")
-    return is_named_so and path.is_file() and not is_entry(path)
+    return is_named_as_video(path) and path.is_file() and not is_entry(path)
 
 
 def find_videos(names: Iterable[str]) -> list[str]:

@@ -1,12 +1,11 @@
 """The frame cache, which trades disk space for decoding."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, Literal, Self, TypeVar
 
-from vidtensor._base import FilePath, SharedSource, SizeArgument, checks
+from vidtensor._base import FilePath, SharedSource, SizeArgument, Videos, checks
 from vidtensor._reading import DecoderOptions
 from vidtensor.data._cache import CacheFolder, Format, LazyFolder, prepare
 from vidtensor.data._videos import Report, VideoList, bad_video_notes, for_each_video, thread_count
@@ -77,7 +76,7 @@ class FrameCache:
     @classmethod
     def build(
         cls,
-        videos: Iterable[SharedSource],
+        videos: Videos,
         root: FilePath,
         *,
         size: SizeArgument | EllipsisType | None = ...,
@@ -92,7 +91,7 @@ class FrameCache:
         """Writes the entries that are missing, stale or partial. After any failure, calling it again carries on.
 
         Args:
-            videos: Paths, URLs or bytes.
+            videos: Paths, URLs, bytes or `FileRange`s.
             root: The cache's folder, which is created if need be.
             size: The size to store, as `Resize` takes it. If it is left out, it is the cache's, or for a new cache
                 each video's own. With `overwrite`, None goes back to the videos' own size.

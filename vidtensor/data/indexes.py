@@ -11,13 +11,13 @@ runs, gets an error from SQLite or from the index's checksum, and indexes that v
 import os
 import struct
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from vidtensor import _core
-from vidtensor._base import FilePath, SharedSource, printable
+from vidtensor._base import FilePath, Videos, printable
 from vidtensor._reading import DecoderOptions, Timeline
 from vidtensor.data._videos import Report, VideoList, bad_video_notes, for_each_video, thread_count
 
@@ -78,7 +78,7 @@ class IndexStore:
     @classmethod
     def build(
         cls,
-        videos: Iterable[SharedSource],
+        videos: Videos,
         path: FilePath,
         *,
         threads: int = 0,
@@ -89,7 +89,7 @@ class IndexStore:
         """Adds the videos that the store lacks. What was done before a failure is kept.
 
         Args:
-            videos: Paths, URLs or bytes.
+            videos: Paths, URLs, bytes or `FileRange`s.
             path: The store's file, which is created if need be.
             threads: How many threads work, or 0 for every core allowed.
             on_bad_video: With "skip", a video that cannot be opened is left out and listed in `bad_videos`.

@@ -1,6 +1,5 @@
 """Read plans: many requests over many videos, in the order that decodes least."""
 
-from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Unpack, get_args
@@ -8,7 +7,7 @@ from typing import Any, Unpack, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vidtensor._base import FilePath, OnBadVideo, Order, Policy, SharedSource, checks
+from vidtensor._base import FilePath, OnBadVideo, Order, Policy, Videos, checks
 from vidtensor._output import DatasetOptions
 from vidtensor._reading import ClipSpec, DecoderOptions
 from vidtensor.data._pipeline import Opener
@@ -58,7 +57,7 @@ class ReadPlan:
     Its `len` is the number of samples in an epoch: the requests, less those of videos that were skipped in planning.
 
     Args:
-        videos: Paths, URLs or bytes.
+        videos: Paths, URLs, bytes or `FileRange`s.
         video_ids: For each request, its video's position in `videos`.
         frame_indices: For each request, the first frame of its clip; or, in two dimensions, all of its frames.
         num_frames_per_clip: The frames in each clip.
@@ -79,7 +78,7 @@ class ReadPlan:
 
     def __init__(
         self,
-        videos: Iterable[SharedSource],
+        videos: Videos,
         video_ids: ArrayLike,
         frame_indices: ArrayLike,
         *,
@@ -186,7 +185,8 @@ class ReadPlan:
         plan, requests, clip = self._state, self._state.requests, self._state.requests.clip
         return {
             "version": 2,
-            "videos": plan.opener.videos.sources,
+            "videos": plan.opener.videos.column,
+            "folder": plan.opener.videos.folder,
             "decoder_options": plan.opener.videos.opening.given,
             "indexes": plan.opener.store,
             "requests": (requests.video_ids, requests.frames, clip.length, clip.step, clip.policy),
@@ -199,7 +199,7 @@ class ReadPlan:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         checks.version("this plan", state, 2)
-        opener = Opener(VideoList(state["videos"], state.get("decoder_options")), state["indexes"])
+        opener = Opener(VideoList(state["videos"], state.get("decoder_options"), state.get("folder")), state["indexes"])
         video_ids, frames, length, step, policy = state["requests"]
         requests = Requests(len(opener.videos), video_ids, frames, ClipSpec(length, policy, step))
         survey = Survey(**state["survey"] | {"groups": Groups(**state["survey"]["groups"])})

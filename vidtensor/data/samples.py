@@ -15,7 +15,8 @@ class Sample:
     Attributes:
         request: The request's position in the plan's arrays.
         video_id: The video's position in the plan's list.
-        data: The pixels, always 4-D and in memory of their own.
+        data: The pixels, in memory of their own. They are 4-D, but a `ThreeCrop` puts an axis of three before that,
+            and before `geometry`.
         indices: The index of each frame.
         geometry: The 2x3 map from (x, y, 1) in the source as it is shown to (x, y) in `data`.
         is_substitute: Whether it takes the place of a request that could not be read, or evens out the ranks.

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from vidtensor._base import Labels
 from vidtensor._memory import gpu
 from vidtensor._output import DEFAULT_SPEC, OutputSpec, torch_empty
+from vidtensor.data._videos import cell
 from vidtensor.data.samples import Sample
 from vidtensor.tensor import Tensor
 
@@ -27,7 +29,7 @@ def allocate_pinned(shape: tuple[int, ...], dtype: str) -> torch.Tensor:
 
 
 def allocate_shared(shape: tuple[int, ...], dtype: str) -> torch.Tensor:
-    """Allocates as `default_collate` does in a worker. The public `share_memory_` would copy."""
+    """Allocates as `default_collate` does in a worker. The public `share_memory_` would copy. It is zeroed."""
     tensor = torch.empty(0, dtype=getattr(torch, dtype), device="cpu")
     storage = torch.UntypedStorage._new_shared(math.prod(shape) * tensor.element_size())  # type: ignore[no-untyped-call]  # noqa: SLF001
     return tensor.set_(storage).view(shape)
@@ -56,21 +58,36 @@ class Batch:
 
 
 class Item(dict[str, Any]):
-    """A dict that knows its batch."""
+    """A dict that knows its batch. A clip's also knows the draw id and the key of its random numbers."""
 
-    def __init__(self, fields: dict[str, Any], batch: Batch) -> None:
+    def __init__(self, fields: dict[str, Any], batch: Batch, draw: tuple[int, int] = (0, 0)) -> None:
         super().__init__(fields)
-        self.batch = batch
+        self.batch, self.draw = batch, draw
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
 
 
-def fields(sample: Sample, labels: Labels | None, index: int, on_bad_video: str) -> dict[str, Any]:
-    item = {"video": sample.data}
-    if labels is not None:
-        item["label"] = getattr(labels, "iloc", labels)[index]
-    item["index"] = index
+def plain(item: Any) -> Any:
+    """Returns an item that does not keep its batch alive."""
+    return dict(item) if isinstance(item, Item) else item
+
+
+def arguments_of(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a dataset's arguments by their names, from the variables of an `__init__` that has just begun."""
+    given = {name: value for name, value in variables.items() if name not in ("self", "output_options")}
+    return given | {"options": variables["output_options"]}
+
+
+def row_fields(labels: Labels | None, index: int) -> dict[str, Any]:
+    if labels is None:
+        return {"index": index}
+    label = cell(labels, index)  # The Hugging Face Trainer would collate NumPy's integers to floats.
+    return {"label": int(label) if isinstance(label, np.signedinteger) else label, "index": index}
+
+
+def fields(sample: Sample, of_row: dict[str, Any], on_bad_video: str) -> dict[str, Any]:
+    item = {"video": sample.data, **of_row}
     item["frame_indices"], item["geometry"] = torch.from_numpy(sample.indices), torch.from_numpy(sample.geometry)
     if on_bad_video != "raise":
         item["is_substitute"] = sample.is_substitute
@@ -92,13 +109,13 @@ def torch_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _collate_items(items: list[Any], *, collate_fn_map: Any = None) -> Any:
-    batch = items[0].batch
-    if len(items) != len(batch.slots) or any(
-        item.get("video") is not slot for item, slot in zip(items, batch.slots, strict=True)
-    ):
-        return collate([dict(item) for item in items], collate_fn_map=collate_fn_map)
-    rest = [{name: value for name, value in item.items() if name != "video"} for item in items]
-    return {"video": batch.tensor, **collate(rest, collate_fn_map=collate_fn_map)}
+    """The clips may be under any key, as `postprocess` can rename them."""
+    batch, dicts = items[0].batch, [dict(item) for item in items]
+    for name in dicts[0] if len(items) == len(batch.slots) else ():
+        if all(item.get(name) is slot for item, slot in zip(dicts, batch.slots, strict=True)):
+            rest = [{key: value for key, value in item.items() if key != name} for item in dicts]
+            return {name: batch.tensor, **collate(rest, collate_fn_map=collate_fn_map)}
+    return collate(dicts, collate_fn_map=collate_fn_map)
 
 
 # torch's documented way to teach `default_collate` a type.

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from vidtensor._base import checks
 from vidtensor.data._plan import shard_size
@@ -47,3 +49,27 @@ class Share(NamedTuple):
         """Each batch leaves at least one sample for each that follows."""
         start, stop = (min(n * self.batch_size, self.samples - (self.batches - n)) for n in (number, number + 1))
         return slice(start, stop)
+
+
+class Batching(NamedTuple):
+    """How samples are dealt to the ranks, one to each in turn, and cut into batches."""
+
+    batch_size: int
+    shuffle: bool
+    drop_last: bool
+    pad: bool | None
+    rank: int
+    world_size: int
+
+    def share(self, total: int, pads_if_it_must: bool = True) -> Share:
+        """By default an order that is not shuffled has no repeats, unless that leaves a rank short of a batch."""
+        pads = self.pad is not False
+        if self.pad is None and not self.shuffle:
+            if share := Share.even_without_repeats(total, self.rank, self.world_size, self.batch_size, self.drop_last):
+                return share
+            pads = pads_if_it_must
+        return Share.of(shard_size(total, 0 if pads else self.rank, self.world_size), self.batch_size, self.drop_last)
+
+    def dealt(self, total: int, own: slice) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Returns in which round of the order some of this rank's samples come, and where. Later rounds are padding."""
+        return np.divmod(np.arange(own.start, own.stop) * self.world_size + self.rank, max(total, 1))

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from vidtensor import _core
 from vidtensor._base import checks, shared_nonzero
 from vidtensor.data._videos import Tally
+from vidtensor.torch._batch import allocate_shared
 from vidtensor.torch._ranks import Ranks, rank_and_world_size
 from vidtensor.torch._trainers import steps_done_by_trainer
 
@@ -70,7 +71,7 @@ class SharedState:
             pickled_ranks,
             _layout(video_count, item_count),
         )
-        self.memory = torch.zeros(self._layout.itemsize, dtype=torch.uint8, device="cpu") if memory is None else memory
+        self.memory = allocate_shared((self._layout.itemsize,), "uint8") if memory is None else memory
         is_copy = memory is not None and not memory.is_shared()  # type: ignore[no-untyped-call]
         self.memory.share_memory_()  # type: ignore[no-untyped-call]
         self._address, self._rounds = 0, 0
@@ -143,8 +144,9 @@ class SharedState:
         return _core.fetch_add(reads, 0, int(reads[0] < most))
 
     def item_reads(self) -> NDArray[np.int32]:
-        """Returns a copy of how often each item has been read outside whole passes."""
-        return np.asarray(self._views.item_reads // np.int32(_ONE_READ))
+        """Returns a copy of how often each item has been read outside whole passes. It is empty if none has."""
+        counters = self._views.item_reads
+        return np.asarray((counters if counters.any() else counters[:0]) // np.int32(_ONE_READ))
 
     def items_ever_read(self) -> NDArray[np.intp]:
         return shared_nonzero(self._views.item_reads)
@@ -152,8 +154,15 @@ class SharedState:
     def note_pass(self, number: int) -> None:
         self._set(passes=max(self["passes"], number + 1))
 
-    def join_pass(self, workers: int, loader_seed: int) -> int:
-        """Returns the number of the pass that a DataLoader begins. Each of its workers asks, and the first starts it.
+    def begin_pass(self) -> int:
+        """Returns the number of the pass over an iterable dataset that begins, here or in a DataLoader's workers."""
+        if (info := torch.utils.data.get_worker_info()) is not None:
+            return self._join_pass(info.num_workers, info.seed - info.id)
+        self.note_pass(number := self["passes"])
+        return number
+
+    def _join_pass(self, workers: int, loader_seed: int) -> int:
+        """Each of a DataLoader's workers asks, and the first starts the pass.
 
         They know each other by their loader's seed, and if they persist, by how many passes they have made.
         """

@@ -1,8 +1,9 @@
 """Batches from threads in this process."""
 
+import itertools
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from vidtensor.torch._loading import (
     BufferedFeed,
     ClipFeed,
     Feed,
+    IterableFeed,
     Pending,
     Position,
     Settings,
@@ -24,7 +26,7 @@ from vidtensor.torch._loading import (
     StreamFeed,
     Workers,
 )
-from vidtensor.torch.dataset import ClipDataset
+from vidtensor.torch.iterable import IterableClipDataset
 from vidtensor.torch.stream import PlannedStream
 
 _OWN_ATTRIBUTES = ("_settings", "_position", "_resumes", "_set_epoch_calls")
@@ -37,14 +39,19 @@ class ClipLoader:
     stop when the iterator is dropped.
 
     Args:
-        dataset: A `ClipDataset`, or a `PlannedStream`, which brings its own order and ranks.
-        batch_size: The samples in each batch.
+        dataset: A `ClipDataset`, or `Subset`s and `ConcatDataset`s of those; or an `IterableClipDataset` or a
+            `PlannedStream`, which bring their own order and ranks.
+        batch_size: The samples in each batch. It is needed unless there is a `batch_sampler`.
         threads: How many threads decode, or 0 for every core allowed. The batches do not depend on it.
         shuffle: Whether the items come in a random order.
         shuffle_buffer: With `shuffle`, the most clips that wait to be drawn at random. The videos are then shuffled
             rather than the items, and a video's `clips_per_video` clips share one pass through it. 0 turns the buffer
             off or, beside `shuffle_buffer_bytes`, leaves that the only bound.
         shuffle_buffer_bytes: The most bytes that those clips take.
+        sampler: It gives the indices of each pass, in place of `shuffle`. torch's own samplers are divided among the
+            ranks, and one that has a `rank` is used as it is. An index that comes twice gives two different clips.
+        batch_sampler: The same for whole batches. A dataset with buckets needs none.
+        collate_fn: It makes a batch of a list of items, in place of torch's `default_collate`.
         drop_last: Whether a last batch that is not full is left out.
         pin_memory: Whether batches are decoded into pinned memory.
         rank: This process's rank; by default torch.distributed's.
@@ -58,20 +65,28 @@ class ClipLoader:
 
     Raises:
         TypeError: `dataset` is of another kind, or is a stream with its own `__iter__`.
-        ValueError: An argument is invalid, or is one that a `PlannedStream` decides itself. There is a shuffle
-            buffer without `shuffle`, or for a dataset with its own `__getitem__`. While iterating, the clips of one
-            batch differ in shape.
+        ValueError: An argument is invalid, or is one that a stream or a sampler decides itself. There is a shuffle
+            buffer without `shuffle`, with buckets or a sampler, or for a dataset with its own `__getitem__`. While
+            iterating, the clips of one batch differ in shape.
     """
+
+    # Earlier pickles lack these.
+    sampler: Iterable[int] | None = None
+    batch_sampler: Iterable[Sequence[int]] | None = None
+    collate_fn: Callable[[list[Any]], Any] | None = None
 
     def __init__(
         self,
-        dataset: ClipDataset | PlannedStream,
-        batch_size: int,
+        dataset: torch.utils.data.Dataset[Any],
+        batch_size: int | None = None,
         *,
         threads: int = 0,
         shuffle: bool = False,
         shuffle_buffer: int = 0,
         shuffle_buffer_bytes: int | None = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[Sequence[int]] | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
         drop_last: bool = False,
         pin_memory: bool = False,
         rank: int | None = None,
@@ -80,8 +95,11 @@ class ClipLoader:
         prefetch: int = 2,
         device: Device | None = None,
     ) -> None:
-        checks.instance("dataset", dataset, ClipDataset | PlannedStream, "a ClipDataset or a PlannedStream")
-        self.dataset, self.batch_size = dataset, checks.integer("batch_size", batch_size, 1)
+        _check_samplers(sampler, batch_sampler, batch_size, shuffle, drop_last)
+        if collate_fn is not None and not callable(collate_fn):
+            raise TypeError(f"collate_fn must be a function, not {type(collate_fn).__name__}")
+        self.dataset, self.sampler, self.batch_sampler, self.collate_fn = dataset, sampler, batch_sampler, collate_fn
+        self.batch_size = checks.integer("batch_size", batch_size, 1) if batch_sampler is None else None
         threads, prefetch = checks.integer("threads", threads, 0), checks.integer("prefetch", prefetch, 1)
         pad, device = None if pad is None else bool(pad), None if device is None else checks.device(device)
         switches = bool(shuffle), bool(drop_last), bool(pin_memory)
@@ -95,16 +113,21 @@ class ClipLoader:
 
     def _feed(self) -> Feed:
         """It is made at each use, as the process group may start after the loader is made."""
-        if isinstance(self.dataset, PlannedStream):
-            return StreamFeed(self.dataset, self.batch_size, self._settings)
-        kind = BufferedFeed if any(self._settings.buffer) else ClipFeed
-        return kind(self.dataset, self.batch_size, self._settings)
+        dataset, samplers = self.dataset, (self.sampler, self.batch_sampler)
+        if not isinstance(dataset, PlannedStream | IterableClipDataset):
+            kind = BufferedFeed if any(self._settings.buffer) else ClipFeed
+            return kind(dataset, self.batch_size, self._settings, *samplers)
+        if self.sampler is not None or self.batch_size is None:
+            raise ValueError(f"this {type(dataset).__name__} decides its own order, and cannot follow a sampler")
+        if isinstance(dataset, PlannedStream):
+            return StreamFeed(dataset, self.batch_size, self._settings)
+        return IterableFeed(dataset, self.batch_size, self._settings)
 
     def _device(self, feed: Feed) -> str:
         return self._settings.device or feed.spec.device or "cpu"
 
     def __len__(self) -> int:
-        return self._feed().share({}).batches
+        return self._feed().count({})
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass that of an epoch, whatever was read before. Training does not need it.
@@ -115,16 +138,16 @@ class ClipLoader:
         Raises:
             ValueError: `epoch` is negative.
         """
-        self.dataset.set_epoch(epoch)
+        self._feed().set_epoch(epoch)
 
     @property
     def bad_videos(self) -> dict[str, str]:
         """The name and the error of each video that was skipped or replaced so far."""
-        return self.dataset.bad_videos
+        return self._feed().bad_videos()
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            "version": 3,
+            "version": 4,
             "settings": self._settings._asdict(),
             "position": self._position and self._position._asdict(),
             "resumes": self._resumes,
@@ -134,7 +157,7 @@ class ClipLoader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state["attributes"])
-        if checks.version("this loader", state, 3) > 1:
+        if checks.version("this loader", state, 4) > 1:
             self._settings = Settings(**state["settings"])
             self._position = state["position"] and Position(**state["position"])
             self._resumes, self._set_epoch_calls = state["resumes"], state["set_epoch calls"]
@@ -153,7 +176,7 @@ class ClipLoader:
         epoch, epoch_was_set = shared["epoch"], shared["set_epoch_calls"] > 0
         if self._resumes and position is not None and position.epoch == epoch:
             # After a finished pass, a script that sets its epochs moves on by itself. Any other expects a whole pass.
-            if epoch_was_set or position.batches_done < feed.share(position.kept).batches:
+            if epoch_was_set or not _is_finished(position, feed):
                 return position
             return Position(epoch, position.repeat + 1, 0, False, {})
         # Lightning loads no state after a whole epoch. Its steps are at least as many as the passes that it has made.
@@ -191,7 +214,7 @@ class ClipLoader:
                 position.kept[name] = state.get(name)
         self._settings = feed.adopt(state)
         if position.epoch_was_set or position.epoch != feed.shared["epoch"]:
-            self.dataset.set_epoch(position.epoch)
+            feed.set_epoch(position.epoch)
         feed.shared.disregard_trainer()
         self._position, self._resumes, self._set_epoch_calls = position, True, feed.shared["set_epoch_calls"]
 
@@ -214,25 +237,48 @@ class ClipLoader:
             position, Workers(threads, partial(pool, prepare_thread=start_thread), allocate, spec)
         ) as starting:
             pending: deque[Pending] = deque()
-            for done in range(position.batches_done + 1, feed.share(position.kept).batches + 1):
+            for done in itertools.count(position.batches_done + 1):
                 while len(pending) <= self._settings.prefetch or sum(one.task_count for one in pending) <= threads:
                     if (following := next(starting, None)) is None:
                         break
                     pending.append(following)
+                if not pending:
+                    break
                 ready = [pending.popleft().wait()]  # it is popped again, so that only the caller holds the batch
-                self._position = position._replace(batches_done=done)
+                is_last = not pending and isinstance(feed, IterableFeed)  # which has no count to tell by
+                self._position = position._replace(
+                    batches_done=done, kept=position.kept | ({"is_finished": True} if is_last else {})
+                )
                 if side_stream:
                     side_stream.hand_over(ready[0])
                 if ready[0]:
-                    yield _collate(ready.pop(), pins)
-        feed.shared.tally.check_any_was_read()
+                    batch = [(self.collate_fn or _collate)(ready.pop())]
+                    yield pinned(batch.pop()) if pins else batch.pop()  # type: ignore[no-untyped-call]
 
 
-def _collate(items: list[Any], pins: bool) -> Any:
-    if isinstance(items[0], Item):
-        for item in items:
-            if item["video"].shape != items[0]["video"].shape:
-                pair = " and ".join(f"{tuple(it['video'].shape)} at index {it['index']}" for it in (items[0], item))
-                raise ValueError(f"the clips of a batch must have one shape, not {pair}: add a Resize or a crop")
-    batch = torch.utils.data.default_collate(items)
-    return pinned(batch) if pins else batch  # type: ignore[no-untyped-call]
+def _check_samplers(sampler: object, batch_sampler: object, batch_size: object, shuffle: bool, drop_last: bool) -> None:
+    for name, given in {"sampler": sampler, "batch_sampler": batch_sampler}.items():
+        if given is not None and not (isinstance(given, Iterable) and isinstance(given, Sized)):
+            raise TypeError(f"{name} must be an iterable with a len(), not {type(given).__name__}")
+    if sampler is not None and shuffle:
+        raise ValueError("a sampler decides the order: leave out shuffle")
+    if batch_sampler is not None and (sampler is not None or batch_size is not None or shuffle or drop_last):
+        raise ValueError("a batch_sampler decides the batches: leave out batch_size, shuffle, sampler and drop_last")
+
+
+def _is_finished(position: Position, feed: Feed) -> bool:
+    if isinstance(feed, IterableFeed):
+        return "is_finished" in position.kept
+    return position.batches_done >= feed.count(position.kept)
+
+
+def _collate(items: list[Any]) -> Any:
+    clips = [item for item in items if isinstance(item, Item) and isinstance(item.get("video"), torch.Tensor)]
+    for item in clips:
+        if item["video"].shape != clips[0]["video"].shape:
+            pair = " and ".join(
+                f"{tuple(it['video'].shape)}" + (f" at index {it['index']}" if "index" in it else "")
+                for it in (clips[0], item)
+            )
+            raise ValueError(f"the clips of a batch must have one shape, not {pair}: add a Resize or a crop")
+    return torch.utils.data.default_collate(items)

@@ -104,10 +104,7 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         info, shared = torch.utils.data.get_worker_info(), self._planned.shared
         worker, workers = (0, 1) if info is None else (info.id, info.num_workers)
-        if info is None:
-            shared.note_pass(repeat := shared["passes"])
-        else:
-            repeat = shared.join_pass(workers, info.seed - info.id)
+        repeat = shared.begin_pass()
         batches_done = shared["batches_done"] if repeat == 0 else 0
         # A DataLoader always asks its first worker first, so that one takes the part of the worker that is due.
         worker = (worker + batches_done) % workers

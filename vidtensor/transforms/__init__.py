@@ -15,9 +15,11 @@ from numpy.typing import ArrayLike
 from vidtensor import _core
 from vidtensor._base import Draw, SizeArgument, checks
 from vidtensor.errors import UnfitError
+from vidtensor.transforms._twist import GRAYSCALE, twist
 from vidtensor.transforms._view import View
 
-Interpolation: TypeAlias = Literal["bilinear", "bicubic", "nearest", "nearest-exact"] | Enum  # or torchvision's enum
+# The enum is torchvision's.
+Interpolation: TypeAlias = Literal["bilinear", "bicubic", "lanczos", "nearest", "nearest-exact"] | Enum
 _ROUNDINGS: dict[str, Callable[[float], int]] = {"floor": math.floor, "round": round, "ceil": math.ceil}
 _CROP_ATTEMPTS = 10  # as in torchvision
 
@@ -41,6 +43,22 @@ def _bounds(name: str, value: object) -> tuple[float, ...]:
     return bounds
 
 
+def _probability(name: str, value: object) -> object:
+    if not 0 <= checks.number(name, value) <= 1:
+        raise ValueError(f"{name} must be from 0 to 1, not {value}")
+    return value
+
+
+def _jitter(name: str, value: object, neutral: float, least: float, most: float) -> tuple[float, ...]:
+    """One number is how far a draw may lie from the neutral value."""
+    bounds = tuple(checks.number(name, item) for item in checks.items(0 if value is None else value))
+    if len(bounds) == 1:
+        bounds = max(neutral - bounds[0], least), neutral + bounds[0]
+    if len(bounds) != 2 or not least <= bounds[0] <= bounds[1] <= most:
+        raise ValueError(f"{name} must be a spread or (low, high), within {least:g} to {most:g}, not {value!r}")
+    return bounds
+
+
 def interpolation_name(value: Interpolation) -> str:
     name: Any = getattr(value, "value", value)
     return checks.choice("interpolation", "nearest" if name == "nearest-exact" else name, _core.INTERPOLATIONS)
@@ -52,6 +70,9 @@ _FIELD_CHECKS: dict[str, Callable[[str, Any], object]] = {
     "interpolation": lambda name, value: interpolation_name(value),
     "rounding": partial(checks.choice, choices=_ROUNDINGS),
     "factor": checks.positive,
+    "p": _probability,
+    "hue": partial(_jitter, neutral=0, least=-0.5, most=0.5),
+    **dict.fromkeys(("brightness", "contrast", "saturation"), partial(_jitter, neutral=1, least=0, most=1000)),
     **dict.fromkeys(("top", "left"), partial(checks.integer, minimum=0)),
     **dict.fromkeys(("height", "width", "multiple_of"), partial(checks.integer, minimum=1)),
     **dict.fromkeys(("scale", "ratio"), _bounds),
@@ -64,9 +85,10 @@ class Transform:
 
     resizes: ClassVar[bool] = False
     is_random: ClassVar[bool] = False
+    recolours: ClassVar[bool] = False
 
     def fold_into(self, view: View, draw: Draw) -> None:
-        """Adds this transform to a clip's geometry. vidtensor calls it; it is no part of the stable API.
+        """Adds this transform to a clip's view. vidtensor calls it; it is no part of the stable API.
 
         Args:
             view: The crop, resize, flip and padding that the earlier transforms amount to.
@@ -89,7 +111,7 @@ class Resize(Transform):
 
     Args:
         size: (height, width); an int for the shortest edge; or None to let `max_size` set the longest edge.
-        interpolation: "bilinear", "bicubic", or "nearest" (torch's nearest-exact).
+        interpolation: "bilinear", "bicubic", "lanczos", or "nearest" (torch's nearest-exact).
         max_size: A cap on the longest edge, when `size` is an int.
         multiple_of: Each side is then brought to a multiple of this.
         rounding: How it is brought there: "floor", "round" or "ceil".
@@ -141,7 +163,7 @@ class ResizeToArea(Transform):
         min_pixels: The smallest area of a frame.
         multiple_of: What both sides are multiples of.
         total_pixels: A budget that the clip's frames share, though each keeps at least `min_pixels`.
-        interpolation: "bilinear", "bicubic", or "nearest" (torch's nearest-exact).
+        interpolation: "bilinear", "bicubic", "lanczos", or "nearest" (torch's nearest-exact).
 
     Raises:
         ValueError: A bound is not positive, or `min_pixels` exceeds `max_pixels`.
@@ -175,13 +197,36 @@ class ResizeToArea(Transform):
 
 
 @dataclass(frozen=True)
+class ResizeToCover(Transform):
+    """The least resize that covers a size without changing the aspect, and then a centre crop. It never pads.
+
+    Args:
+        size: (height, width), or one int for a square.
+        interpolation: "bilinear", "bicubic", "lanczos", or "nearest" (torch's nearest-exact).
+
+    Raises:
+        ValueError: A side is not positive.
+    """
+
+    size: SizeArgument
+    interpolation: Interpolation = "bilinear"
+    resizes = True
+
+    def fold_into(self, view: View, draw: Draw) -> None:
+        height, width = _height_and_width(self.size)
+        scale = max(height / view.size[0], width / view.size[1])
+        view.resize(round(view.size[0] * scale), round(view.size[1] * scale), str(self.interpolation))
+        view.crop(*_centred_corner(view, height, width), height, width)
+
+
+@dataclass(frozen=True)
 class Letterbox(Transform):
     """Fits the picture within a size without changing its aspect, centres it, and pads the rest.
 
     Args:
         size: (height, width), or one int for a square.
         fill: One or three 8-bit levels for the padding. Only a `Normalize` later in the list applies to it.
-        interpolation: "bilinear", "bicubic", or "nearest" (torch's nearest-exact).
+        interpolation: "bilinear", "bicubic", "lanczos", or "nearest" (torch's nearest-exact).
 
     Raises:
         ValueError: A side is not positive, or `fill` is not from 0 to 255.
@@ -214,6 +259,14 @@ class SquarePixels(Transform):
 
     def fold_into(self, view: View, draw: Draw) -> None:
         view.make_pixels_square()
+
+
+def _centred_corner(view: View, height: int, width: int) -> tuple[int, int]:
+    """It rounds as torchvision does."""
+    top, left = (
+        round(side / 2) if side >= 0 else -(-side // 2) for side in (view.size[0] - height, view.size[1] - width)
+    )
+    return top, left
 
 
 def _random_corner(draw: Draw, spare_height: int, spare_width: int) -> tuple[int, int]:
@@ -268,8 +321,36 @@ class CenterCrop(Transform):
 
     def fold_into(self, view: View, draw: Draw) -> None:
         height, width = _height_and_width(self.size)
-        spare = view.size[0] - height, view.size[1] - width
-        top, left = (round(side / 2) if side >= 0 else -(-side // 2) for side in spare)
+        view.crop(*_centred_corner(view, height, width), height, width)
+
+
+@dataclass(frozen=True)
+class ThreeCrop(Transform):
+    """Three views of each clip, from the start, the middle and the end of the picture's longer side.
+
+    They are centred on the other side. If the crop is as long as the longer side, they lie along the other.
+
+    Args:
+        size: (height, width), or one int for a square.
+
+    Raises:
+        ValueError: A side is not positive; or, when it is used, it does not fit the picture.
+    """
+
+    size: SizeArgument
+
+    def fold_into(self, view: View, draw: Draw) -> None:
+        height, width = _height_and_width(self.size)
+        _check_fits(self, view, height, width)
+        (top, left), spare_height, spare_width = (
+            _centred_corner(view, height, width),
+            view.size[0] - height,
+            view.size[1] - width,
+        )
+        if spare_width and (view.size[1] >= view.size[0] or not spare_height):
+            left = (0, left, spare_width)[view.crop_number]
+        else:
+            top = (0, top, spare_height)[view.crop_number]
         view.crop(top, left, height, width)
 
 
@@ -301,7 +382,7 @@ class RandomResizedCrop(Transform):
         size: (height, width), or one int for a square.
         scale: The least and the greatest share of the picture's area.
         ratio: The least and the greatest width divided by height.
-        interpolation: "bilinear", "bicubic", or "nearest" (torch's nearest-exact).
+        interpolation: "bilinear", "bicubic", "lanczos", or "nearest" (torch's nearest-exact).
 
     Raises:
         ValueError: A side is not positive, or a pair of bounds is not (low, high).
@@ -365,10 +446,6 @@ class RandomHorizontalFlip(Transform):
     p: float = 0.5
     is_random = True
 
-    def __post_init__(self) -> None:
-        if not 0 <= checks.number("p", self.p) <= 1:
-            raise ValueError(f"p must be from 0 to 1, not {self.p}")
-
     def fold_into(self, view: View, draw: Draw) -> None:
         if draw() < self.p:
             view.x.flip()
@@ -395,6 +472,54 @@ class Rotate(Transform):
         for _ in range(int(self.degrees) // 90 % 4):
             view.transpose()
             view.y.flip()
+
+
+@dataclass(frozen=True)
+class ColorJitter(Transform):
+    """Changes the colours at random, drawn once for each clip. It is one affine map, and not torchvision's steps.
+
+    The hue is turned and the saturation scaled in YIQ, the contrast is scaled about mid-grey, and then all is scaled by
+    the brightness. Only the result is clipped. Each argument is (low, high), or the spread about no change.
+
+    Args:
+        brightness: The factor of all values.
+        contrast: The factor of their distance from mid-grey.
+        saturation: The factor of the chroma.
+        hue: The turn of the chroma, from -0.5 to 0.5. A positive one takes red towards yellow.
+
+    Raises:
+        ValueError: A bound is out of range; or, in use, padding or a `Normalize` came first.
+    """
+
+    brightness: float | Sequence[float] = 0
+    contrast: float | Sequence[float] = 0
+    saturation: float | Sequence[float] = 0
+    hue: float | Sequence[float] = 0
+    is_random = True
+    recolours = True
+
+    def fold_into(self, view: View, draw: Draw) -> None:
+        bounds = self.brightness, self.contrast, self.saturation, self.hue
+        view.recolour(twist(*(_uniform(draw, *checks.items(pair)) for pair in bounds)))
+
+
+@dataclass(frozen=True)
+class RandomGrayscale(Transform):
+    """Gives all three channels the value 0.299 R + 0.587 G + 0.114 B at random, drawn once for each clip.
+
+    Args:
+        p: The probability of that.
+
+    Raises:
+        ValueError: `p` is not from 0 to 1; or, in use, padding or a `Normalize` came first.
+    """
+
+    p: float = 0.1
+    is_random = True
+    recolours = True
+
+    def fold_into(self, view: View, draw: Draw) -> None:
+        view.recolour(GRAYSCALE if draw() < self.p else None)
 
 
 @dataclass(frozen=True)

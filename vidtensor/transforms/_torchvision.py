@@ -38,6 +38,13 @@ def translate(transform: Any) -> list[object]:
             return [transforms.RandomHorizontalFlip(transform.p)]
         case "Normalize":
             return [transforms.Normalize(transform.mean, transform.std)]
+        case "RandomGrayscale":
+            return [transforms.RandomGrayscale(transform.p)]
+        case "ColorJitter":
+            raise ValueError(
+                f"{transform!r} clips after each of its steps, so it cannot fold into vidtensor's one pass; use "
+                "vidtensor.ColorJitter, whose pixels differ, or apply it to the result"
+            )
         case "ToDtype" | "ToTensor" | "ToImage" | "ConvertImageDtype":
             raise ValueError(f"leave out {transform!r}: the option dtype='float32' gives values from 0 to 1")
     raise ValueError(f"{transform!r} cannot fold into vidtensor's one pass; apply it to the result instead")

@@ -1,4 +1,4 @@
-"""Geometric transforms, folded into the one crop, resize, window and mirror per axis that the C core carries out."""
+"""Transforms, folded into what the C core does: one crop, resize, window and mirror per axis, and a colour twist."""
 
 import struct
 from typing import NamedTuple
@@ -6,9 +6,11 @@ from typing import NamedTuple
 from vidtensor import _core
 from vidtensor._base import Size, Stretch
 from vidtensor.errors import UnfitError
+from vidtensor.transforms._twist import Twist
 
 MAX_SIDE = 1 << 20
 SQUARE = (1.0, 1.0)
+_TWIST = struct.Struct("i12f")
 
 
 class Fill(NamedTuple):
@@ -81,11 +83,12 @@ class Axis:
 
 
 class View:
-    """The core's VtView, for a clip of `frame_count` frames."""
+    """The core's VtView, for a clip of `frame_count` frames. `crop_number` says which of a `ThreeCrop`'s it is."""
 
-    def __init__(self, height: int, width: int, frame_count: int, stretch: Stretch = SQUARE) -> None:
+    def __init__(self, height: int, width: int, frame_count: int, stretch: Stretch, crop_number: int) -> None:
         self.y, self.x = Axis(height, stretch[0]), Axis(width, stretch[1])
-        self.frame_count = frame_count
+        self.frame_count, self.crop_number = frame_count, crop_number
+        self.twist: Twist | None = None
         self.transposed = False
         self.interpolation = "bilinear"
         self.fill: Fill | None = None
@@ -127,6 +130,13 @@ class View:
         height, width = (size, other.kept_size) if stretched is self.y else (other.kept_size, size)
         self.resize(height, width, self.interpolation)
 
+    def recolour(self, twist: Twist | None) -> None:
+        """None is a draw that changes nothing. It is refused where any other would be."""
+        if self.is_padded:
+            raise UnfitError("the transforms cannot fold into one pass: change the colours before padding the picture")
+        if twist is not None:
+            self.twist = twist if self.twist is None else twist @ self.twist
+
     def transpose(self) -> None:
         self.x, self.y = self.y, self.x
         self.transposed = not self.transposed
@@ -147,4 +157,5 @@ class View:
 
     def packed(self) -> bytes:
         interpolation = _core.INTERPOLATIONS.index(self.interpolation)
-        return self.x.packed() + self.y.packed() + struct.pack("2i", self.transposed, interpolation)
+        twist = bytes(_TWIST.size) if self.twist is None else _TWIST.pack(True, *self.twist[:3].flat)
+        return self.x.packed() + self.y.packed() + struct.pack("2i", self.transposed, interpolation) + twist

@@ -49,12 +49,10 @@ static VtStatus load_frame(const Reader *reader, int64_t frame, VtError *error) 
 
 static VtStatus fill_slots(const Reader *reader, VtConverter *converter, const int64_t *frames,
                            const VtBatch *batch, const VtInterrupt *interrupt, VtError *error) {
-    for (size_t slot = 0; slot < batch->clip_count * batch->frames_per_clip; slot++) {
-        VT_TRY(vt_poll(interrupt, error));
-        if (slot == 0 || frames[slot] != frames[slot - 1])
-            VT_TRY(load_frame(reader, frames[slot], error));
-        VT_TRY(vt_converter_write_slots(converter, converter->launcher, &reader->image, batch, &slot, 1,
-                                        interrupt, error));
+    for (size_t place = 0; place < batch->frames_per_clip; place++) {
+        if (place == 0 || frames[place] != frames[place - 1])
+            VT_TRY(load_frame(reader, frames[place], error));
+        VT_TRY(vt_converter_write_to_clips(converter, &reader->image, batch, place, interrupt, error));
     }
     return VT_OK;
 }

@@ -10,8 +10,8 @@
 #include "frames/converter.h"
 #include "media/source/source.h"
 
-/* `frames` has a frame's number for each of the batch's slots. Each frame is checked against its hash in
- * `index`, so a file that is damaged or has been replaced gives VT_ERROR_DECODE. */
+/* `frames` has the numbers of one clip's frames, which every clip of the batch shows. Each frame is checked
+ * against its hash in `index`, so a file that is damaged or has been replaced gives VT_ERROR_DECODE. */
 VtStatus vt_raw_read(VtConverter *converter, VtSource *source, const VtIndex *index, const int64_t *frames,
                      const VtBatch *batch, const VtInterrupt *interrupt, VtError *error);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -21,6 +22,7 @@ struct VtSource {
     Kind kind;
     bool is_declared_local;
     int descriptor;
+    int64_t file_offset;
     VtPipe pipe;
     const uint8_t *memory;
     VtReadCallback callback;
@@ -44,7 +46,8 @@ static VtStatus source_new(VtSource **source, Kind kind, int64_t size, VtError *
     return VT_OK;
 }
 
-VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, VtError *error) {
+VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t offset, int64_t size,
+                             VtError *error) {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
@@ -57,12 +60,15 @@ VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, 
         status = vt_fail_system(error, EISDIR);
     else if (!S_ISREG(file_status.st_mode))
         status = vt_fail(error, VT_ERROR_OPEN, "it is not a regular file; read a pipe into bytes first");
+    else if (offset < 0 || size > file_status.st_size - offset)
+        status = vt_fail(error, VT_ERROR_OPEN, "the range ends beyond the file's %" PRId64 " bytes",
+                         (int64_t)file_status.st_size);
     else
-        status = source_new(source, FROM_FILE,
-                            size > 0 ? VT_MIN(size, file_status.st_size) : file_status.st_size, error);
+        status = source_new(source, FROM_FILE, size > 0 ? size : file_status.st_size - offset, error);
     if (status == VT_OK) {
         fcntl(descriptor, F_SETFL, 0);
         (*source)->descriptor = descriptor;
+        (*source)->file_offset = offset;
         (*source)->file_status = file_status;
     } else {
         close(descriptor);
@@ -152,7 +158,8 @@ VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64
         *got = count;
     } else {
         for (ssize_t count = 1; count != 0 && *got < size;) {
-            count = pread(source->descriptor, data + *got, (size_t)(size - *got), position + *got);
+            count = pread(source->descriptor, data + *got, (size_t)(size - *got),
+                          source->file_offset + position + *got);
             if (count < 0 && errno != EINTR)
                 return vt_fail_system(error, errno);
             *got += VT_MAX(count, 0);

@@ -33,8 +33,9 @@ typedef int64_t (*VtReadCallback)(void *opaque, uint8_t *data, int64_t position,
  * VtReadCallback is. */
 typedef bool (*VtPrefetchCallback)(void *opaque, const VtSpan *spans, size_t count, VtDeadline deadline);
 
-/* Opens a regular file. If `size` is not 0, the file's bytes after that many are ignored. */
-VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t size, VtError *error);
+/* Opens a regular file. The source is its `size` bytes from `offset` on, or with a size of 0 all the rest. */
+VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t offset, int64_t size,
+                             VtError *error);
 /* `data` is borrowed for the life of the source. */
 VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t size, VtError *error);
 /* `opaque` is borrowed for the life of the source. */

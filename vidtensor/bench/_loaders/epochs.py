@@ -15,6 +15,7 @@ from pathlib import Path
 import vidtensor as vt
 from vidtensor.bench._loaders.sample import FRAMES, SIDE, STEP
 from vidtensor.torch import ClipDataset, ClipLoader
+from vidtensor.torch.dataset import clips_of
 
 _CLIPS_PER_VIDEO = 4
 _BUFFER = 16  # a larger one is as fast, but a short epoch would mostly measure the first touch of its memory
@@ -55,6 +56,7 @@ class Way:
         per_video, buffer = (_CLIPS_PER_VIDEO, _BUFFER) if self.has_buffer else (1, 0)
         listings = max(2 * threads, seconds * self.rates[-1] / per_video if self.rates else 0)
         dataset = _dataset(paths * math.ceil(listings / len(paths)), self.cache, per_video, len(self.rates), True)
+        clips_of(dataset).videos.rows_share_videos = False
         loader = ClipLoader(dataset, _BATCH_SIZE, threads=threads, shuffle=True, shuffle_buffer=buffer)
         start = time.perf_counter()
         clips = sum(len(batch["index"]) for batch in loader)

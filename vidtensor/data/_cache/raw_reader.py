@@ -22,5 +22,7 @@ class RawReader:
         """There is nothing to release."""
 
     def read(self, frames: NDArray[np.int64], spec: OutputSpec, views: Views, out: Pixels) -> Pixels:
-        write = partial(self._converter.write_raw, self._path, self._index, self._max_seconds, frames)
+        """With several views, `frames` has a like row for each."""
+        rows = np.atleast_2d(frames)
+        write = partial(self._converter.write_raw, self._path, self._index, self._max_seconds, rows[0], len(rows))
         return produce(spec, views, spec.shape(frames.shape, views.size), out, write)

@@ -20,6 +20,7 @@ from vidtensor.limits import DEFAULT_LIMITS
 from vidtensor.transforms._view import SQUARE
 
 _REBUILD_DAMAGED = "FrameCache.build with verify=True"
+_MOST_UNCACHED = 1 << 16  # beyond these, the cache is asked again
 _MOST_REPAIRS = 3  # of one entry; several threads may each come upon the same damage
 
 
@@ -32,6 +33,7 @@ class OpenVideo(NamedTuple):
     size: Size
     stretch: Stretch
     stamp: str | None = None  # of its file, from before it was opened
+    address: str | int = ""  # other rows that have it may use this video too
 
 
 class OpenVideos:
@@ -74,6 +76,8 @@ class OpenVideos:
 
     def _open(self, video_id: int) -> OpenVideo:
         name, problem, remedy = printable(self.opener.videos.name(video_id)), "", ""
+        if len(self._uncached) > _MOST_UNCACHED:
+            self._uncached.clear()
         if self.cache is not None and video_id not in self._uncached:
             entry = None
             try:
@@ -100,16 +104,17 @@ class OpenVideos:
     def _take(self, video_id: int) -> OpenVideo:
         if self._process != os.getpid():
             self._start_process()
-        stamp = self.opener.videos.stamp_of_file(video_id)
+        videos = self.opener.videos
+        stamp, address = videos.stamp_of_file(video_id), videos.address(video_id)
         with self._lock:
             for position, video in enumerate(self._idle):
-                is_current = video.video_id == video_id and video.stamp == stamp
+                is_current = video.address == address and video.stamp == stamp
                 if is_current and not (video.is_cached and video_id in self._uncached):
-                    return self._idle.pop(position)
+                    return self._idle.pop(position)._replace(video_id=video_id)
             leaving = [self._idle.pop(0) for _ in range(len(self._idle) - self._max_open + 1)]
         for video in leaving:
             video.reader.close()
-        return self._open(video_id)._replace(stamp=stamp)
+        return self._open(video_id)._replace(stamp=stamp, address=address)
 
     @contextmanager
     def lease(self, video_id: int) -> Iterator[OpenVideo]:

@@ -28,8 +28,8 @@ class Opener:
         opening, reader = self.videos.opening, None
         with self.videos.timed(video_id):
             source = self.videos.resolve(video_id)
-            stamp = os.fsencode(self.videos.stamp(source) or "")
-            known = self._remembered.get(video_id, stamp)
+            address = self.videos.address(video_id)
+            known = self._remembered.get(identity := f"{address} {self.videos.stamp(source)}")
             if known is None and self.store is not None and video_id not in self._edited:
                 known = find_index(self.store, self.videos.key(video_id, source) + opening.index_variant)
             if known is not None:
@@ -38,8 +38,9 @@ class Opener:
             reader = reader or opening.open(source, None, threads, is_for_reuse=True)
         timeline = reader.timeline
         is_quick = reader.is_local and len(timeline) <= _SHORT_TABLE_FRAMES and timeline.core.method() == "table"
-        if not is_quick and not timeline.core.is_loaded():
-            self._remembered.put(video_id, stamp, timeline)
+        may_come_again = self.videos.revisits_rows or isinstance(address, str)
+        if may_come_again and not is_quick and not timeline.core.is_loaded():
+            self._remembered.put(identity, timeline)
         return reader
 
     def gives_up_stored_index(self, video_id: int, error: BaseException) -> bool:

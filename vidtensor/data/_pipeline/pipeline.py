@@ -24,6 +24,7 @@ class Clip(NamedTuple):
     frames: NDArray[np.int64]
     draw_id: int  # this, `key` and the seed decide its random transforms
     key: int
+    spec: OutputSpec | None = None  # in place of the pipeline's
 
 
 class Group(NamedTuple):
@@ -55,6 +56,7 @@ class Pipeline(NamedTuple):
     seed: int
     on_bad_video: OnBadVideo
     log: BadVideoLog
+    draw_count: int = 1  # how often each clip's transforms are drawn
 
     def read(
         self, video_id: int, numbers: Sequence[int], place: Place, slots: Slots | None, retries: bool
@@ -96,30 +98,37 @@ class Pipeline(NamedTuple):
 
     def _decode(self, video: OpenVideo, clip: Clip, window: SlidingWindow | None, slots: Slots | None) -> Sample:
         check_not_stopped()  # a short clip is over before the core would look
-        spec, views = self.spec, self.views(video, clip)
-        shape = spec.shape(clip.frames.shape, views.size)
+        spec, views, count = clip.spec or self.spec, self.views(video, clip), self._view_count
+        shape = spec.clip_shape(count, len(clip.frames), views.size)
         self._check_bytes(video, shape)
         out = None if slots is None else slots(clip.number, shape, spec.dtype)
-        frames = clip.frames.copy()  # reading writes the indices of substitutes into it
+        # Reading writes the indices of substitutes into this copy.
+        frames = clip.frames.copy() if count == 1 else np.tile(clip.frames, (count, 1))
         if window is not None:
             data = window.read(frames, spec, views, out)
         elif isinstance(video.reader, RawReader):
             data = video.reader.read(frames, spec, views, out)
         else:
             data = video.reader.read(frames, spec, views, out, _core.ACCESS_RANDOM)
-        return Sample(clip.number, video.video_id, data, frames, views.geometry[0].copy())
+        if count == 1:
+            return Sample(clip.number, video.video_id, data, frames, views.geometry[0].copy())
+        return Sample(clip.number, video.video_id, data, frames[0], np.resize(views.geometry, (count, 2, 3)))
+
+    @property
+    def _view_count(self) -> int:
+        return self.draw_count * self.spec.crop_count
 
     def check_length(self, video: OpenVideo, length: int) -> None:
         """Refuses too large a clip before its frames are placed."""
-        if length > MANY_FRAMES:
-            size = self.views(video, Clip(0, np.broadcast_to(np.int64(0), length), 0, 0)).size
-            self._check_bytes(video, self.spec.shape((length,), size))
+        if length * self._view_count > MANY_FRAMES:
+            size = self._replace(draw_count=1).views(video, Clip(0, np.broadcast_to(np.int64(0), length), 0, 0)).size
+            self._check_bytes(video, self.spec.clip_shape(self._view_count, length, size))
 
     def _check_bytes(self, video: OpenVideo, shape: tuple[int, ...]) -> None:
         self.spec.check_bytes(shape, self.videos.opener.videos.opening.limits, video.name)
 
     def views(self, video: OpenVideo, clip: Clip) -> Views:
-        spec, count, cache = self.spec, len(clip.frames), self.videos.cache
+        spec, count, cache = clip.spec or self.spec, len(clip.frames), self.videos.cache
         draws = _core.Draws(self.seed, clip.draw_id, Purpose.TRANSFORMS, clip.key) if spec.is_random else None
         stored_size = None if video.reader.size == video.size else video.reader.size
         try:
@@ -128,7 +137,7 @@ class Pipeline(NamedTuple):
                     f"the frame cache has size={cache.size}, which these transforms would enlarge or pad, though "
                     f"the video has {video.size[1]}x{video.size[0]} pixels: build it with size={needed} or more"
                 )
-            return spec.views(video.size, 1, count, draws, video.stretch, stored_size)
+            return spec.views(video.size, self.draw_count, count, draws, video.stretch, stored_size, takes_crops=True)
         except ValueError as error:
             raise type(error)(f"{video.name}: {error}") from None
 

@@ -44,9 +44,11 @@ class SlidingWindow:
             self._decoded = end
 
     def read(self, frames: NDArray[np.int64], spec: OutputSpec, views: Views, out: Pixels) -> Pixels:
+        """With several views, `frames` has a like row for each."""
         if spec.is_for_gpu and spec.hwaccel == "nvdec":  # NVDEC has too few surfaces to hold frames in
             return self._reader.read(frames, spec, views, out, _core.ACCESS_UNKNOWN)
-        self._move_to(numbers := frames.tolist())
+        rows = np.atleast_2d(frames)
+        self._move_to(numbers := rows[0].tolist())
         frames[:], raw = zip(*(self._held[number] for number in numbers), strict=True)
-        write = partial(self._converter.write, raw)
+        write = partial(self._converter.write, raw, len(rows))
         return produce(spec, views, spec.shape(frames.shape, views.size), out, write)

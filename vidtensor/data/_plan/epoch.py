@@ -125,8 +125,8 @@ class Epoch:
         for position, (height, width) in enumerate(sizes.tolist()):
             with suppress(ValueError):
                 if height > 0:
-                    size = spec.views((height, width), 1, length, 0).size
-                    counts[position] = spec.byte_count(spec.shape((length,), size))
+                    size = spec.views((height, width), 1, length, 0, takes_crops=True).size
+                    counts[position] = spec.byte_count(spec.clip_shape(spec.crop_count, length, size))
         return counts[size_of_video.ravel()]
 
     def _leaving_order(self) -> Iterator[int]:

@@ -6,6 +6,7 @@ keeps that the same from version to version, but makes no such promise for its s
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,9 +15,49 @@ from numpy.typing import NDArray
 
 from vidtensor._base import Purpose
 
+LONGEST_SORTED_ORDER = 1 << 20
+_FEISTEL_ROUNDS = 6
+_SPLITMIX_FACTORS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
 
 def permutation(count: int, seed: int, epoch: int) -> NDArray[np.int32]:
     return np.random.PCG64([seed, epoch, Purpose.ORDER]).random_raw(count).argsort().astype(np.int32)
+
+
+class ComputedOrder:
+    """A permutation that takes no memory and no time to make, as each place is enciphered by a Feistel network."""
+
+    def __init__(self, count: int, seed: int, epoch: int) -> None:
+        self._count, self._side = count, np.uint64(math.isqrt(count - 1) + 1)
+        self._keys = np.random.PCG64([seed, epoch, Purpose.ORDER]).random_raw(_FEISTEL_ROUNDS)
+
+    def _enciphered(self, numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        high, low = np.divmod(numbers, self._side)
+        for key in self._keys:
+            mixed = low + key
+            for factor in _SPLITMIX_FACTORS:
+                mixed = (mixed ^ mixed >> np.uint64(30)) * factor
+            high, low = low, (high + (mixed >> np.uint64(32))) % self._side
+        return np.asarray(high * self._side + low)
+
+    def __getitem__(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The network permutes a square of numbers, so those beyond the count go through it again."""
+        numbers = self._enciphered(places.astype(np.uint64))
+        while (is_beyond := numbers >= self._count).any():
+            numbers[is_beyond] = self._enciphered(numbers[is_beyond])
+        return numbers.astype(np.int64)
+
+
+def lazy_permutation(count: int, seed: int, epoch: int) -> NDArray[np.int32] | ComputedOrder:
+    """Index it with an array of places."""
+    return (permutation if count <= LONGEST_SORTED_ORDER else ComputedOrder)(count, seed, epoch)
+
+
+def occurrences(values: NDArray[Any]) -> NDArray[np.int64]:
+    """Returns how often each value has come before."""
+    order, result = np.argsort(values, kind="stable"), np.empty(len(values), np.int64)
+    result[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return result
 
 
 def shard_start(count: int, shard: int, num_shards: int) -> int:

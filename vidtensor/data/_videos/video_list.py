@@ -3,48 +3,79 @@
 import hashlib
 import os
 import re
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
 
 from vidtensor import _core
-from vidtensor._base import SharedSource, printable
+from vidtensor._base import Videos, printable
 from vidtensor._reading import DecoderOptions, Opening
-from vidtensor._sources import ResolvedSource, blocks_of, is_url, localised, name_of, resolve
+from vidtensor._sources import ResolvedSource, blocks_of, name_of, name_of_range, resolve
+from vidtensor.data._videos.rows import Video, cell, checked_video, column_of
+from vidtensor.errors import OpenError
+from vidtensor.file_range import FileRange
 from vidtensor.limits import timed
 
 _UNSAFE_IN_KEY = re.compile(r"[^A-Za-z0-9_-]")
+_MOST_DIGESTS = 1 << 16
 
 
-def _checked(position: int, given: SharedSource) -> str | bytes:
-    video = localised(given)
-    if is_url(video):
-        return str(video)
-    if isinstance(video, str | os.PathLike):
-        return os.path.join(os.getcwd(), os.fsdecode(video))
-    try:
-        return video if isinstance(video, bytes) else memoryview(video).tobytes()
-    except TypeError:
-        kinds = "a path, a URL or bytes, which workers can share"
-        raise TypeError(f"videos[{position}] must be {kinds}, not {type(video).__name__}") from None
+def _address(video: object) -> str | None:
+    if isinstance(video, FileRange):
+        return (whole := _address(video.source)) and f"{whole}\0{video.offset}\0{video.size}"
+    return video if isinstance(video, str) else None
+
+
+def _name(video: object, otherwise: str) -> str:
+    if isinstance(video, FileRange):
+        return name_of_range(video, _name(video.source, otherwise))
+    if isinstance(video, str):
+        return video if video.startswith(os.sep) else name_of(video)
+    return otherwise
 
 
 class VideoList:
-    def __init__(self, videos: Iterable[SharedSource], decoder_options: DecoderOptions | None = None) -> None:
-        if isinstance(videos, str | bytes | bytearray | os.PathLike) or not isinstance(videos, Iterable):
-            raise TypeError(f"videos must be a list of paths, URLs or bytes, not one {type(videos).__name__}")
-        self.sources = [_checked(position, video) for position, video in enumerate(videos)]
+    """Threads may share it. It takes no memory for each video, unless it was given a list or an iterator."""
+
+    revisits_rows = True
+    rows_share_videos = True  # a benchmark's rows stand for different files, though they name the same
+
+    def __init__(
+        self, videos: Videos, decoder_options: DecoderOptions | None = None, folder: str | None = None
+    ) -> None:
+        """Relative paths are within `folder`, which is by default the current one."""
+        self.folder = folder or os.getcwd()
+        self.column = column_of(videos, self.folder)
         self.opening = Opening.of_decoder_options(decoder_options)
         self._digests: dict[int, tuple[str | None, str]] = {}
+        self._this_thread = threading.local()
 
     def __len__(self) -> int:
-        return len(self.sources)
+        return len(self.column)
+
+    def _video(self, video_id: int) -> Video:
+        """One read asks for its row many times, and a row may be costly to fetch."""
+        last: tuple[int, Video] | None = getattr(self._this_thread, "last", None)
+        if last is None or last[0] != video_id:
+            last = self._this_thread.last = (
+                video_id,
+                checked_video(self.name_of_row(video_id), cell(self.column, video_id), self.folder),
+            )
+        return last[1]
+
+    def address(self, video_id: int) -> str | int:
+        """Returns what rows with the same video have in common. Bytes are known by their row alone."""
+        return (self.rows_share_videos and _address(self._video(video_id))) or video_id
+
+    def name_of_row(self, video_id: int) -> str:
+        return f"videos[{video_id}]"
 
     def name(self, video_id: int) -> str:
-        source = self.sources[video_id]
-        if isinstance(source, bytes):
-            return f"videos[{video_id}]"
-        return source if source.startswith(os.sep) else name_of(source)
+        try:
+            return _name(self._video(video_id), self.name_of_row(video_id))
+        except (OpenError, OSError):  # the row itself is at fault
+            return self.name_of_row(video_id)
 
     def describe(self, video_id: int, error: BaseException) -> str:
         name, message = self.name(video_id), str(error)
@@ -52,45 +83,53 @@ class VideoList:
         return printable(message if is_named else f"{name}: {message}")
 
     def by_name(self, messages: dict[int, str]) -> dict[str, str]:
-        """URLs that differ only in their queries have one name, so their places in the list tell them apart."""
+        """Rows may share a name, as URLs do that differ only in their queries. Their numbers then tell them apart."""
         names = {video_id: self.name(video_id) for video_id in sorted(messages)}
-        counts = Counter({self.sources[video_id]: name for video_id, name in names.items()}.values())
+        own = {video_id: name for video_id, name in names.items() if name != self.name_of_row(video_id)}
+        counts = Counter(
+            {(self.address(video_id), messages[video_id]): name for video_id, name in own.items()}.values()
+        )
         return {
             name if counts[name] <= 1 else f"{name} (videos[{video_id}])": messages[video_id]
             for video_id, name in names.items()
         }
 
     def is_path(self, video_id: int) -> bool:
-        source = self.sources[video_id]
+        source = self._video(video_id)
         return isinstance(source, str) and source.startswith(os.sep)
 
     def timed(self, video_id: int) -> AbstractContextManager[None]:
         return timed(self.opening.limits, self.name(video_id))
 
     def resolve(self, video_id: int) -> ResolvedSource:
-        if isinstance(path := self.sources[video_id], str) and path.startswith(os.sep):
+        if isinstance(path := self._video(video_id), str) and path.startswith(os.sep):
             return ResolvedSource(path, path, 0, path)
         with self.timed(video_id):
-            return resolve(self.sources[video_id], self.opening.storage_options)._replace(name=self.name(video_id))
+            return resolve(self._video(video_id), self.opening.storage_options)._replace(name=self.name(video_id))
 
     def key(self, video_id: int, source: ResolvedSource) -> str:
         """Returns the key of stored things. It survives a move to another folder, but two videos may share it."""
-        stem = "" if isinstance(self.sources[video_id], bytes) else os.path.splitext(os.path.basename(source.name))[0]
+        video = self._video(video_id)
+        name = (video.name or "") if isinstance(video, FileRange) else "" if isinstance(video, bytes) else source.name
+        stem = os.path.splitext(os.path.basename(name))[0]
         with self.timed(video_id):
-            fingerprint = _core.fingerprint(source.content, source.size, source.name)
+            fingerprint = _core.fingerprint(source.content, source.offset, source.size, source.name)
         return f"{_UNSAFE_IN_KEY.sub('_', stem)[:64] or 'video'}-{fingerprint:016x}"
 
     def stamp(self, source: ResolvedSource) -> str | None:
         """Returns a cheap sign of change: while it stays the same, so does the content. Bytes have none."""
         if isinstance(source.content, str):
             status = os.stat(source.content)
-            return f"{status.st_size} {status.st_mtime_ns} {source.name}"
-        return f"{source.size} {source.name}" if callable(source.content) else None
+            part = f" {source.offset} {source.size}" if source.size else ""
+            return f"{status.st_size} {status.st_mtime_ns} {source.name}{part}"
+        part = f" {source.origin.offset}" if isinstance(source.origin, FileRange) else ""
+        return f"{source.size} {source.name}{part}" if callable(source.content) else None
 
     def stamp_of_file(self, video_id: int) -> str | None:
         """Returns None for a file that is gone, and for other kinds of source."""
+        is_in_file = (_address(self._video(video_id)) or "").startswith(os.sep)
         try:
-            return self.stamp(self.resolve(video_id)) if self.is_path(video_id) else None
+            return self.stamp(self.resolve(video_id)) if is_in_file else None
         except OSError:
             return None
 
@@ -106,5 +145,7 @@ class VideoList:
             with closing(blocks_of(source)) as blocks:
                 while block := self._next_block(video_id, blocks):
                     digest.update(block)
+            if len(self._digests) >= _MOST_DIGESTS:
+                self._digests.clear()
             known = self._digests[video_id] = stamp, digest.hexdigest()
         return known[1]

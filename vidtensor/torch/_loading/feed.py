@@ -9,7 +9,7 @@ from vidtensor._base import checks
 from vidtensor._output import OutputSpec
 from vidtensor.data._plan import Buffer
 from vidtensor.torch._batch import Allocator
-from vidtensor.torch._ranks import Ranks, Share
+from vidtensor.torch._ranks import Ranks
 from vidtensor.torch._shared import SharedState
 
 
@@ -53,7 +53,7 @@ class Position(NamedTuple):
         if checks.version("this state", state, 3) == 1:
             return cls(epoch, 0, batches_done, True, {"is_of_format_1": True})
         repeat = checks.integer("the state's repeat", state.get("repeat"), 0)
-        kept = {"is_of_format_1": True} if state.get("is_of_format_1") else {}
+        kept = {name: state[name] for name in ("is_of_format_1", "is_finished", "sampler_checksum") if state.get(name)}
         return cls(epoch, repeat, batches_done, bool(state.get("epoch_was_set")), kept)
 
     def as_state(self) -> dict[str, Any]:
@@ -78,14 +78,18 @@ class Workers(NamedTuple):
 
 
 class Feed(Protocol):
-    """One kind of dataset, as a loader with certain settings reads it. A feed keeps no state of its own."""
+    """One kind of dataset, as a loader with certain settings reads it. A feed serves one pass at most."""
 
     shared: SharedState
     spec: OutputSpec
     ranks: Ranks
 
-    def share(self, kept: Mapping[str, Any]) -> Share:
-        """Returns this rank's samples and batches."""
+    def count(self, kept: dict[str, Any]) -> int:
+        """Returns this rank's number of batches. It is a TypeError if that cannot be known."""
+
+    def set_epoch(self, epoch: int) -> None: ...
+
+    def bad_videos(self) -> dict[str, str]: ...
 
     def passes(self) -> int:
         """Returns how many passes have begun since the epoch was set."""

@@ -1,14 +1,17 @@
 """Reading some clips of one video in one pass, and holding each until its batch takes it."""
 
+import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 
+from vidtensor._memory import storage_dtype
 from vidtensor._output import OutputSpec
-from vidtensor.data._plan import permutation
+from vidtensor.data._plan import lazy_permutation
 from vidtensor.torch._batch import Batch, Item, allocate_pooled, allocator_for
 from vidtensor.torch._clips import BatchRequest, Clips, Task
 from vidtensor.torch._loading.copying import copy_into
@@ -28,14 +31,14 @@ class _Destinations(Batch):
 
     def __init__(self, spec: OutputSpec, largest_clip: float) -> None:
         super().__init__(0, allocator_for(spec, allocate_pooled))
-        self._spec, self._largest_clip = spec, largest_clip
+        self._largest_clip = largest_clip
         self.known: dict[int, tuple[Batch, int]] = {}
 
     def slot(self, position: int, shape: tuple[int, ...], dtype: str) -> torch.Tensor:
         if position in self.known:
             batch, at = self.known[position]
             return batch.slot(at, shape, dtype)
-        if (size := self._spec.byte_count(shape)) > self._largest_clip:
+        if (size := math.prod(shape) * storage_dtype(dtype).itemsize) > self._largest_clip:
             raise _TooLargeError(size)
         return self._allocate(shape, dtype)
 
@@ -47,10 +50,16 @@ class Run:
     """
 
     def __init__(
-        self, clips: Clips, request: BatchRequest, wanted: list[int], largest_clip: float, pool: ThreadPoolExecutor
+        self,
+        clips: Clips,
+        request: BatchRequest,
+        spec: OutputSpec,
+        wanted: list[int],
+        largest_clip: float,
+        pool: ThreadPoolExecutor,
     ) -> None:
         self._clips, self._wanted, self._pool = clips, wanted, pool
-        self._destinations = _Destinations(request.spec, largest_clip)
+        self._destinations = _Destinations(spec, largest_clip)
         self._request = request._replace(batch=self._destinations)
 
     def _submit(self, numbers: list[int]) -> Future[dict[int, Item] | None]:
@@ -65,13 +74,16 @@ class Run:
         """Says where an item belongs. Unless it has been decoded already, it goes straight there."""
         self._destinations.known[number] = batch, position
 
-    def take(self, number: int) -> Item | None:
+    def take(self, number: int) -> Any:
         """Waits for an item that has been directed, and returns it in its batch, or None if it is skipped."""
         items = self._items.result()
         if items is None:
             items = self._submit([number]).result() or {}
         item, (batch, position) = items.pop(number, None), self._destinations.known.pop(number)
-        return None if item is None else Item(item | {"video": copy_into(batch, position, item["video"])}, batch)
+        if item is None:
+            return None
+        item["video"], item.batch = copy_into(batch, position, item["video"]), batch
+        return self._clips.recipe.finish(item)
 
 
 class Seat(NamedTuple):
@@ -90,14 +102,16 @@ def _read_unless_too_large(clips: Clips, task: Task, request: BatchRequest) -> d
 def clip_bytes(clips: Clips) -> int:
     """Returns the size of a clip of the first good video, in an order that is the same for every pass and rank."""
     if clips not in _CLIP_BYTES:
-        with closing(clips.open_videos):
+        with closing(clips.recipe.open_videos):
             _CLIP_BYTES[clips] = _measure(clips)
     return _CLIP_BYTES[clips]
 
 
 def _measure(clips: Clips) -> int:
-    for item in map(int, permutation(len(clips), 0, 0)):
-        request = BatchRequest([item], [0], (), clips.spec, _Destinations(clips.spec, largest_clip=0))
+    order = lazy_permutation(len(clips), 0, 0)
+    for place in range(len(clips)):
+        nowhere, item = _Destinations(clips.recipe.spec, largest_clip=0), int(order[np.array([place])][0])
+        request = BatchRequest({0: item}, {0: 0}, lambda rng: (), None, nowhere)
         try:
             clips.read(clips.tasks(request)[0], request, is_substitute=True)  # so that it gets no substitute itself
         except _TooLargeError as error:

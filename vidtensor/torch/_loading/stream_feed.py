@@ -22,11 +22,17 @@ class StreamFeed:
             raise ValueError("a PlannedStream decides its own order and ranks: give those arguments to it")
         if type(stream).__iter__ is not PlannedStream.__iter__:
             raise TypeError("ClipLoader would bypass this stream's own __iter__: use a DataLoader")
-        self._items, self._batch_size, self._settings = items_of(stream), batch_size, settings
+        self._stream, self._items, self._batch_size, self._settings = stream, items_of(stream), batch_size, settings
         self.shared, self.spec, self.ranks = self._items.shared, self._items.reading.spec, self._items.shared.ranks()
 
-    def share(self, kept: Mapping[str, Any]) -> Share:
-        return Share.of(self._items.count("is_of_format_1" in kept), self._batch_size, self._settings.drop_last)
+    def count(self, kept: dict[str, Any]) -> int:
+        return Share.of(self._items.count("is_of_format_1" in kept), self._batch_size, self._settings.drop_last).batches
+
+    def set_epoch(self, epoch: int) -> None:
+        self._stream.set_epoch(epoch)
+
+    def bad_videos(self) -> dict[str, str]:
+        return self._stream.bad_videos
 
     def passes(self) -> int:
         return self.shared["passes"]
@@ -52,8 +58,9 @@ class StreamFeed:
         epoch, is_of_format_1 = draw_id(position.epoch, position.repeat), "is_of_format_1" in position.kept
         items = self._items.read(reading, epoch, 0, 1, done * self._batch_size, is_of_format_1)
         with closing(items), workers.pool(1) as pool:
-            numbers = range(done, self.share(position.kept).batches)
+            numbers = range(done, self.count(position.kept))
             yield (Pending(workers.threads, pool.submit(self._gather, items, workers.allocate).result) for _ in numbers)
+        self.shared.tally.check_any_was_read()
 
     def _gather(self, items: Iterator[dict[str, Any]], allocate: Allocator) -> list[Any]:
         """A stream's samples wait in its shuffle buffer, so they are copied once."""
