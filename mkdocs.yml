@@ -24,6 +24,9 @@ nav:
       - integrations.md
   - Train:
       - training.md
+      - recipes.md
+      - clips.md
+      - large-datasets.md
       - read-plans.md
       - frame-cache.md
       - bad-videos.md

@@ -11,8 +11,10 @@ from pathlib import Path
 import conversion
 import epochs
 import language_models
+import lazy_rows
 import mixing
 import opening
+import recipes
 import scaling
 import shuffling
 import training
@@ -64,6 +66,7 @@ VARIANTS = {
 
 
 PARTS = ["floor", "peers", "variants", "scaling", "opening", "training", "epochs", "shuffling", "conversion", "qwen"]
+PARTS += ["recipes", "rows"]
 
 
 def floor_table(results: Results) -> str:
@@ -125,9 +128,17 @@ def main() -> None:
         else:
             print(floor_table(results), end="\n\n", flush=True)
 
-    for part, module in {"scaling": scaling, "opening": opening, "training": training, "qwen": language_models}.items():
+    measures = {
+        "scaling": scaling.measure,
+        "opening": opening.measure,
+        "training": training.measure,
+        "qwen": language_models.measure,
+        "recipes": partial(recipes.measure, only=arguments.only),
+        "rows": lazy_rows.measure,
+    }
+    for part, findings_of in measures.items():
         if part in arguments.parts:
-            findings = list(module.measure(clips, math.ceil(arguments.rounds / 2)))
+            findings = list(findings_of(clips, math.ceil(arguments.rounds / 2)))
             (output / f"{part}.json").write_text(json.dumps([asdict(finding) for finding in findings], indent=1))
             print(findings_table(findings), end="\n\n")
     if "epochs" in arguments.parts:

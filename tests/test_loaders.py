@@ -419,3 +419,22 @@ def test_a_dataset_and_its_copies_ignore_later_changes_to_the_list_of_transforms
     transforms.append(vt.CenterCrop(8))
     for source in (dataset, stream, copy.deepcopy(dataset), copy.deepcopy(stream)):
         assert next(iter(source))["video"].shape == (1, 3, 16, 16)
+
+
+@pytest.mark.plain_build
+def test_large_batches_reuse_their_memory_until_the_pass_ends():
+    code = """
+        import resource
+        from vidtensor.torch import ClipDataset, ClipLoader
+
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+
+        dataset = ClipDataset([sys.argv[1]] * 9, num_frames_per_clip=60, transforms=[vt.Resize(300)], dtype="float32")
+        size = dataset[0]["video"].nbytes
+        before, batches = resident(), iter(ClipLoader(dataset, 1, threads=1))
+        assert len([next(batches)["index"] for _ in range(9)]) == 9
+        assert resident() - before > size / 2
+        assert list(batches) == [] and resident() - before < size / 2
+    """
+    run_python(code, BASE, VIDTENSOR_POOL_MB="1")

@@ -2,7 +2,8 @@
  *
  * The first touch of a page can cost more than filling it. So large blocks are mapped on huge-page
  * boundaries, and released blocks are kept in a pool for the next request of about the same size. The pool
- * holds at most VIDTENSOR_POOL_MB megabytes, which is 256 by default. When it is full, the oldest block is
+ * holds at most VIDTENSOR_POOL_MB megabytes, which is 256 by default, and what running loaders have asked
+ * for. When it is full, the oldest block is
  * freed first. */
 #include "base/buffer.h"
 
@@ -35,7 +36,7 @@ struct VtBuffer {
 /* The global lock guards the pool. Its blocks are ordered from oldest to newest. */
 static struct {
     Block blocks[POOL_SLOTS];
-    size_t count, bytes, limit;
+    size_t count, bytes, limit, widening;
     unsigned generation;
     bool ready;
 } pool;
@@ -60,6 +61,8 @@ static void pool_lock(void) {
         Block block = pool_remove(0);
         munmap(block.data, block.mapped_size);
     }
+    if (pool.generation != vt_fork_generation())
+        pool.widening = 0;
     pool.generation = vt_fork_generation();
 }
 
@@ -76,21 +79,31 @@ static Block pool_take(size_t size) {
     return block;
 }
 
+/* Adds the block, if there is one, and frees what no longer fits. */
 static void pool_give(Block block) {
     Block leaving[POOL_SLOTS];
     size_t count = 0;
     pool_lock();
-    if (block.mapped_size > pool.limit) {
+    size_t limit = pool.limit ? pool.limit + pool.widening : 0;
+    if (block.mapped_size > limit) {
         leaving[count++] = block;
     } else {
-        while (pool.count == POOL_SLOTS || pool.bytes + block.mapped_size > pool.limit)
+        while (pool.count == POOL_SLOTS || pool.bytes + block.mapped_size > limit)
             leaving[count++] = pool_remove(0);
-        pool.blocks[pool.count++] = block;
+        if (block.data)
+            pool.blocks[pool.count++] = block;
         pool.bytes += block.mapped_size;
     }
     vt_global_unlock();
     for (size_t i = 0; i < count; i++)
         munmap(leaving[i].data, leaving[i].mapped_size);
+}
+
+void vt_buffer_widen_pool(ptrdiff_t bytes) {
+    pool_lock();
+    pool.widening = (size_t)VT_MAX((ptrdiff_t)pool.widening + bytes, 0);
+    vt_global_unlock();
+    pool_give((Block){0});
 }
 
 static Block map_block(size_t size) {

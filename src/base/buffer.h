@@ -17,4 +17,8 @@ uint8_t *vt_buffer_data(const VtBuffer *buffer);
 /* Returns true if the buffer's pages came straight from the system and have not been touched yet. */
 bool vt_buffer_is_fresh(const VtBuffer *buffer);
 
+/* Lets the pool hold this many more bytes, or with a negative number gives them back. A forked child begins
+ * with none, and a pool that is turned off stays so. */
+void vt_buffer_widen_pool(ptrdiff_t bytes);
+
 #endif

@@ -52,6 +52,14 @@ static PyObject *cpu_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(igno
     return PyLong_FromLong(vt_cpu_count());
 }
 
+static PyObject *widen_pool(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(arguments, "n", &bytes))
+        return NULL;
+    vt_buffer_widen_pool(bytes);
+    return Py_NewRef(Py_None);
+}
+
 static PyMethodDef functions[] = {
     {"simd_level", simd_level, METH_NOARGS,
      "simd_level()\n--\n\nThe instruction set in use: 'scalar', 'neon', 'avx2' or 'avx512'."},
@@ -61,6 +69,7 @@ static PyMethodDef functions[] = {
     {"read_tail", vt_py_read_tail, METH_VARARGS, NULL},
     {"probe", vt_py_probe, METH_VARARGS, NULL},
     {"empty", vt_py_empty, METH_VARARGS, NULL},
+    {"widen_pool", widen_pool, METH_VARARGS, NULL},
     {"fetch_add", vt_py_fetch_add, METH_VARARGS, NULL},
     {"owns", vt_py_owns, METH_O, NULL},
     {"to_dlpack", vt_py_to_dlpack, METH_VARARGS, NULL},

@@ -4,6 +4,7 @@ import itertools
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.utils.data._utils.pin_memory import pin_memory as pinned
 from vidtensor._base import Device, checks, pool
 from vidtensor.data._plan import Buffer
 from vidtensor.data._videos import thread_count
-from vidtensor.torch._batch import Item, allocate_pinned, allocate_pooled, allocator_for
+from vidtensor.torch._batch import Item, allocate_pinned, allocator_for
 from vidtensor.torch._loading import (
     BufferedFeed,
     ClipFeed,
@@ -25,6 +26,7 @@ from vidtensor.torch._loading import (
     SideStream,
     StreamFeed,
     Workers,
+    recycling,
 )
 from vidtensor.torch.iterable import IterableClipDataset
 from vidtensor.torch.stream import PlannedStream
@@ -218,27 +220,32 @@ class ClipLoader:
         feed.shared.disregard_trainer()
         self._position, self._resumes, self._set_epoch_calls = position, True, feed.shared["set_epoch_calls"]
 
+    @contextmanager
+    def _workers(self, feed: Feed, side_stream: SideStream | None, pins: bool) -> Iterator[Workers]:
+        device = "cpu"
+        start_thread: Callable[[], object] | None = None
+        if side_stream:
+            device, start_thread = f"cuda:{side_stream.number}", side_stream.start_thread
+        elif pins:  # a new thread that pins memory would otherwise start CUDA on the first device
+            start_thread = partial(torch.cuda.set_device, torch.cuda.current_device())
+        spec, threads = feed.spec.overridden({"device": device}), thread_count(self._settings.threads)
+        with recycling() as allocate_recycled:
+            allocate = allocator_for(spec, allocate_pinned if pins else allocate_recycled)
+            yield Workers(threads, partial(pool, prepare_thread=start_thread), allocate, spec)
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         feed = self._feed()  # no thread refers to this generator, so dropping it runs its clean-up
         position = self._position = self._next_position(feed)
         self._resumes, self._set_epoch_calls = False, feed.shared["set_epoch_calls"]
         feed.shared.note_pass(position.repeat)
-        threads, device = thread_count(self._settings.threads), self._device(feed)
-        side_stream = None if device == "cpu" else SideStream(device)
-        start_thread: Callable[[], object] | None = None
+        side_stream = None if (device := self._device(feed)) == "cpu" else SideStream(device)
         pins = self._settings.pin_memory and not side_stream and torch.cuda.is_available()
-        if side_stream:
-            device, start_thread = f"cuda:{side_stream.number}", side_stream.start_thread
-        elif pins:  # a new thread that pins memory would otherwise start CUDA on the first device
-            start_thread = partial(torch.cuda.set_device, torch.cuda.current_device())
-        spec = feed.spec.overridden({"device": device})
-        allocate = allocator_for(spec, allocate_pinned if pins else allocate_pooled)
-        with feed.start(
-            position, Workers(threads, partial(pool, prepare_thread=start_thread), allocate, spec)
-        ) as starting:
+        with self._workers(feed, side_stream, pins) as workers, feed.start(position, workers) as starting:
             pending: deque[Pending] = deque()
             for done in itertools.count(position.batches_done + 1):
-                while len(pending) <= self._settings.prefetch or sum(one.task_count for one in pending) <= threads:
+                while (
+                    len(pending) <= self._settings.prefetch or sum(one.task_count for one in pending) <= workers.threads
+                ):
                     if (following := next(starting, None)) is None:
                         break
                     pending.append(following)
