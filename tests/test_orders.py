@@ -5,6 +5,7 @@ import json
 import pickle
 import random
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import oracle
@@ -16,10 +17,11 @@ from videos import BASE, encode, odd
 import vidtensor as vt
 from vidtensor.data import FrameCache
 from vidtensor.data._plan.order import ComputedOrder
-from vidtensor.torch import ClipDataset, ClipLoader
+from vidtensor.torch import ClipDataset, ClipLoader, IterableClipDataset
 
 BUCKETS = [(4, 24, 32), (16, 24, 32), (4, 32, 24), (40, 32, 24), (100, 24, 32), (4, 16, 16)]
 TALL = odd("rot90.mp4")
+FIXTURE = Path(__file__).parent / "fixtures" / "recipes.pickle-4"
 
 
 def clips(count=10, **arguments):
@@ -327,3 +329,25 @@ def test_a_computed_order_is_a_fair_permutation(count):
 def test_what_is_refused(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+def stored_loaders():
+    video, crop = odd("three_frames.mp4").read_bytes(), {"transforms": [vt.RandomCrop(4)]}
+    part = vt.FileRange(bytes(5) + video, 5, len(video), "part")
+    spans = ClipDataset([part] * 4, start_seconds=[0, 0.03] * 2, num_frames_per_clip=2, views=2, **crop)
+    buckets = ClipDataset([video] * 4, end_seconds=[1, 0.05] * 2, buckets=[(3, 6, 8), (1, 6, 8)], **crop)
+    stream = IterableClipDataset([{"video": video}] * 4, sampling="segments", num_frames_per_clip=2, **crop)
+    sampler = [2, 0, 0, 1, 2]
+    return [
+        ClipLoader(data.Subset(spans, [3, 1, 0]), 1, sampler=sampler),
+        ClipLoader(buckets, 1, shuffle=True),
+        ClipLoader(stream, 1),
+    ]
+
+
+def test_stored_loaders_and_their_states_go_on():
+    for (pickled, state, rest), new in zip(pickle.loads(FIXTURE.read_bytes()), stored_loaders(), strict=True):
+        for loader in (pickle.loads(pickled), new):
+            loader.load_state_dict(state)
+            got = [{name: batch[name].tolist() for name in ("frame_indices", "geometry")} for batch in loader]
+            assert got == rest and len(got) >= 3

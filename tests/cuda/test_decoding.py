@@ -14,7 +14,7 @@ from videos import BASE, damaged, odd, packets_of
 import gpu
 import vidtensor as vt
 from gpu import read
-from vidtensor.data import ReadPlan
+from vidtensor.data import FrameCache, ReadPlan
 
 pytestmark = pytest.mark.usefixtures("driver")
 SMALL = [vt.Resize((15, 16))]
@@ -183,3 +183,19 @@ def test_a_read_plan(hwaccel):
     samples = list(plan.iterate(device="cuda", hwaccel=hwaccel, transforms=SMALL, dtype="float32", shuffle_buffer=3))
     assert len(samples) == 6
     assert all(oracle.levels_apart(read(sample.data), expected[sample.indices]) <= 0.01 for sample in samples)
+
+
+@pytest.mark.parametrize("cache", [None, "raw"])
+def test_jittered_crops_of_overlapping_clips(cache):
+    plan, cache = (
+        ReadPlan([BASE], [0] * 3, [0, 2, 40], num_frames_per_clip=4),
+        cache and FrameCache.lazy("a", format=cache),
+    )
+    arguments = {
+        "transforms": [vt.ColorJitter(0.5, 0.5, 0.5, 0.2), vt.ThreeCrop(30)],
+        "dtype": "float32",
+        "cache": cache,
+    }
+    on_gpu = plan.iterate(epoch=0, device="cuda", hwaccel="off", **arguments)
+    for got, expected in zip(on_gpu, plan.iterate(epoch=0, **arguments), strict=True):
+        assert oracle.levels_apart(read(got.data), expected.data) <= 0.01 and expected.data.shape == (3, 4, 3, 30, 30)

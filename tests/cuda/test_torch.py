@@ -11,7 +11,7 @@ from videos import BASE, encode
 import gpu
 import vidtensor as vt
 from vidtensor.data import ReadPlan
-from vidtensor.torch import ClipDataset, ClipLoader, PlannedStream
+from vidtensor.torch import ClipDataset, ClipLoader, IterableClipDataset, PlannedStream
 
 pytestmark = pytest.mark.usefixtures("driver")
 CLIP = {"num_frames_per_clip": 4, "transforms": [vt.RandomResizedCrop((32, 32))], "dtype": "float32"}
@@ -72,15 +72,22 @@ def test_torch_tensors_go_in(dtype):
 
 
 @pytest.mark.hardware
-@pytest.mark.parametrize("kind", ["clips", "stream"])
+@pytest.mark.parametrize("kind", ["clips", "views", "buckets", "iterable", "stream"])
 def test_the_loader(kind):
     videos = [footage("h264.mp4"), BASE, footage("mpeg4.avi")]
     if kind == "clips":
         dataset = ClipDataset(videos, [0, 1, 2], clips_per_video=5, **CLIP)
+    elif kind == "views":
+        dataset = ClipDataset(videos, views=2, postprocess=lambda item: {"video": 1 - item["video"]}, **CLIP)
+    elif kind == "buckets":
+        dataset = ClipDataset(videos, buckets=[(4, 24, 32), (4, 18, 32)], dtype="float32")
+    elif kind == "iterable":
+        dataset = IterableClipDataset([{"video": video} for video in videos], **CLIP)
     else:
         plan = ReadPlan(videos, np.arange(15) % 3, np.arange(15) * 2, num_frames_per_clip=4)
         dataset = PlannedStream(plan, shuffle_buffer=4, transforms=CLIP["transforms"], dtype="float32")
     expected = list(ClipLoader(dataset, 4))
+    dataset.set_epoch(0)
     with torch.cuda.stream(torch.cuda.Stream()):
         copies = []
         for batch in ClipLoader(dataset, 4, device="cuda", threads=3):
@@ -97,6 +104,8 @@ def test_a_torch_without_cuda_is_named_and_nothing_comes_on_the_cpu():
         lambda: vt.VideoDecoder(BASE, device="cuda", output="torch")[0],
         lambda: next(iter(ClipLoader(dataset, 1, device="cuda"))),
         lambda: ClipDataset([BASE], device="cuda", on_bad_video="replace", **CLIP)[0],
+        lambda: next(iter(IterableClipDataset([{"video": BASE}], device="cuda", on_bad_video="skip", **CLIP))),
+        lambda: ClipDataset([BASE], buckets=[(2, 8, 8)], views=2, device="cuda")[0],
         lambda: next(iter(ClipLoader(PlannedStream(ReadPlan([BASE], [0], [0]), device="cuda"), 1))),
     ):
         with pytest.raises(RuntimeError, match="this PyTorch cannot use CUDA"):
