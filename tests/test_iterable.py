@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import threading
+import warnings
 from pathlib import Path
 
 import oracle
@@ -83,7 +85,10 @@ def test_resuming(taken, decoders):
     for _ in range(taken):
         next(batches)
     state, pickled = json.loads(json.dumps(first.state_dict())), pickle.dumps(first)
-    rest = list(batches) or list(first)
+    rest = list(batches)
+    if not rest:
+        state, pickled = first.state_dict(), pickle.dumps(first)
+        rest = list(first)
     for resumed in (loader(), pickle.loads(pickled)):
         resumed.load_state_dict(state)
         decoders.clear()
@@ -113,6 +118,52 @@ def test_bad_samples(load):
             list(load(IterableClipDataset(samples(videos[1:2] * count), on_bad_video="skip", **CLIP)))
 
 
+@pytest.mark.parametrize("bad", [{"video": b"bad"}, {"video": None}, {"video": {"bytes": None, "path": None}}, {}])
+@pytest.mark.parametrize("policy", ["skip", "replace"])
+def test_ranks_stay_in_step_and_resume_past_bad_samples(policy, bad):
+    def loader(rank):
+        stream = [
+            bad | {"number": number} if number in (0, 4) else sample for number, sample in enumerate(samples()[:8])
+        ]
+        return ClipLoader(IterableClipDataset(stream, on_bad_video=policy, rank=rank, world_size=2, **CLIP), 1)
+
+    assert [[item[0] for item in checked(loader(rank))] for rank in range(2)] == [[2, 2, 2, 6], [1, 3, 5, 7]]
+    batches = iter(first := loader(0))
+    next(batches), next(batches)
+    (resumed := loader(0)).load_state_dict(first.state_dict())
+    assert checked(resumed) == checked(batches)
+
+
+@pytest.mark.forks
+def test_workers():
+    dataset = IterableClipDataset(samples([BASE, BASE, damaged("no_moov.mp4")]), on_bad_video="skip", **CLIP)
+    with warnings.catch_warnings(action="ignore"):  # of more workers than cores
+        assert len(list(DataLoader(dataset, num_workers=3))) == 2
+    with pytest.raises(ValueError, match="workers cannot share"):
+        list(DataLoader(IterableClipDataset(iter(samples()), **CLIP), num_workers=1))
+
+
+def test_a_stream_in_another_order_is_not_resumed():
+    next(iter(first := ClipLoader(IterableClipDataset(samples(), **CLIP), 2)))
+    (resumed := ClipLoader(IterableClipDataset(samples()[::-1], **CLIP), 2)).load_state_dict(first.state_dict())
+    with pytest.raises(ValueError, match="does not give the order"):
+        list(resumed)
+
+
+def test_a_producer_may_reuse_its_dict_and_wait_for_the_consumer():
+    def produce():
+        for number in range(4):
+            assert number < 2 or has_batch.wait(30)
+            sample.update(video=VIDEOS[number], number=number)
+            yield sample
+
+    sample, has_batch, numbers = {}, threading.Event(), []
+    for batch in ClipLoader(IterableClipDataset(produce(), **CLIP), 2):
+        has_batch.set()
+        numbers += [item[0] for item in checked([batch])]
+    assert numbers == [0, 1, 2, 3]
+
+
 def twice(dataset):
     return list(dataset), list(dataset)
 
@@ -130,12 +181,18 @@ def twice(dataset):
         (lambda: list(IterableClipDataset([(b"", 1)], **CLIP)), TypeError, "sample 0 must be a dict"),
         (lambda: list(IterableClipDataset([{"video": 5}], **CLIP)), TypeError, "sample 0 must be a path"),
         (lambda: list(IterableClipDataset(samples(), start_seconds=9, **CLIP)), ValueError, "span of sample 0"),
+        (lambda: list(IterableClipDataset([{"video": BASE, "geometry": 1}], **CLIP)), ValueError, "'geometry'"),
+        (
+            lambda: IterableClipDataset(IterableClipDataset([], **CLIP), rank=0, world_size=2, **CLIP),
+            ValueError,
+            "divides itself",
+        ),
         (lambda: IterableClipDataset("shard.tar", **CLIP), TypeError, "iterable of dicts"),
         (lambda: IterableClipDataset([], buckets=[(2, 8, 8)]), ValueError, "needs a ClipDataset"),
         (lambda: ClipLoader(IterableClipDataset([], **CLIP), 2, shuffle=True), ValueError, "keeps the order"),
         (lambda: ClipLoader(IterableClipDataset([], **CLIP), 2, shuffle_buffer=8), ValueError, "keeps the order"),
         (lambda: ClipLoader(IterableClipDataset([], **CLIP), 2, sampler=[0]), ValueError, "cannot follow"),
-        (lambda: ClipLoader(IterableClipDataset([], **CLIP), 2, rank=0, world_size=2), ValueError, "give it rank"),
+        (lambda: ClipLoader(IterableClipDataset([], **CLIP), 2, rank=0, world_size=2), ValueError, "as a stream"),
         (lambda: len(ClipLoader(IterableClipDataset(Stream(), **CLIP), 2)), TypeError, "no len"),
     ],
 )

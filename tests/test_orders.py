@@ -219,14 +219,30 @@ def test_ranks_share_out_a_sampler_of_the_whole_epoch(monkeypatch):
                 monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
             yield rows_of(ClipLoader(clips(seed=None), **arguments))
 
-    first, second = ranks(batch_size=5, sampler=data.RandomSampler(range(10)))
-    assert sorted(first[0] + second[0]) == list(range(10))
+    for generator in (None, torch.default_generator):
+        first, second = ranks(batch_size=5, sampler=data.RandomSampler(range(10), generator=generator))
+        assert sorted(first[0] + second[0]) == list(range(10))
     in_order = data.BatchSampler(data.SequentialSampler(range(5)), 2, False)
     assert list(ranks(batch_sampler=in_order)) == [[[0, 1], [4]], [[2, 3], [0, 1]]]
     assert list(ranks(batch_sampler=in_order, pad=False)) == [[[0, 1], [4]], [[2, 3]]]
     assert list(ranks(batch_size=2, sampler=[1, 2], world_size=1)) == [[[1, 2]]] * 2
     with pytest.raises(ValueError, match="cannot tell"):
         list(ranks(batch_size=2, sampler=[1, 2]))
+
+
+def test_an_epoch_that_was_set_on_a_sampler_stands():
+    def distributed(dataset):
+        return {"batch_size": 1, "sampler": data.DistributedSampler(dataset, 2, 0)}
+
+    for make in (distributed, lambda dataset: {"batch_sampler": dataset.batch_sampler(4)}):
+        loader, stock = (
+            kind(dataset, **make(dataset)) for kind in (ClipLoader, data.DataLoader) for dataset in [bucketed()]
+        )
+        next(iter(loader))
+        for epoch in (0, 5):
+            for own in (loader, stock):
+                (own.sampler if make is distributed else own.batch_sampler).set_epoch(epoch)
+            assert rows_of(loader) == rows_of(stock)
 
 
 def test_a_sampler_that_cannot_repeat_itself_is_not_resumed():
@@ -319,6 +335,12 @@ def test_a_computed_order_is_a_fair_permutation(count):
         (lambda: ClipLoader(clips(), 2, sampler=[0], shuffle=True), ValueError, "leave out shuffle"),
         (lambda: ClipLoader(clips(), 2, sampler=[0], shuffle_buffer=8), ValueError, "cannot follow a sampler"),
         (lambda: ClipLoader(clips(), 2, batch_sampler=[[0]]), ValueError, "leave out batch_size"),
+        (lambda: list(ClipLoader(clips(1) + clips(1, on_bad_video="skip"), 2)), ValueError, "is_substitute"),
+        (
+            lambda: list(ClipLoader(data.Subset(clips(start_seconds=9, on_bad_video="skip"), [1, 2]), 1)),
+            vt.OpenError,
+            "none of the samples",
+        ),
         (lambda: ClipLoader(clips()), TypeError, "batch_size"),
         (lambda: ClipLoader(clips(), 2, sampler=iter([0])), TypeError, "len"),
         (lambda: list(ClipLoader(clips(), 2, sampler=[10])), IndexError, "index 10"),

@@ -169,6 +169,12 @@ def test_segments_and_their_middles():
     assert [frames_of(two, item) for item in range(2)] == [[5, 25, 45], [15, 35, 55]]
 
 
+@pytest.mark.parametrize("sampling", ["segments", "uniform"])
+def test_a_span_with_just_enough_frames_gives_them_all(sampling):
+    dataset = ClipDataset([BASE], start_seconds=0.51, end_seconds=0.777, num_frames_per_clip=8, sampling=sampling)
+    assert frames_of(dataset) == list(range(16, 24))
+
+
 def test_segments_are_parts_of_time():
     index = vt.VideoDecoder(path := case("burst_then_still.mp4")).index
     edges = np.linspace(0, index.pts_seconds[-1] + index.duration_seconds[-1], 7)
@@ -345,10 +351,16 @@ def test_every_kind_of_row(monkeypatch):
             assert_shows(pickle.loads(pickle.dumps(dataset))[row], BASE)
 
 
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [({"video": "a.mp4"}, r'dataset\["video"\]'), (np.float64("nan"), "not float64"), (None, "not NoneType")],
-)
+@pytest.mark.parametrize("row", [None, np.float64("nan"), {"bytes": None, "path": None}])
+def test_a_row_without_a_video_is_a_bad_one(row):
+    with pytest.raises(TypeError, match=r"videos\[1\] has no video"):
+        ClipDataset(Column(2, [BASE, row]), num_frames_per_clip=2)[1]
+    for videos in (Column(3, [BASE, row]), [BASE, row, BASE]):
+        loader = ClipLoader(ClipDataset(videos, num_frames_per_clip=2, on_bad_video="skip"), 3)
+        assert [batch["index"].tolist() for batch in loader] == [[0, 2]] and list(loader.bad_videos) == ["videos[1]"]
+
+
+@pytest.mark.parametrize(("row", "message"), [({"video": "a.mp4"}, r'dataset\["video"\]'), (np.int64(3), "not int64")])
 def test_a_row_of_the_wrong_kind_is_named(row, message):
     with pytest.raises(TypeError, match=rf"videos\[1\].*{message}"):
         ClipDataset([BASE, row], num_frames_per_clip=2)

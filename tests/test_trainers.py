@@ -92,3 +92,38 @@ def test_no_clip_comes_twice(program, kind, monkeypatch):
     Path("again").mkdir()
     monkeypatch.chdir("again")
     assert run(3) == first
+
+
+def test_lightning_resumes_a_stream_without_a_length():
+    code = """
+        import lightning, torch
+        from vidtensor.torch import ClipLoader, IterableClipDataset
+
+        class Samples:
+            def __iter__(self):
+                return ({"video": sys.argv[1], "number": number} for number in range(4))
+
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.weight = torch.nn.Parameter(torch.ones(()))
+            def training_step(self, batch):
+                seen.append((int(batch["number"]), batch["geometry"].tolist()))
+                return self.weight * 2
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.1)
+
+        def run(checkpoint, *callbacks):
+            dataset = IterableClipDataset(Samples(), num_frames_per_clip=1, transforms=[vt.RandomCrop(4)], seed=0)
+            trainer = lightning.Trainer(max_steps=8, accelerator="cpu", logger=False, enable_progress_bar=False,
+                                        enable_checkpointing=bool(callbacks), callbacks=list(callbacks))
+            trainer.fit(Model(), ClipLoader(dataset, 1), ckpt_path=checkpoint)
+
+        seen = whole = []
+        run(None, lightning.pytorch.callbacks.ModelCheckpoint(".", "{step}", every_n_train_steps=1, save_top_k=-1))
+        for step in (1, 2, 3, 4, 5, 7):
+            seen = []
+            run(f"step={step}.ckpt")
+            assert seen == whole[step:], (step, seen, whole)
+    """
+    run_python(code, BASE)

@@ -434,7 +434,7 @@ class VideoDecoder:
         """A range or a broadcast array takes no memory until it is copied."""
         shape = getattr(values, "shape", None) or (operator.length_hint(values),)
         row: Any = values[0] if isinstance(values, list | tuple) and values else None
-        if isinstance(row, Sequence) or getattr(row, "ndim", 0):
+        if isinstance(row, Sequence) or getattr(row, "shape", None):
             shape = shape[0], len(row)
         self._reader.check_request(tuple(shape[:2]), options)
 

@@ -41,6 +41,10 @@ class UnfitIndexError(UnfitError, IndexError):
     """A plan asks a video for a frame that it does not have."""
 
 
+class MissingVideoError(UnfitError, TypeError):
+    """A row or a sample has no video."""
+
+
 class TransientError(OSError):
     """A server or the network has failed, and the video may well be readable later."""
 

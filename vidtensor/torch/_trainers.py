@@ -6,9 +6,14 @@ start its workers, from within their training call, so the trainer can be found 
 """
 
 import inspect
+import traceback
 
 _LIGHTNING_MODULES = ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
 _TRANSFORMERS_MODULE = "transformers.trainer"
+
+
+def is_within_lightning() -> bool:
+    return any(frame.f_globals.get("__name__") in _LIGHTNING_MODULES for frame, _ in traceback.walk_stack(None))
 
 
 def steps_done_by_trainer() -> int | None:

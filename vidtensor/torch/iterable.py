@@ -11,8 +11,9 @@ from vidtensor._base import FilePath, OnBadVideo, Policy, checks
 from vidtensor._output import DatasetOptions
 from vidtensor._reading import DecoderOptions
 from vidtensor.data import FrameCache, IndexStore
+from vidtensor.data._videos import nothing_was_read
 from vidtensor.torch._batch import Batch, allocate_pooled, allocator_for, arguments_of, plain
-from vidtensor.torch._clips import Postprocess, Sampling, StreamedClips, Substitutes
+from vidtensor.torch._clips import Postprocess, Sampling, StreamedClips, in_order
 from vidtensor.torch._shared import draw_id, draw_seed
 
 
@@ -38,9 +39,10 @@ class IterableClipDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
         policy: What a clip gets from a span that is too short: "repeat_last", "wrap" or "error".
         views: How often the transforms are drawn over the same frames.
         postprocess: A function from an item to what is yielded in its place.
-        on_bad_video: "raise"; "skip"; or "replace" to give another clip of the last good sample in a bad one's place.
+        on_bad_video: "raise"; "skip"; or "replace" to give a clip of a sample nearby in a bad one's place. With
+            several ranks, "skip" does that too, so that they stay in step.
         seed: It decides all draws. By default it comes from torch's generator.
-        rank: This process's rank; by default torch.distributed's. If it is given, any `samples` are divided by it.
+        rank: This process's rank; by default torch.distributed's.
         world_size: The number of ranks; by default torch.distributed's.
         cache: A `FrameCache`, or its folder.
         indexes: An `IndexStore`, or its path.
@@ -121,13 +123,15 @@ class IterableClipDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
 
 
 def _items(streamed: StreamedClips, this_pass: int, worker: int, workers: int) -> Iterator[Any]:
-    recipe, substitutes = streamed.recipe, Substitutes(streamed, None)
-    allocate, tickets = allocator_for(recipe.spec, allocate_pooled), streamed.tickets(this_pass, worker, workers)
+    recipe, tickets, has_given_any = streamed.recipe, streamed.tickets(this_pass, worker, workers), False
+    allocate = allocator_for(recipe.spec, allocate_pooled)
     with closing(recipe.open_videos):
         while of_sample := dict(enumerate(itertools.islice(tickets, recipe.placing.per_video))):
-            items = streamed.read_and_finish(of_sample, batch := Batch(len(of_sample), allocate), None)
-            yield from map(plain, substitutes.completed(of_sample, items, batch))
-    substitutes.check_any_was_read()
+            items = in_order([streamed.read(of_sample, Batch(len(of_sample), allocate), None)])
+            has_given_any |= bool(items)
+            yield from map(plain, items)
+    if not has_given_any and workers == 1 and (errors := streamed.bad_videos()):
+        raise nothing_was_read(errors)
 
 
 def streamed_of(dataset: IterableClipDataset) -> StreamedClips:

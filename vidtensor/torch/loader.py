@@ -1,6 +1,5 @@
 """Batches from threads in this process."""
 
-import itertools
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
@@ -13,7 +12,7 @@ from torch.utils.data._utils.pin_memory import pin_memory as pinned
 
 from vidtensor._base import Device, checks, pool
 from vidtensor.data._plan import Buffer
-from vidtensor.data._videos import thread_count
+from vidtensor.data._videos import nothing_was_read, thread_count
 from vidtensor.torch._batch import Item, allocate_pinned, allocator_for
 from vidtensor.torch._loading import (
     BufferedFeed,
@@ -22,12 +21,15 @@ from vidtensor.torch._loading import (
     IterableFeed,
     Pending,
     Position,
+    Ready,
     Settings,
     SideStream,
     StreamFeed,
     Workers,
     recycling,
+    watch_epoch,
 )
+from vidtensor.torch._trainers import is_within_lightning
 from vidtensor.torch.iterable import IterableClipDataset
 from vidtensor.torch.stream import PlannedStream
 
@@ -110,6 +112,7 @@ class ClipLoader:
         self._settings = Settings(threads, *switches, rank, world_size, pad, prefetch, device, *buffer)
         if self._device(self._feed()) == "cpu" and pin_memory and not torch.cuda.is_available():
             warnings.warn("pin_memory is set, but there is no GPU: batches are not pinned", stacklevel=2)
+        watch_epoch(sampler if batch_sampler is None else batch_sampler)
         self._position: Position | None = None  # of the last pass, or of a loaded state
         self._resumes, self._set_epoch_calls = False, 0
 
@@ -238,29 +241,48 @@ class ClipLoader:
         position = self._position = self._next_position(feed)
         self._resumes, self._set_epoch_calls = False, feed.shared["set_epoch_calls"]
         feed.shared.note_pass(position.repeat)
+        if "is_finished" in position.kept:
+            return
         side_stream = None if (device := self._device(feed)) == "cpu" else SideStream(device)
         pins = self._settings.pin_memory and not side_stream and torch.cuda.is_available()
+        # Lightning takes a batch ahead from a loader without a length. Its checkpoints must not count that one.
+        lags = isinstance(feed, IterableFeed) and _count(feed, position) is None and is_within_lightning()
+        has_given_any = position.batches_done > 0
         with self._workers(feed, side_stream, pins) as workers, feed.start(position, workers) as starting:
-            pending: deque[Pending] = deque()
-            for done in itertools.count(position.batches_done + 1):
-                while (
-                    len(pending) <= self._settings.prefetch or sum(one.task_count for one in pending) <= workers.threads
-                ):
-                    if (following := next(starting, None)) is None:
-                        break
-                    pending.append(following)
-                if not pending:
-                    break
-                ready = [pending.popleft().wait()]  # it is popped again, so that only the caller holds the batch
-                is_last = not pending and isinstance(feed, IterableFeed)  # which has no count to tell by
-                self._position = position._replace(
-                    batches_done=done, kept=position.kept | ({"is_finished": True} if is_last else {})
+            for ready in _read_ahead(starting, self._settings.prefetch, workers.threads):
+                before = position
+                position = position._replace(
+                    batches_done=position.batches_done + 1, kept={**position.kept, **ready.kept}
                 )
-                if side_stream:
-                    side_stream.hand_over(ready[0])
-                if ready[0]:
-                    batch = [(self.collate_fn or _collate)(ready.pop())]
-                    yield pinned(batch.pop()) if pins else batch.pop()  # type: ignore[no-untyped-call]
+                self._position = before if lags else position
+                if ready.items:
+                    has_given_any = True
+                    yield self._batch_of(ready.items, side_stream, pins)
+        if isinstance(feed, IterableFeed):
+            self._position = position._replace(kept=position.kept | {"is_finished": True})
+        if not has_given_any and position.batches_done and feed.ranks[1] == 1 and (errors := feed.bad_videos()):
+            raise nothing_was_read(errors)
+
+    def _batch_of(self, items: list[Any], side_stream: SideStream | None, pins: bool) -> Any:
+        """It empties `items`, so that only the caller holds the batch."""
+        if side_stream:
+            side_stream.hand_over(items)
+        batch = (self.collate_fn or _collate)(items.copy())
+        items.clear()
+        return pinned(batch) if pins else batch  # type: ignore[no-untyped-call]
+
+
+def _read_ahead(starting: Iterator[Pending], batch_count: int, threads: int) -> Iterator[Ready]:
+    """Keeps so many batches started, and more if the threads would otherwise idle."""
+    pending: deque[Pending] = deque()
+    while True:
+        while len(pending) <= batch_count or sum(one.task_count for one in pending) <= threads:
+            if (following := next(starting, None)) is None:
+                break
+            pending.append(following)
+        if not pending or (ready := pending.popleft().wait()) is None:
+            return
+        yield ready
 
 
 def _check_samplers(sampler: object, batch_sampler: object, batch_size: object, shuffle: bool, drop_last: bool) -> None:
@@ -273,13 +295,27 @@ def _check_samplers(sampler: object, batch_sampler: object, batch_size: object, 
         raise ValueError("a batch_sampler decides the batches: leave out batch_size, shuffle, sampler and drop_last")
 
 
+def _count(feed: Feed, position: Position) -> int | None:
+    """Returns None for a stream without a length."""
+    try:
+        return feed.count(position.kept)
+    except TypeError:
+        if not isinstance(feed, IterableFeed):
+            raise
+        return None
+
+
 def _is_finished(position: Position, feed: Feed) -> bool:
-    if isinstance(feed, IterableFeed):
-        return "is_finished" in position.kept
-    return position.batches_done >= feed.count(position.kept)
+    count = _count(feed, position)
+    return "is_finished" in position.kept or (count is not None and position.batches_done >= count)
 
 
 def _collate(items: list[Any]) -> Any:
+    for item in items:
+        if isinstance(item, Item) and isinstance(items[0], Item) and (odd := item.keys() ^ items[0].keys()):
+            raise ValueError(
+                f"only some items of a batch have {sorted(map(str, odd))}: they must all have the same keys"
+            )
     clips = [item for item in items if isinstance(item, Item) and isinstance(item.get("video"), torch.Tensor)]
     for item in clips:
         if item["video"].shape != clips[0]["video"].shape:

@@ -1,6 +1,7 @@
 """Which failures are a video's own, and when so many videos fail that the cause must lie elsewhere."""
 
 import errno
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,11 @@ def is_fault_of_video(error: BaseException) -> bool:
 def is_bad_for_good(error: BaseException) -> bool:
     """Plans and builders never try a video again, so they must not blame it for a server's transient failure."""
     return is_fault_of_video(error) and not isinstance(error, TransientError)
+
+
+def nothing_was_read(errors: Mapping[str, str]) -> TooManyBadVideosError:
+    """Returns the error for a whole pass that gave no sample."""
+    return TooManyBadVideosError(f"none of the samples could be read; one error was: {next(iter(errors.values()))}")
 
 
 class Tally:

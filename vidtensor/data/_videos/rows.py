@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from vidtensor._base import Labels, Videos
 from vidtensor._sources import is_url, localised
+from vidtensor.errors import MissingVideoError
 from vidtensor.file_range import FileRange
 
 Video = str | bytes | FileRange  # an absolute path, a URL, the content, or a range of one of those
@@ -46,15 +48,19 @@ def checked_video(row: str, given: Any, folder: str) -> Video:
         return given
     video = given
     if isinstance(given, Mapping):
+        if not given.keys() & {"bytes", "path"}:
+            raise _refusal(row, given)
         video = given.get("path") if given.get("bytes") is None else given["bytes"]
     elif isinstance(given, np.bytes_) and 0 not in given:  # paths are often packed into an array of bytes
         video = os.fsdecode(given)
+    if video is None or isinstance(video, float):  # pandas writes a missing value as NaN
+        raise MissingVideoError(f"{row} has no video: it is {given!r}")
     if is_url(video := localised(video)):
         return str(video)
     if isinstance(video, str | os.PathLike):
         return os.path.join(folder, os.fsdecode(video))
     try:
-        if isinstance(video, np.number):  # a missing value is NaN, which has a buffer too
+        if isinstance(video, np.number):  # it has a buffer too
             raise TypeError
         return video if isinstance(video, bytes) else memoryview(video).tobytes()
     except TypeError:
@@ -72,6 +78,8 @@ def column_of(videos: Videos, folder: str) -> Labels:
     if is_column(given) and type(given) not in (list, tuple) and not isinstance(given, Mapping):
         return given  # type: ignore[no-any-return]
     listed = list(given)
-    if all(issubclass(kind, str | bytes | os.PathLike) for kind in set(map(type, listed))):
-        return listed
-    return [checked_video(f"videos[{row}]", video, folder) for row, video in enumerate(listed)]
+    if not all(issubclass(kind, str | bytes | os.PathLike) for kind in set(map(type, listed))):
+        for row, video in enumerate(listed):
+            with suppress(MissingVideoError):  # that falls under the policy for bad videos
+                listed[row] = checked_video(f"videos[{row}]", video, folder)
+    return listed

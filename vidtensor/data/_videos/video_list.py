@@ -13,7 +13,7 @@ from vidtensor._base import Videos, printable
 from vidtensor._reading import DecoderOptions, Opening
 from vidtensor._sources import ResolvedSource, blocks_of, name_of, name_of_range, resolve
 from vidtensor.data._videos.rows import Video, cell, checked_video, column_of
-from vidtensor.errors import OpenError
+from vidtensor.errors import MissingVideoError, OpenError
 from vidtensor.file_range import FileRange
 from vidtensor.limits import timed
 
@@ -74,7 +74,7 @@ class VideoList:
     def name(self, video_id: int) -> str:
         try:
             return _name(self._video(video_id), self.name_of_row(video_id))
-        except (OpenError, OSError):  # the row itself is at fault
+        except (OpenError, OSError, MissingVideoError):  # the row itself is at fault
             return self.name_of_row(video_id)
 
     def describe(self, video_id: int, error: BaseException) -> str:

@@ -5,4 +5,4 @@ from vidtensor.torch._clips.clips import BatchRequest, Clips, LoaderContext, Oth
 from vidtensor.torch._clips.placing import Sampling
 from vidtensor.torch._clips.postprocess import Postprocess
 from vidtensor.torch._clips.spans import Seconds
-from vidtensor.torch._clips.streamed import StreamedClips, Substitutes, Ticket
+from vidtensor.torch._clips.streamed import StreamedClips, Ticket

@@ -55,7 +55,7 @@ class BucketSampler(torch.utils.data.Sampler[list[int]]):
         self._codes, self._shuffle, self._given_ranks = find_clips().bucket_codes(), bool(shuffle), ranks
         self._find_clips = find_clips
         self._set_epoch_calls: int | None = None  # the dataset's, when the next pass was last settled
-        self._next_pass = 0
+        self.epoch = self._next_pass = 0
         rank_and_world_size(*ranks)  # which checks them
 
     @property
@@ -75,14 +75,16 @@ class BucketSampler(torch.utils.data.Sampler[list[int]]):
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass that of an epoch, as the dataset's own `set_epoch` does too."""
-        self._next_pass, self._set_epoch_calls = (
-            checks.integer("epoch", epoch, 0),
-            self._clips.shared["set_epoch_calls"],
-        )
+        self.epoch = checks.integer("epoch", epoch, 0)
+        self._begin_at(self.epoch)
+
+    def _begin_at(self, next_pass: int) -> None:
+        self._next_pass, self._set_epoch_calls = next_pass, self._clips.shared["set_epoch_calls"]
 
     def __iter__(self) -> Iterator[list[int]]:
-        if self._set_epoch_calls != self._clips.shared["set_epoch_calls"]:
-            self.set_epoch(draw_id(self._clips.shared["epoch"], trainer_steps=self._clips.shared.trainer_steps()))
+        shared = self._clips.shared
+        if self._set_epoch_calls != shared["set_epoch_calls"]:
+            self._begin_at(draw_id(shared["epoch"], trainer_steps=shared.trainer_steps()))
         this_pass, self._next_pass = self._next_pass, self._next_pass + draw_id(0, repeat=1)
         seed = self._clips.recipe.order_seed(rank_and_world_size(*self._given_ranks)[1])
         for items, _ in self._order().batches(seed, this_pass):

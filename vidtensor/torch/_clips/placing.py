@@ -74,13 +74,18 @@ class Placing:
         self, span: Timeline | Excerpt, count: int, nth: int, entropy: list[int]
     ) -> NDArray[np.int64]:
         """A row's uniform clips would be mere copies, so they share each part out among themselves."""
-        edges = np.linspace(span.begin, span.end, count + 1)
+        parts = np.arange(count + 1)
         shares = np.random.default_rng(entropy).random(count) if self.is_random else (nth + 0.5) / self.per_video
-        frames, firsts = span.played_at(edges[:-1] + shares * np.diff(edges)), span.counts_before(edges)
-        if self.is_random and span.is_constant_rate:  # a frame that is on screen in two parts must not serve both
-            sizes = np.diff(firsts)
-            return np.where(sizes > 0, firsts[:-1] + (shares * sizes).astype(np.int64), frames)
-        return np.minimum(frames, np.maximum(firsts[1:] - 1, 0))
+        if not span.is_constant_rate:
+            edges = np.linspace(span.begin, span.end, count + 1)
+            frames = span.played_at(edges[:-1] + shares * np.diff(edges))
+            return np.minimum(
+                frames, np.maximum(span.counts_before(edges[1:]) - 1, 0)
+            )  # rounding must not cross an edge
+        if self.is_random and len(span) >= count:  # a frame that is on screen in two parts must not serve both
+            firsts = -(-parts * len(span) // count)
+            return np.asarray(firsts[:-1] + (shares * np.diff(firsts)).astype(np.int64))
+        return np.minimum(((parts[:-1] + shares) * len(span) / count).astype(np.int64), len(span) - 1)
 
     def _checked(self, chosen: ArrayLike, allowed: range, row: int) -> Placed:
         """Takes the frames that a user's function has chosen. The policy fills in any that are lacking."""

@@ -1,6 +1,7 @@
 """What lies behind an IterableClipDataset: the samples of a stream, as rows that live only while they are read."""
 
 import itertools
+import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sized
@@ -11,9 +12,12 @@ import torch
 
 from vidtensor._base import checks
 from vidtensor._reading import DecoderOptions
+from vidtensor._sources import name_of
+from vidtensor.data._pipeline import BadVideoLog
 from vidtensor.data._plan import shard_size
 from vidtensor.data._videos import Tally, VideoList
-from vidtensor.errors import OpenError
+from vidtensor.errors import MissingVideoError
+from vidtensor.file_range import FileRange
 from vidtensor.torch._batch import Batch, Item
 from vidtensor.torch._clips.recipe import Recipe, Row, Wanted
 from vidtensor.torch._clips.spans import Span
@@ -21,6 +25,10 @@ from vidtensor.torch._ranks import Ranks
 from vidtensor.torch._shared import SharedState, draw_id
 
 _JUDGED_SAMPLES, _LISTED_BAD_VIDEOS = 1024, 256
+_NEARBY_SAMPLES = 8  # a stream cannot go back, so this many are held as substitutes
+_CHECKED_BYTES = 4096
+_CLIP_KEYS = ("video", "frame_indices", "geometry", "pts_seconds", "is_padding")
+_Numbered = tuple[int, dict[str, Any]]
 
 
 class Ticket(NamedTuple):
@@ -29,6 +37,7 @@ class Ticket(NamedTuple):
     sample: Mapping[str, Any]
     number: int  # the sample's place in the stream
     wanted: Wanted
+    nearby: tuple[_Numbered, ...] = ()  # the samples that may take its place, the best first
 
 
 class _InFlight:
@@ -41,13 +50,19 @@ class _InFlight:
         return sys.maxsize
 
     def __getitem__(self, video_id: int) -> object:
-        return self.tickets[video_id].sample[self._video_key]
+        return _value(self.tickets[video_id], self._video_key, MissingVideoError)
 
 
 def _name_of(ticket: Ticket) -> str:
     """WebDataset says where each sample is from."""
     key = ticket.sample.get("__key__")
     return f"sample {ticket.number}" if key is None else f"sample {key}"
+
+
+def _value(ticket: Ticket, key: str, error: type[ValueError] = ValueError) -> Any:
+    if key not in ticket.sample:
+        raise error(f"{_name_of(ticket)} has no {key!r}: its keys are {', '.join(map(repr, ticket.sample))}")
+    return ticket.sample[key]
 
 
 class _StreamedVideos(VideoList):
@@ -72,6 +87,28 @@ class _RecentTally(Tally):
         super().note_bad(video_id % _JUDGED_SAMPLES, error, message)
 
 
+class _Unlogged:
+    """A substitute that fails is counted when its own turn comes."""
+
+    @property
+    def tally(self) -> Tally:
+        return _RecentTally()
+
+    def note_bad(self, video_id: int, message: str) -> None:
+        pass
+
+
+def _sign_of(video: Any) -> bytes:
+    """Returns a little that tells one sample's video from another's."""
+    if isinstance(video, Mapping):
+        return _sign_of(video.get("path") if video.get("bytes") is None else video["bytes"])
+    if isinstance(video, FileRange):
+        return b"%d %d" % (video.offset, video.size)
+    if isinstance(video, str | os.PathLike):
+        return os.fsencode(os.path.basename(name_of(os.fsdecode(video))))
+    return b"%d %b" % (len(video), video[-_CHECKED_BYTES:]) if isinstance(video, bytes) else b""
+
+
 class StreamedClips:
     def __init__(self, given: Mapping[str, Any], memory: torch.Tensor | None = None, ranks: Ranks = (0, 1)) -> None:
         """`given` has the arguments of IterableClipDataset. The others are those of a pickle's `SharedState`."""
@@ -89,7 +126,9 @@ class StreamedClips:
         if (span := Span.of(numbers[0], numbers[1], "every sample")) is not None:
             span.check()
         self.shared = SharedState(_LISTED_BAD_VIDEOS, 0, memory, (given["rank"], given["world_size"]), ranks)
-        self.shared.ranks()  # which checks them
+        if self.shared.ranks()[1] > 1 and given["rank"] is not None and self._divides_itself:
+            kind = type(self.samples).__name__
+            raise ValueError(f"a {kind} is a torch IterableDataset, and divides itself among ranks: leave out rank")
         self.tally, self._is_used_up = _RecentTally(), False
 
     # ---- The log of bad videos ----
@@ -109,18 +148,29 @@ class StreamedClips:
         return isinstance(self.samples, torch.utils.data.IterableDataset)
 
     def _rank_share(self) -> tuple[int, int]:
-        return (0, 1) if self._divides_itself and self.shared.given_ranks == (None, None) else self.shared.ranks()
+        return (0, 1) if self._divides_itself else self.shared.ranks()
 
     def count(self) -> int:
         if not isinstance(self.samples, Sized):
             raise TypeError(f"its samples, a {type(self.samples).__name__}, have no len()")
         return shard_size(len(self.samples), *self._rank_share()) * self.recipe.placing.per_video
 
-    def _numbered(self, first: int, step: int) -> Iterator[tuple[int, Any]]:
-        if self._is_used_up:
-            raise ValueError("samples is an iterator that an earlier pass used up: give something that can start again")
-        yield from itertools.islice(enumerate(self.samples), first, None, step)
-        self._is_used_up = isinstance(self.samples, Iterator) and not self._divides_itself
+    def _numbered(self, first: int, step: int) -> Iterator[_Numbered]:
+        """Each sample is copied, as it is held while the stream goes on, and the stream may reuse its dict."""
+        is_iterator = isinstance(self.samples, Iterator) and not self._divides_itself
+        if is_iterator and (self._is_used_up or torch.utils.data.get_worker_info() is not None):
+            problem = "an earlier pass used up" if self._is_used_up else "a DataLoader's workers cannot share"
+            raise ValueError(f"samples is an iterator that {problem}: give something whose __iter__ starts anew")
+        for number, sample in itertools.islice(enumerate(self.samples), first, None, step):
+            checks.instance(f"sample {number}", sample, Mapping, "a dict")
+            yield number, dict(sample)
+        self._is_used_up = True
+
+    @property
+    def _replaces(self) -> bool:
+        """A rank that skipped samples would run out before the others."""
+        policy = self.recipe.on_bad_video
+        return policy == "replace" or (policy == "skip" and self.shared.ranks()[1] > 1)
 
     def tickets(self, this_pass: int, worker: int = 0, workers: int = 1) -> Iterator[Ticket]:
         """A stream that divides itself numbers only its own share, so there the rank and the worker enter the draws."""
@@ -129,70 +179,48 @@ class StreamedClips:
             draw += draw_id(0, variant=self.shared.ranks()[0] << 32 | worker)
         else:
             first, step = first + worker * step, step * workers
-        for number, sample in self._numbered(first, step):
-            checks.instance(f"sample {number}", sample, Mapping, "a dict")
-            yield from (Ticket(sample, number, Wanted(nth, draw, number * per_video + nth)) for nth in range(per_video))
+        samples, held = self._numbered(first, step), _NEARBY_SAMPLES if self._replaces else 0
+        opening = list(itertools.islice(samples, held))  # they serve those that have too few before them
+        nearby = tuple(opening)
+        for number, sample in itertools.chain(opening, samples):
+            for nth in range(per_video):
+                yield Ticket(sample, number, Wanted(nth, draw, number * per_video + nth), nearby)
+            nearby = ((number, sample), *(other for other in nearby if other[0] != number))[:held]
+
+    def checksum_with(self, ticket: Ticket, checksum: int) -> int:
+        """Adds a ticket to the checksum of a stream's order."""
+        name = _name_of(ticket).encode(errors="replace")
+        return zlib.crc32(name + _sign_of(ticket.sample.get(self._video_key)), checksum)
 
     # ---- Reading ----
 
-    def _value(self, ticket: Ticket, key: str) -> Any:
-        if key not in ticket.sample:
-            raise ValueError(f"{_name_of(ticket)} has no {key!r}: its keys are {', '.join(map(repr, ticket.sample))}")
-        return ticket.sample[key]
-
     def _row(self, ticket: Ticket) -> Row:
-        self._value(ticket, self._video_key)
         others = {key: value for key, value in ticket.sample.items() if key != self._video_key}
-        if "video" in others:
-            raise ValueError(f'{_name_of(ticket)} has a key "video" that its clip would overwrite: rename that key')
-        start, end = (self._value(ticket, bound) if isinstance(bound, str) else bound for bound in self._bounds)
+        if clashes := others.keys() & _CLIP_KEYS:
+            raise ValueError(f"{_name_of(ticket)} has a key {min(clashes)!r} that its clip would overwrite: rename it")
+        start, end = (_value(ticket, bound) if isinstance(bound, str) else bound for bound in self._bounds)
         return Row(next(self._in_flight.ids), ticket.number, Span.of(start, end, _name_of(ticket)), others)
 
-    def read(self, tickets: Mapping[int, Ticket], batch: Batch, device: str | None) -> dict[int, Item]:
-        """Reads clips of one sample into their positions in a batch. The result lacks those that are bad."""
+    def _read(
+        self, tickets: Mapping[int, Ticket], batch: Batch, device: str | None, log: BadVideoLog
+    ) -> dict[int, Item]:
         row = self._row(ticket := next(iter(tickets.values())))
         self._in_flight.tickets[row.video_id] = ticket
         try:
-            outcomes = self.recipe.read(row, {at: it.wanted for at, it in tickets.items()}, batch, device, self)
+            outcomes = self.recipe.read(row, {at: it.wanted for at, it in tickets.items()}, batch, device, log)
             return {position: item for position, item in outcomes if item is not None}
         finally:
             del self._in_flight.tickets[row.video_id]
 
-    def read_and_finish(self, tickets: Mapping[int, Ticket], batch: Batch, device: str | None) -> dict[int, Any]:
-        return {position: self.recipe.finish(item) for position, item in self.read(tickets, batch, device).items()}
+    def read(self, tickets: Mapping[int, Ticket], batch: Batch, device: str | None) -> dict[int, Any]:
+        """Reads clips of one sample into their positions in a batch. The result lacks those that are skipped.
 
-
-class Substitutes:
-    """What one pass gives for bad clips. A stream cannot go back, so they are other clips of its last good sample."""
-
-    def __init__(self, streamed: StreamedClips, device: str | None) -> None:
-        self._streamed, self._device = streamed, device
-        self._good: Ticket | None = None
-        self._has_bad = False
-
-    def _instead_of(self, bad: Ticket, position: int, batch: Batch) -> list[Any]:
-        """It takes the draws of the bad clip. If those meet damage, it is the very clip that could be read."""
-        assert self._good is not None
-        redrawn = self._good._replace(wanted=bad.wanted._replace(nth=self._good.wanted.nth))
-        for ticket in (redrawn, self._good):
-            for item in self._streamed.read({position: ticket}, batch, self._device).values():
-                item["is_substitute"] = True
-                return [self._streamed.recipe.finish(item)]
-        return []
-
-    def completed(self, tickets: Mapping[int, Ticket], items: Mapping[int, Any], batch: Batch) -> list[Any]:
-        """Returns a batch's items in order, with the substitutes that the policy asks for."""
-        self._good = tickets[max(items)] if items else self._good
-        self._has_bad |= len(items) < len(tickets)
-        result = []
-        for position, ticket in tickets.items():
-            if position in items:
-                result.append(items[position])
-            elif self._streamed.recipe.on_bad_video == "replace" and self._good is not None:
-                result += self._instead_of(ticket, position, batch)
-        return result
-
-    def check_any_was_read(self) -> None:
-        if self._has_bad and self._good is None:
-            example = next(iter(self._streamed.bad_videos().values()))
-            raise OpenError(f"none of the samples could be read; one error was: {example}")
+        A substitute takes the random draws of the clip that it replaces, and so is not a mere copy.
+        """
+        items, first = self._read(tickets, batch, device, self), next(iter(tickets.values()))
+        for number, sample in first.nearby:
+            lacking = {at: Ticket(sample, number, it.wanted) for at, it in tickets.items() if at not in items}
+            if lacking and number != first.number:
+                for position, item in self._read(lacking, batch, device, _Unlogged()).items():
+                    items[position], item["is_substitute"] = item, True
+        return {position: self.recipe.finish(item) for position, item in items.items()}

@@ -26,7 +26,7 @@ from vidtensor.data._plan import lazy_permutation, occurrences, permutation
 from vidtensor.data._plan.order import buffered, shard_start
 from vidtensor.torch._batch import Batch
 from vidtensor.torch._loading.clip_feed import ClipFeed, Requests
-from vidtensor.torch._loading.feed import Pending, Position, Settings, Workers
+from vidtensor.torch._loading.feed import Pending, Position, Ready, Settings, Workers
 from vidtensor.torch._loading.orders import MOST_EARLIER, OwnOrder, Step
 from vidtensor.torch._loading.runs import Run, Seat, clip_bytes
 from vidtensor.torch._shared import draw_id
@@ -141,6 +141,6 @@ class BufferedFeed(ClipFeed):
             # A batch that starts no run still counts, or the loader would start all such batches at once.
             yield Pending(max(len(runs), 1), gathering.submit(self._gather, taken, requests, reading).result)
 
-    def _gather(self, seats: list[Seat], requests: Requests, reading: ThreadPoolExecutor) -> list[Any]:
+    def _gather(self, seats: list[Seat], requests: Requests, reading: ThreadPoolExecutor) -> Ready:
         items = [item for run, number in seats if (item := run.take(number)) is not None]
         return self._unless_empty(items, requests, reading)

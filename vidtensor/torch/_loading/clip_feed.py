@@ -14,7 +14,7 @@ from vidtensor.data._plan import LONGEST_SORTED_ORDER
 from vidtensor.data._videos import MOST_SUBSTITUTES
 from vidtensor.torch._batch import Batch
 from vidtensor.torch._clips import BatchRequest, Clips, LoaderContext, in_order
-from vidtensor.torch._loading.feed import Pending, Position, Settings, Workers
+from vidtensor.torch._loading.feed import Pending, Position, Ready, Settings, Workers
 from vidtensor.torch._loading.members import members_of
 from vidtensor.torch._loading.orders import Order, OrderOfBuckets, OwnOrder, SamplersOrder, Step
 from vidtensor.torch._ranks import Batching, rank_and_world_size
@@ -154,11 +154,11 @@ class ClipFeed:
         indices = [*reversed(step.earlier()), *(drawn if step.split is None else step.split[drawn]).tolist()]
         yield from (member.item for member in map(self._members.locate, indices) if member.dataset is dataset)
 
-    def _unless_empty(self, items: list[Any], requests: Requests, pool: ThreadPoolExecutor) -> list[Any]:
+    def _unless_empty(self, items: list[Any], requests: Requests, pool: ThreadPoolExecutor) -> Ready:
         if items or not self._must_stay_in_step or not requests:
-            return items
+            return Ready(items)
         dataset, request = requests[0]
-        return [pool.submit(clips_of(dataset).finished_substitute, request).result()]
+        return Ready([pool.submit(clips_of(dataset).finished_substitute, request).result()])
 
     def _start_batch(self, requests: Requests, pool: ThreadPoolExecutor) -> Pending:
         futures = [
@@ -167,7 +167,7 @@ class ClipFeed:
             for task in clips_of(dataset).tasks(request)
         ]
 
-        def wait() -> list[Any]:
+        def wait() -> Ready:
             return self._unless_empty(in_order([futures.pop(0).result() for _ in range(len(futures))]), requests, pool)
 
         return Pending(max(len(futures), 1), wait)
@@ -187,9 +187,10 @@ class ClipFeed:
 
         results = pool.map(read, range(len(owners)))
 
-        def wait() -> list[Any]:
+        def wait() -> Ready:
             items = [item for result in results for item in result]
-            return items if items or not self._must_stay_in_step else pool.submit(read, 0, may_skip=False).result()
+            must_not_be_empty = self._must_stay_in_step and owners
+            return Ready(items or (pool.submit(read, 0, may_skip=False).result() if must_not_be_empty else []))
 
         return Pending(max(len(owners), 1), wait)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from vidtensor._base import checks
@@ -53,19 +54,33 @@ class Position(NamedTuple):
         if checks.version("this state", state, 3) == 1:
             return cls(epoch, 0, batches_done, True, {"is_of_format_1": True})
         repeat = checks.integer("the state's repeat", state.get("repeat"), 0)
-        kept = {name: state[name] for name in ("is_of_format_1", "is_finished", "sampler_checksum") if state.get(name)}
+        kept = {name: state[name] for name in ("is_of_format_1", "is_finished", "checksum") if state.get(name)}
         return cls(epoch, repeat, batches_done, bool(state.get("epoch_was_set")), kept)
+
+    def check_order(self, rank: int, checksum: int, owner: str, remedy: str) -> None:
+        """A sampler or a stream must repeat itself to be resumed. Only the rank that saved the state can tell."""
+        saved_rank, saved = self.kept.get("checksum", (None, None))
+        if self.batches_done and saved_rank == rank and saved != checksum:
+            raise ValueError(
+                f"this {owner} does not give the order that the state was saved in, so the pass cannot be resumed: "
+                f"{remedy}, or begin a new pass with the loader's set_epoch"
+            )
 
     def as_state(self) -> dict[str, Any]:
         own = {name: value for name, value in self._asdict().items() if name != "kept"}
         return {"version": 3, **own, **self.kept}
 
 
+class Ready(NamedTuple):
+    items: list[Any]  # none if the batch is to be left out
+    kept: Mapping[str, Any] = MappingProxyType({})  # what the position is to keep from this batch on
+
+
 class Pending(NamedTuple):
-    """A batch that is being read. Waiting for it gives its items, or none if it is to be left out."""
+    """A batch that is being read. Waiting for it gives None if the stream has ended before it."""
 
     task_count: int
-    wait: Callable[[], list[Any]]
+    wait: Callable[[], Ready | None]
 
 
 class Workers(NamedTuple):

@@ -1,15 +1,16 @@
 """An IterableClipDataset in a ClipLoader: one thread reads its stream, and the others decode."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any
 
 from vidtensor._base import check_not_stopped, checks
 from vidtensor.torch._batch import Batch
-from vidtensor.torch._clips import Substitutes, Ticket
-from vidtensor.torch._loading.feed import Pending, Position, Settings, Workers
+from vidtensor.torch._clips import Ticket, in_order
+from vidtensor.torch._loading.feed import Pending, Position, Ready, Settings, Workers
 from vidtensor.torch._ranks import Share
 from vidtensor.torch._shared import draw_id
 from vidtensor.torch.iterable import IterableClipDataset, streamed_of
@@ -22,7 +23,7 @@ class IterableFeed:
                 "an IterableClipDataset keeps the order of its samples: shuffle those, before they are decoded"
             )
         if (settings.rank, settings.world_size, settings.pad) != (None, None, None):
-            raise ValueError("an IterableClipDataset is divided among ranks as a stream: give it rank and world_size")
+            raise ValueError("an IterableClipDataset is divided among ranks as a stream, and not by its loader")
         if type(dataset).__iter__ is not IterableClipDataset.__iter__:
             raise TypeError("ClipLoader would bypass this dataset's own __iter__: use a DataLoader")
         self._dataset, self._streamed = dataset, streamed_of(dataset)
@@ -58,45 +59,40 @@ class IterableFeed:
 
     @contextmanager
     def start(self, position: Position, workers: Workers) -> Iterator[Iterator[Pending]]:
-        substitutes, open_videos = Substitutes(self._streamed, workers.spec.device), self._streamed.recipe.open_videos
-        with closing(open_videos), workers.pool(1) as reading, workers.pool(workers.threads) as decoding:
-            batches = self._batches_of_tickets(position, reading)
-            yield (self._start_batch(tickets, workers, decoding, substitutes) for tickets in batches)
-        if not position.batches_done:
-            substitutes.check_any_was_read()
+        """Only the reading thread waits for the stream, so one that stalls holds back no batch that is ready."""
+        recipe, self._checksum = self._streamed.recipe, 0
+        self._tickets = self._streamed.tickets(draw_id(position.epoch, position.repeat))
+        task_count = math.ceil(self._batch_size / recipe.placing.per_video)
+        with closing(recipe.open_videos), workers.pool(workers.threads) as decoding, workers.pool(1) as reading:
 
-    def _batches_of_tickets(self, position: Position, reading: ThreadPoolExecutor) -> Iterator[dict[int, Ticket]]:
-        """The stream is read one batch ahead. A resumed pass reads its earlier samples again, but decodes none."""
-        tickets = self._streamed.tickets(draw_id(position.epoch, position.repeat))
+            def start_next() -> Pending:
+                started = reading.submit(self._start_batch, workers, decoding)
+                return Pending(task_count, lambda: started.result()())
 
-        def take(skipped: int) -> dict[int, Ticket]:
-            for _ in itertools.islice(tickets, skipped):
-                check_not_stopped()
-            return dict(enumerate(itertools.islice(tickets, self._batch_size)))
+            reading.submit(self._skip, position).result()
+            yield iter(start_next, None)
 
-        least, following = (
-            self._batch_size if self._settings.drop_last else 1,
-            reading.submit(take, position.batches_done * self._batch_size),
-        )
-        while len(batch := following.result()) >= least:
-            following = reading.submit(take, 0)
-            yield batch
+    def _take(self) -> dict[int, Ticket]:
+        check_not_stopped()
+        tickets = dict(enumerate(itertools.islice(self._tickets, self._batch_size)))
+        for ticket in tickets.values():
+            self._checksum = self._streamed.checksum_with(ticket, self._checksum)
+        return tickets
 
-    def _start_batch(
-        self, tickets: dict[int, Ticket], workers: Workers, pool: ThreadPoolExecutor, substitutes: Substitutes
-    ) -> Pending:
-        batch, by_sample = (
-            Batch(len(tickets), workers.allocate),
-            itertools.groupby(tickets.items(), lambda it: it[1].number),
-        )
+    def _skip(self, position: Position) -> None:
+        """A resumed pass reads its earlier samples again, but decodes none."""
+        for _ in range(position.batches_done):
+            self._take()
+        position.check_order(self.ranks[0], self._checksum, "stream", "let its order depend on the epoch alone")
+
+    def _start_batch(self, workers: Workers, pool: ThreadPoolExecutor) -> Callable[[], Ready | None]:
+        """Returns the wait for the batch."""
+        tickets = self._take()
+        if len(tickets) < (self._batch_size if self._settings.drop_last else 1):
+            return lambda: None
+        batch, kept = Batch(len(tickets), workers.allocate), {"checksum": [self.ranks[0], self._checksum]}
         futures = [
-            pool.submit(self._streamed.read_and_finish, dict(own), batch, workers.spec.device) for _, own in by_sample
+            pool.submit(self._streamed.read, dict(own), batch, workers.spec.device)
+            for _, own in itertools.groupby(tickets.items(), lambda placed: placed[1].number)
         ]
-
-        def wait() -> list[Any]:
-            items = {at: item for future in futures for at, item in future.result().items()}
-            if len(items) == len(tickets):
-                return substitutes.completed(tickets, items, batch)
-            return pool.submit(substitutes.completed, tickets, items, batch).result()  # it may decode
-
-        return Pending(len(futures), wait)
+        return lambda: Ready(in_order([future.result() for future in futures]), kept)

@@ -113,9 +113,12 @@ class SamplersOrder:
         return self._batch_count(total) if self._gives_batches else self._batching.share(total).batches
 
     def steps(self, position: Position, seed: int) -> Iterator[Step]:
-        indices, edges = draw_pass(self._sampler, self._gives_batches, self._total, seed, position, self._rank)
+        is_shared = self._batching.world_size > 1
+        indices, edges = draw_pass(
+            self._sampler, self._gives_batches, self._total, seed, position, self._rank, is_shared
+        )
         repeats = occurrences(indices)
-        most, is_shared = int(repeats.max(initial=0)) + 1, self._batching.world_size > 1
+        most = int(repeats.max(initial=0)) + 1
         for step, places in self._placed(indices, edges, position.batches_done):
             variants = np.multiply(step.variants, most) + repeats[places]
             # Ranks with samplers of their own may each have an index, and must not draw the same clip.

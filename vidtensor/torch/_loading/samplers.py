@@ -26,9 +26,20 @@ _WHOLE_EPOCH_SAMPLERS = (
 )
 
 
+# A sampler's `epoch` until someone sets it. It counts as 0, but can be told from a call of set_epoch(0).
+_UNSET = False
+
+
 def _chain(sampler: Any) -> list[Any]:
     """A batch sampler may wrap a sampler."""
     return [sampler, sampler.sampler] if hasattr(sampler, "sampler") else [sampler]
+
+
+def watch_epoch(sampler: Any) -> None:
+    """From now on, it shows whether anyone has set the sampler's epoch."""
+    for link in _chain(sampler):
+        if hasattr(link, "set_epoch") and getattr(link, "__dict__", {}).get("epoch") == 0:
+            link.epoch = _UNSET
 
 
 def ranks_sharing(sampler: Any, settings: Settings) -> Ranks:
@@ -46,8 +57,11 @@ def ranks_sharing(sampler: Any, settings: Settings) -> Ranks:
 
 
 @contextmanager
-def _at_pass(sampler: Any, seed: int, position: Position) -> Iterator[None]:
-    """Makes all that a sampler is likely to draw from depend on the pass alone, and restores it afterwards."""
+def _at_pass(sampler: Any, seed: int, position: Position, is_shared: bool) -> Iterator[None]:
+    """Makes all that a sampler is likely to draw from depend on the pass alone, and restores it afterwards.
+
+    An order that ranks share must be the same on all, even if their samplers' generators were seeded apart.
+    """
     this_pass = draw_id(position.epoch, position.repeat)
 
     def seed_from(base: int) -> int:
@@ -62,31 +76,27 @@ def _at_pass(sampler: Any, seed: int, position: Position) -> Iterator[None]:
         for link in _chain(sampler):
             if isinstance(generator := getattr(link, "generator", None), torch.Generator):
                 restoring.callback(generator.set_state, generator.get_state())
-                if this_pass:
-                    generator.manual_seed(seed_from(generator.initial_seed()))
-            if hasattr(link, "set_epoch") and not getattr(link, "epoch", 0):  # an epoch that someone has set stands
+                if this_pass or is_shared:
+                    generator.manual_seed(seed_from(seed if is_shared else generator.initial_seed()))
+            if hasattr(link, "set_epoch") and getattr(link, "epoch", _UNSET) is _UNSET:
                 if hasattr(link, "epoch"):
-                    restoring.callback(link.set_epoch, 0)
+                    restoring.callback(setattr, link, "epoch", _UNSET)
                 link.set_epoch(position.epoch + position.repeat)
         yield
 
 
 def draw_pass(
-    sampler: Any, gives_batches: bool, count: int, seed: int, position: Position, rank: int
+    sampler: Any, gives_batches: bool, count: int, seed: int, position: Position, rank: int, is_shared: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Returns all the indices of a pass, and a batch sampler's edges between batches.
 
     A checksum of them goes into the position, by which a pass that is resumed is known to be the same.
     """
-    with _at_pass(sampler, seed, position):
+    with _at_pass(sampler, seed, position, is_shared):
         batches = [list(batch) for batch in sampler] if gives_batches else [list(sampler)]
     given = np.array([index for batch in batches for index in batch])
     indices = checked_indices("the sampler", given, count)
-    own, saved = [rank, zlib.crc32(indices.tobytes())], position.kept.get("sampler_checksum")
-    if saved is not None and saved[0] == rank and list(saved) != own and position.batches_done:
-        raise ValueError(
-            "this sampler does not give the order that the state was saved in, so the pass cannot be resumed: let it "
-            "draw from a global generator or follow its set_epoch, or begin a new pass with the loader's set_epoch"
-        )
-    position.kept["sampler_checksum"] = own
+    remedy = "let it draw from a global generator or follow its set_epoch"
+    position.check_order(rank, checksum := zlib.crc32(indices.tobytes()), "sampler", remedy)
+    position.kept["checksum"] = [rank, checksum]
     return indices, np.cumsum([0, *map(len, batches)])

@@ -8,7 +8,7 @@ from typing import Any
 from vidtensor.data._plan import Buffer
 from vidtensor.torch._batch import Allocator, Batch, Item
 from vidtensor.torch._loading.copying import copy_into
-from vidtensor.torch._loading.feed import Pending, Position, Settings, Workers
+from vidtensor.torch._loading.feed import Pending, Position, Ready, Settings, Workers
 from vidtensor.torch._ranks import Share
 from vidtensor.torch._shared import draw_id
 from vidtensor.torch.stream import PlannedStream, items_of
@@ -62,12 +62,12 @@ class StreamFeed:
             yield (Pending(workers.threads, pool.submit(self._gather, items, workers.allocate).result) for _ in numbers)
         self.shared.tally.check_any_was_read()
 
-    def _gather(self, items: Iterator[dict[str, Any]], allocate: Allocator) -> list[Any]:
+    def _gather(self, items: Iterator[dict[str, Any]], allocate: Allocator) -> Ready:
         """A stream's samples wait in its shuffle buffer, so they are copied once."""
         taken = list(itertools.islice(items, self._batch_size))
         if self._settings.drop_last and len(taken) < self._batch_size:  # skipped samples make a stream end early
-            return []
+            return Ready([])
         batch = Batch(len(taken), allocate)
         for position, item in enumerate(taken):
             item["video"] = copy_into(batch, position, item["video"])
-        return [Item(item, batch) for item in taken]
+        return Ready([Item(item, batch) for item in taken])
