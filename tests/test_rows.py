@@ -4,6 +4,7 @@ import csv
 import io
 import pickle
 import shutil
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from videos import BASE, case, encode, frames_decoded, odd
 
 import vidtensor as vt
 from vidtensor.data import FrameCache
+from vidtensor.data._pipeline import Opener
 from vidtensor.torch import ClipDataset, ClipLoader
 
 SAMPLINGS = ["random", "regular", "segments", "uniform"]
@@ -366,3 +368,22 @@ def test_a_row_of_the_wrong_kind_is_named(row, message):
         ClipDataset([BASE, row], num_frames_per_clip=2)
     with pytest.raises(TypeError, match=rf"videos\[1\].*{message}"):
         ClipDataset(Column(2, [BASE, row]), num_frames_per_clip=2, on_bad_video="skip")[1]
+
+
+def test_a_dataloader_without_workers_decodes_on_threads_but_keeps_your_code_on_its_own(monkeypatch):
+    class Watched(Column):
+        def __getitem__(self, row):
+            users.add(threading.get_ident())
+            return super().__getitem__(row)
+
+    def batches(threads):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+        videos, labels = Watched(10, [BASE, odd("vfr.mp4"), "missing.mp4", None, BASE]), Watched(10, [1, 2, 3])
+        arguments = {"postprocess": lambda item: item | {"thread": threading.get_ident()}, "on_bad_video": "replace"}
+        dataset = ClipDataset(videos, labels, num_frames_per_clip=2, transforms=TINY, seed=0, **arguments)
+        return list(DataLoader(dataset, 5))
+
+    users, openers, open_video = set(), set(), Opener.open
+    monkeypatch.setattr(Opener, "open", lambda *given: openers.add(threading.get_ident()) or open_video(*given))
+    torch.testing.assert_close(batches(3), batches(1), rtol=0, atol=0)
+    assert users == {threading.get_ident()} and openers > users

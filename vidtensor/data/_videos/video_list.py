@@ -5,8 +5,9 @@ import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
+from functools import partial
 
 from vidtensor import _core
 from vidtensor._base import Videos, printable
@@ -63,6 +64,10 @@ class VideoList:
                 checked_video(self.name_of_row(video_id), cell(self.column, video_id), self.folder),
             )
         return last[1]
+
+    def fetch_for_another_thread(self, video_id: int) -> Callable[[], None]:
+        """Reads a row here. The thread that calls the result can then open its video without asking the column."""
+        return partial(setattr, self._this_thread, "last", (video_id, self._video(video_id)))
 
     def address(self, video_id: int) -> str | int:
         """Returns what rows with the same video have in common. Bytes are known by their row alone."""

@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from vidtensor._base import Purpose, checks
+from vidtensor._base import Purpose, checks, pool
 from vidtensor.data._pipeline import Clip, Pipeline
 from vidtensor.data._plan import shard_size
 from vidtensor.data._videos import MOST_SUBSTITUTES, VideoList, for_each_video, thread_count
-from vidtensor.errors import OpenError
+from vidtensor.errors import MissingVideoError, OpenError
 from vidtensor.torch._batch import Allocator, Batch, Item, allocator_for, check_labels, row_fields
 from vidtensor.torch._clips.buckets import Bucket
 from vidtensor.torch._clips.recipe import Recipe, Row, Wanted
@@ -133,8 +134,8 @@ class Clips:
             tasks.setdefault(video_id, Task(video_id, {})).items[position] = item
         return list(tasks.values())
 
-    def read(self, task: Task, request: BatchRequest, is_substitute: bool = False) -> dict[int, Item]:
-        """Returns the items by their positions in the batch, without those that are skipped.
+    def _reading(self, task: Task, request: BatchRequest, is_substitute: bool) -> Iterator[tuple[int, Item | None]]:
+        """Looks up the row's label and span at once, and decodes when the result is iterated.
 
         A substitute takes the bucket and the random draws of the item that it replaces, and so is not a mere copy.
         """
@@ -143,15 +144,44 @@ class Clips:
             for at, item in task.items.items()
         }
         row = self._row(task.video_id, self._known_bucket(request.items[min(wanted)]) if is_substitute else None)
-        items = {}
-        for position, item in self.recipe.read(row, wanted, request.batch, request.device, self.shared):
-            if item is not None:
-                items[position] = item
-                if is_substitute:
-                    item["is_substitute"] = True
-            elif self.on_bad_video == "replace" and not is_substitute:
-                items[position] = self.substitute(position, request)
-        return items
+        return self.recipe.read(row, wanted, request.batch, request.device, self.shared)
+
+    def _under_policy(self, outcomes: Iterable[tuple[int, Item | None]], request: BatchRequest) -> dict[int, Item]:
+        """Returns the items by their positions in the batch, without those that are skipped."""
+        replaces = self.on_bad_video == "replace"
+        return {at: item or self.substitute(at, request) for at, item in outcomes if item or replaces}
+
+    def read(self, task: Task, request: BatchRequest, is_substitute: bool = False) -> dict[int, Item]:
+        outcomes = self._reading(task, request, is_substitute)
+        if not is_substitute:
+            return self._under_policy(outcomes, request)
+        return {at: Item(item | {"is_substitute": True}, item.batch, item.draw) for at, item in outcomes if item}
+
+    def _read_side_by_side(self, tasks: list[Task], request: BatchRequest, threads: int) -> list[dict[int, Item]]:
+        """Other threads only decode. The user's columns and functions stay on this one, as a DataLoader promises."""
+
+        def decode(take_row: Callable[[], None], outcomes: Iterator[tuple[int, Item | None]]) -> list[Any]:
+            take_row()
+            return list(outcomes)
+
+        with pool(threads) as decoding:
+            waits: list[Callable[[], Any]] = []
+            for task in tasks:
+                outcomes = self._reading(task, request, is_substitute=False)
+                try:
+                    waits.append(
+                        decoding.submit(decode, self.videos.fetch_for_another_thread(task.video_id), outcomes).result
+                    )
+                except (MissingVideoError, OpenError, OSError):  # the policy judges it when the row is asked for again
+                    waits.append(partial(list, outcomes))
+            return [self._under_policy(wait(), request) for wait in waits]
+
+    def _threads_for(self, tasks: list[Task]) -> int:
+        """A DataLoader without workers would leave all cores but one idle. In a worker, torch has one thread."""
+        is_single = (
+            self.recipe.spec.is_for_gpu or self.recipe.placing.is_users or self.videos.opening.threads is not None
+        )
+        return 1 if is_single else min(torch.get_num_threads(), len(tasks))
 
     def read_and_finish(self, task: Task, request: BatchRequest) -> dict[int, Any]:
         return {position: self.recipe.finish(item) for position, item in self.read(task, request).items()}
@@ -170,7 +200,11 @@ class Clips:
                 items, {at: self._next_draw_id(item) for at, item in items.items()}, others, None, batch
             )
             self._earlier.extend(() if self.on_bad_video == "raise" else items.values())
-        results = in_order([self.read_and_finish(task, request) for task in self.tasks(request)])
+        if (threads := self._threads_for(tasks := self.tasks(request))) > 1:
+            read = self._read_side_by_side(tasks, request, threads)
+        else:
+            read = [self.read(task, request) for task in tasks]
+        results = [self.recipe.finish(item) for item in in_order(read)]
         if results or not items:
             return results
         if context is not None and context.may_skip:

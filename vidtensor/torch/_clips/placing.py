@@ -32,6 +32,7 @@ class Placing:
         self.length = None if length is None else self._clip.length
         self.per_video = checks.integer("clips_per_video", given["clips_per_video"], 1)
         self.is_random = self._sampling not in ("regular", "uniform")
+        self.is_users = callable(self._sampling)
         self._is_spaced = self._sampling in ("random", "regular")
         if not self._is_spaced and (self._clip.step != 1 or self._clip.seconds):
             raise ValueError("this sampling spaces the frames itself: leave out the indices or seconds between frames")
