@@ -9,7 +9,7 @@ import av
 import program_oracle
 import pytest
 from surveys import inconsistencies, survey
-from videos import X264, X265, case, encode, odd, packets_of
+from videos import X264, X265, case, encode, ffmpeg, odd, packets_of
 
 import vidtensor as vt
 
@@ -156,6 +156,16 @@ def test_joined_recordings(change, extension):
     assert not decodes_at_open(path)
     assert survey(path).frames == [frame for part in parts for frame in program_oracle.decode(part).frames]
     assert not list(inconsistencies(path, survey(path), requests=8, batches=4, thread_counts=(1, 2)))
+
+
+@pytest.mark.parametrize("extension", ["avi", "mkv"])
+def test_a_joined_part_with_as_many_macroblocks_as_the_container_says(extension):
+    sizes = ["90x60", "64x48", "96x64"]
+    parts = [encode(f"{size}.ts", f"{X264} -t 1 -bf 0 -s {size}") for size in sizes]
+    Path("joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    path = Path(f"joined.{extension}").resolve()
+    ffmpeg(f"-i joined.ts -c copy {path}")
+    assert not list(inconsistencies(path, survey(path), requests=16, batches=4, thread_counts=(1, 2)))
 
 
 def test_padding_after_every_picture_is_not_damage():

@@ -10,6 +10,15 @@ static bool changes_quirks(const VtIndexHeader *header, const AVPacket *packet) 
     return named >= 0 && named != header->x264_build && (has_quirks(named) || has_quirks(header->x264_build));
 }
 
+/* FFmpeg crops H.264 to the container's size if that has as many macroblocks, but only until it has met a
+ * sequence for which it does not. The size of such a picture therefore depends on where decoding began. */
+static bool may_be_cropped_to_container(const AVCodecParameters *container, const VtPacketInfo *info) {
+    enum { MACROBLOCK = 16 };
+    return (container->width < info->width || container->height < info->height) &&
+           FFALIGN(container->width, MACROBLOCK) == FFALIGN(info->width, MACROBLOCK) &&
+           FFALIGN(container->height, MACROBLOCK) == FFALIGN(info->height, MACROBLOCK);
+}
+
 void vt_note_join(VtJoins *joins, VtIndexBuilder *build, const VtHeaderParser *parser, const AVPacket *packet,
                   const VtPacketInfo *info, bool begins_sequence) {
     VtIndexHeader *header = &build->index->header;
@@ -25,5 +34,6 @@ void vt_note_join(VtJoins *joins, VtIndexBuilder *build, const VtHeaderParser *p
         joins->signal_type = info->signal_type;
     }
     if (joins->has_any && info->is_idr && parser->codec == AV_CODEC_ID_H264)
-        build->needs_counting |= changes_quirks(header, packet);
+        build->needs_counting |=
+            changes_quirks(header, packet) || may_be_cropped_to_container(build->stream->parameters, info);
 }
