@@ -13,8 +13,8 @@ objects = $(1:%.c=build/objects/%.o)
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wno-missing-field-initializers
 C_FLAGS := -std=c11 -D_GNU_SOURCE -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -pthread -Isrc -I. $(WARNINGS)
 SANITIZE := -O1 -DVT_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
-FFMPEG_CFLAGS = $(shell pkg-config --cflags libavformat libavcodec libswscale libavutil zlib)
-FFMPEG_LIBS = $(shell pkg-config --libs libavformat libavcodec libswscale libavutil zlib)
+FFMPEG_CFLAGS = $(shell pkg-config --cflags libavformat libavcodec libswscale libswresample libavutil zlib)
+FFMPEG_LIBS = $(shell pkg-config --libs libavformat libavcodec libswscale libswresample libavutil zlib)
 BINDING_FLAGS = -DPy_LIMITED_API=0x030B0000 $(shell $(BIN)/python -c \
 	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
 FFMPEG_VERSIONS ?= 5.1 6 7 8 9

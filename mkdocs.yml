@@ -16,6 +16,7 @@ nav:
       - sampling.md
       - transforms.md
       - output.md
+      - audio.md
       - sources.md
       - probing.md
       - errors.md

@@ -15,14 +15,14 @@ import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FFMPEG = ["libavformat >= 59.27", "libavcodec >= 59.37", "libavutil", "libswscale", "zlib"]
+FFMPEG = ["libavformat >= 59.27", "libavcodec >= 59.37", "libavutil", "libswscale", "libswresample", "zlib"]
 
 GPUS = (75, 80, 86, 90, 100, 120)
 
 MISSING_FFMPEG = """
 vidtensor needs pkg-config and the development files of FFmpeg 5.1 or later and of zlib. Install them with:
 
-  Debian, Ubuntu  sudo apt-get install pkg-config libavformat-dev libavcodec-dev libswscale-dev zlib1g-dev
+  Debian, Ubuntu  sudo apt-get install pkg-config libav{format,codec}-dev libsw{scale,resample}-dev zlib1g-dev
   Fedora          sudo dnf install pkgconf ffmpeg-free-devel zlib-devel
   conda           conda install -c conda-forge pkg-config ffmpeg zlib
 
@@ -44,7 +44,7 @@ def pkg_config(*options: str) -> list[str]:
 def link_ffmpeg(extension: Extension) -> None:
     if prefix := os.environ.get("VIDTENSOR_STATIC_FFMPEG"):
         extension.include_dirs += [f"{prefix}/include"]
-        names = ("avformat", "avcodec", "swscale", "avutil", "dav1d", "z")
+        names = ("avformat", "avcodec", "swscale", "swresample", "avutil", "dav1d", "z")
         extension.extra_objects += [f"{prefix}/lib/lib{name}.a" for name in names]
         extension.extra_link_args += ["-Wl,-Bsymbolic,--exclude-libs,ALL,--gc-sections,-z,noexecstack"]
         extension.define_macros += [("VT_PRIVATE_FFMPEG", "1")]

@@ -22,6 +22,7 @@ from baselines import FLOOR, INTO_OUT
 from clips import Clips
 from timing import findings_table
 
+import audio
 from vidtensor.bench import PEERS, Results, Workload
 from vidtensor.bench._job import Job
 from vidtensor.bench._readers import PEER_READERS, VIDTENSOR
@@ -66,7 +67,7 @@ VARIANTS = {
 
 
 PARTS = ["floor", "peers", "variants", "scaling", "opening", "training", "epochs", "shuffling", "conversion", "qwen"]
-PARTS += ["recipes", "rows"]
+PARTS += ["recipes", "rows", "audio"]
 
 
 def floor_table(results: Results) -> str:
@@ -135,6 +136,7 @@ def main() -> None:
         "qwen": language_models.measure,
         "recipes": partial(recipes.measure, only=arguments.only),
         "rows": lazy_rows.measure,
+        "audio": audio.measure,
     }
     for part, findings_of in measures.items():
         if part in arguments.parts:

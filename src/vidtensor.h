@@ -29,10 +29,11 @@ typedef enum VtStatus {
     VT_ERROR_INDEX,    /* A saved index is corrupt, or belongs to another file. */
     VT_ERROR_CALLBACK, /* A callback asked to stop, and its owner knows why. */
     VT_ERROR_DEVICE,   /* A GPU failed. Only Python can use GPUs. */
-    /* Only Python tells these two apart. This API reports the first as VT_ERROR_OPEN, and cannot cause the
-       second. */
+    /* Only Python tells these apart. This API reports the first as VT_ERROR_OPEN, and cannot cause the
+       others. */
     VT_ERROR_NO_VIDEO, /* The file has no video stream. */
-    VT_ERROR_STREAM,   /* The stream that was asked for is not a video stream of the file. */
+    VT_ERROR_STREAM,   /* The stream that was asked for is not of the kind that is read. */
+    VT_ERROR_NO_AUDIO, /* The file has no audio stream. */
 } VtStatus;
 
 typedef struct VtError {

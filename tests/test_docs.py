@@ -25,7 +25,7 @@ def examples(text):
 
 def test_the_examples_run():
     """Each page has its own folder and names. They share one process, so that torch is imported only once."""
-    video = encode("talk.mp4", "-preset ultrafast", "-f lavfi -i testsrc2=s=320x240:r=30:d=4")
+    video = encode("talk.mp4", "-preset ultrafast", "-f lavfi -i testsrc2=s=320x240:r=30:d=4 -f lavfi -i sine=d=4")
     scripts = []
     for page in PAGES:
         if code := examples(page.read_text()):

@@ -5,6 +5,8 @@ from vidtensor._base import Source
 from vidtensor._core import ffmpeg_version, simd_level
 from vidtensor._output import OutputOptions
 from vidtensor._reading import DecoderOptions
+from vidtensor.audio import Audio, AudioSamples
+from vidtensor.audio_decoder import AudioDecoder, AudioMetadata
 from vidtensor.conversion import convert, to_tensor
 from vidtensor.decoder import DecoderBackend, DecoderStats, VideoDecoder
 from vidtensor.description import MediaDesc
@@ -43,6 +45,10 @@ from vidtensor.transforms import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "Audio",
+    "AudioDecoder",
+    "AudioMetadata",
+    "AudioSamples",
     "CenterCrop",
     "ColorJitter",
     "Crop",

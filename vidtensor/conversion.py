@@ -98,8 +98,10 @@ def to_tensor(frames: Pixels | Iterable[Pixels | RawFrame], **output_options: Un
         ValueError: There are no frames, they end up with different sizes, or an option is invalid.
     """
     spec, seed = DEFAULT_SPEC.overridden(output_options), check_seed(output_options.get("seed"))
-    if "hwaccel" in output_options:
-        raise TypeError("unexpected keyword argument 'hwaccel': nothing is decoded here")
+    if "hwaccel" in output_options or spec.audio:
+        raise TypeError(
+            f"unexpected keyword argument {'audio' if spec.audio else 'hwaccel'!r}: nothing is decoded here"
+        )
     images = _listed(frames)
     if not images:
         raise ValueError("frames is empty, so the result would have no size")

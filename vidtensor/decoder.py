@@ -87,8 +87,8 @@ class VideoDecoder:
         **output_options: The defaults of every call, which `OutputOptions` describes in full. `transforms` is a list
             such as `[Resize(224)]`; `dtype` is "uint8", "uint16", "float32", "float16" or "bfloat16"; `layout` is
             "NCHW", "NHWC" or "CNHW"; `color` is "rgb", "bgr" or "gray"; `output` is "numpy", "torch" or "dlpack";
-            `device` is "cpu" or "cuda"; `tone_map=False` leaves HDR as it is encoded; and `seed` starts the stream
-            that random transforms and samplers draw from.
+            `device` is "cpu" or "cuda"; `tone_map=False` leaves HDR as it is encoded; `audio=Audio()` adds sound to
+            each `FrameBatch`; and `seed` starts the stream that random transforms and samplers draw from.
 
     Raises:
         OpenError: The source is not a readable video, or `index` does not match it.
@@ -292,7 +292,7 @@ class VideoDecoder:
             indices: A list, array or tensor, in any order and with repeats. Negative ones count from the end. With
                 two dimensions, [clips, frames], they give a 5-D batch, and random transforms are drawn for each clip.
             **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
         Raises:
             IndexError: The video lacks one of the frames.
@@ -315,7 +315,7 @@ class VideoDecoder:
             stop: The index after the last.
             step: The indices between frames.
             **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
         Raises:
             ValueError: `step` is not positive.
@@ -331,7 +331,7 @@ class VideoDecoder:
         Args:
             fps: If given, the frame on screen at each tick of this rate is taken, rather than each frame once.
             **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
         Raises:
             DecodeError: A frame is damaged.
@@ -363,7 +363,7 @@ class VideoDecoder:
         Args:
             seconds: A list, array or tensor of times from the start of the file, in any order.
             **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
         Raises:
             IndexError: A time is outside the video.
@@ -383,7 +383,7 @@ class VideoDecoder:
             stop_seconds: Where it ends.
             fps: If given, the frame on screen at each tick of this rate is taken, rather than each frame once.
             **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
         Raises:
             ValueError: The range is reversed or reaches outside the video, or `fps` is not positive.
@@ -415,7 +415,7 @@ class VideoDecoder:
             seconds: A list, array or tensor of times from the start of the file, in any order.
             tolerance_seconds: How far a frame may be from its time.
             **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+                `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
         Raises:
             ValueError: The nearest frame is beyond the tolerance.

@@ -29,8 +29,12 @@ class NoVideoStreamError(OpenError):
     """The file can be read, but holds no video."""
 
 
+class NoAudioStreamError(OpenError):
+    """The file can be read, but holds no sound."""
+
+
 class StreamIndexError(ValueError):
-    """`stream_index` names no video stream of the file."""
+    """`stream_index` names no stream of the kind that is read."""
 
 
 class UnfitError(ValueError):
@@ -58,4 +62,5 @@ def from_core(kind: type[Exception], message: str, errno: int, name: str | None)
         return OSError(errno, os.strerror(errno), name)
     if name is None:
         return kind(message)
-    return kind(f"{'cannot open ' if kind in (OpenError, NoVideoStreamError) else ''}{printable(name)}: {message}")
+    prefix = "cannot open " if kind in (OpenError, NoVideoStreamError, NoAudioStreamError) else ""
+    return kind(f"{prefix}{printable(name)}: {message}")

@@ -82,6 +82,8 @@ class FrameBatch(_Pixels):
         color: The channels of `data`.
         damaged: Which frames are concealed pictures or substitutes, in the shape of `indices`. See the decoder's
             `on_error`.
+        audio: With `audio=`, the sound as float32 [channels, samples] or [clips, channels, samples], and else None.
+            Choosing clips keeps it, and choosing frames leaves it out.
     """
 
     data: Pixels
@@ -92,6 +94,7 @@ class FrameBatch(_Pixels):
     layout: Layout = field(default="NCHW", kw_only=True)
     color: Color = field(default="rgb", kw_only=True)
     damaged: NDArray[np.bool_] = field(default_factory=lambda: _UNMARKED, kw_only=True)
+    audio: Pixels = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.damaged is _UNMARKED:
@@ -123,16 +126,24 @@ class FrameBatch(_Pixels):
             columns = [column[_on_axis(axis, part)] for column in columns]
             geometry = geometry[part] if axis == 0 and geometry.ndim == 3 else geometry
         pts, duration, indices, damaged = columns
+        audio = self._audio_of(keys)
         if indices.ndim == 0:
             facts = float(pts), float(duration), int(indices)
             return Frame(data, *facts, geometry, layout=self.layout, color=self.color, damaged=bool(damaged))
         one_frame_per_clip = indices.ndim == 1 and geometry.ndim == 3
         layout = "NCHW" if one_frame_per_clip and self.layout == "CNHW" else self.layout
-        return FrameBatch(data, pts, duration, indices, geometry, layout=layout, color=self.color, damaged=damaged)
+        return FrameBatch(
+            data, pts, duration, indices, geometry, layout=layout, color=self.color, damaged=damaged, audio=audio
+        )
+
+    def _audio_of(self, keys: tuple[Any, ...]) -> Pixels:
+        chooses_only_clips = self.indices.ndim == 2 and len(keys) == 1
+        return self.audio[_plain_key(keys[0], len(self))] if self.audio is not None and chooses_only_clips else None
 
     def __repr__(self) -> str:
         indices = np.array2string(self.indices, separator=", ", threshold=32).replace("\n", "")
-        return f"FrameBatch({self._describe()}, indices={indices})"
+        audio = "" if self.audio is None else f", audio=float32{list(self.audio.shape)}"
+        return f"FrameBatch({self._describe()}, indices={indices}{audio})"
 
 
 def _on_axis(axis: int, key: Any) -> tuple[Any, ...]:

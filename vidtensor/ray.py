@@ -82,7 +82,8 @@ def read_plan(plan: ReadPlan, *, num_tasks: int | None = None, **arguments: Any)
         known, shard, given = own.bad_videos, int(row["task"]), dict(arguments)
         if runs is not None and (run := ray.get(runs.count.remote(shard))):
             given["seed"] = seed + (run << 64)
-        yield from map(vars, own.iterate(shard=shard, num_shards=int(row["of"]), **given))
+        for sample in own.iterate(shard=shard, num_shards=int(row["of"]), **given):
+            yield {name: value for name, value in vars(sample).items() if value is not None}
         for name in own.bad_videos.keys() - known.keys():
             warnings.warn(f"bad video: {own.bad_videos[name]}", RuntimeWarning, stacklevel=1)
 

@@ -70,7 +70,7 @@ def clips_at_random_indices(
         policy: What a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap" cycles through
             its own frames, and "error" raises.
         **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
     Returns:
         One 5-D batch, indexed by clip and then by frame.
@@ -110,7 +110,7 @@ def clips_at_regular_indices(
         policy: What a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap" cycles through
             its own frames, and "error" raises.
         **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
     Returns:
         One 5-D batch, indexed by clip and then by frame.
@@ -149,7 +149,7 @@ def clips_at_random_timestamps(
         policy: What a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap" cycles through
             its own frames, and "error" raises.
         **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
     Returns:
         One 5-D batch, indexed by clip and then by frame.
@@ -190,7 +190,7 @@ def clips_at_regular_timestamps(
         policy: What a clip that overruns the video gets: "repeat_last" repeats its last frame, "wrap" cycles through
             its own frames, and "error" raises.
         **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
     Returns:
         One 5-D batch, indexed by clip and then by frame.
@@ -241,7 +241,7 @@ def uniform_frames(
         tolerance_seconds: Each frame may move this far to one that is cheaper to decode. Distinct frames stay
             distinct and in order, and the batch reports their true times.
         **options: Output options for this call, which override the decoder's: `transforms`, `dtype`, `layout`,
-            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel` and `out`. See `OutputOptions`.
+            `color`, `tone_map`, `seed`, `output`, `device`, `hwaccel`, `audio` and `out`. See `OutputOptions`.
 
     Returns:
         One clip, as a 4-D batch.

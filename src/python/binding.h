@@ -45,6 +45,8 @@ typedef struct VtPyException {
 /* Moves the raised exception into `kept`, unless that holds one already. */
 void vt_py_keep_exception(VtPyException *kept);
 void vt_py_drop_exception(VtPyException *kept);
+/* Releases an object that failed to open, without losing the exception. Returns NULL. */
+PyObject *vt_py_abandon(PyObject *object);
 
 typedef struct VtPyCall {
     PyThreadState *thread;
@@ -162,9 +164,11 @@ PyObject *vt_py_raw_frame_wrap(VtRawFrame *frame);
 /* Returns the borrowed image of a raw frame. For any other object, it returns NULL with an exception set. */
 const VtImage *vt_py_raw_image(PyObject *object);
 
-/* ---- The types of decoder.c, converter.c and recorder.c ---- */
+/* ---- The types of decoder.c, converter.c, recorder.c and sound.c ---- */
 
-extern PyType_Spec vt_py_decoder_spec, vt_py_converter_spec, vt_py_recorder_spec;
+extern PyType_Spec vt_py_decoder_spec, vt_py_converter_spec, vt_py_recorder_spec, vt_py_sound_spec;
+/* Returns the borrowed decoder of a Decoder. For any other object, it returns NULL with an exception set. */
+VtDecoder *vt_py_decoder_of(PyObject *object);
 
 static inline void vt_py_free_instance(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);

@@ -18,6 +18,14 @@ void vt_py_drop_exception(VtPyException *kept) {
     Py_CLEAR(kept->traceback);
 }
 
+PyObject *vt_py_abandon(PyObject *object) {
+    VtPyException failure = {0};
+    vt_py_keep_exception(&failure);
+    Py_DECREF(object);
+    PyErr_Restore(failure.type, failure.value, failure.traceback);
+    return NULL;
+}
+
 /* Only the main thread gets signals. Others are told to stop through vidtensor._base.threads. */
 static bool is_cancelled(void) {
     PyObject *threads = PyImport_ImportModule("vidtensor._base.threads");

@@ -79,10 +79,13 @@ static PyObject *new_decoder(PyTypeObject *type, PyObject *arguments, PyObject *
                                 .index = index == Py_None ? NULL : ((VtPyIndex *)index)->index};
     if (vt_py_source_init(&self->source, source, offset, size) && open_decoder(self, &options))
         return (PyObject *)self;
-    VtPyException failure = {0};
-    vt_py_keep_exception(&failure);
-    Py_DECREF(self);
-    PyErr_Restore(failure.type, failure.value, failure.traceback);
+    return vt_py_abandon((PyObject *)self);
+}
+
+VtDecoder *vt_py_decoder_of(PyObject *object) {
+    if (PyType_GetSlot(Py_TYPE(object), Py_tp_dealloc) == (void *)dealloc)
+        return ((Decoder *)object)->decoder;
+    PyErr_SetString(PyExc_TypeError, "a Decoder is needed");
     return NULL;
 }
 

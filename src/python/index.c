@@ -174,7 +174,12 @@ static PyObject *group(PyObject *self, PyObject *given) {
     return result;
 }
 
+static PyObject *stream_index(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromLong(index_of(self)->header.stream_index);
+}
+
 static PyMethodDef methods[] = {
+    {"stream_index", stream_index, METH_NOARGS, NULL},
     {"fingerprint", fingerprint, METH_NOARGS, NULL},
     {"group", group, METH_O, NULL},
     {"load", load, METH_O | METH_CLASS, NULL},

@@ -13,6 +13,7 @@ static PyObject *exception_class(PyObject *errors, VtStatus status) {
     case VT_ERROR_CALLBACK: return Py_NewRef(PyExc_OSError);
     case VT_ERROR_OPEN: return PyObject_GetAttrString(errors, "OpenError");
     case VT_ERROR_NO_VIDEO: return PyObject_GetAttrString(errors, "NoVideoStreamError");
+    case VT_ERROR_NO_AUDIO: return PyObject_GetAttrString(errors, "NoAudioStreamError");
     case VT_ERROR_STREAM: return PyObject_GetAttrString(errors, "StreamIndexError");
     case VT_ERROR_DECODE: return PyObject_GetAttrString(errors, "DecodeError");
     case VT_ERROR_LIMIT: return PyObject_GetAttrString(errors, "LimitError");
@@ -87,7 +88,7 @@ static int execute(PyObject *module) {
     if (!state->index_type || PyModule_AddType(module, state->index_type) < 0)
         return -1;
     PyType_Spec *specs[] = {&vt_py_decoder_spec, &vt_py_converter_spec, &vt_py_recorder_spec,
-                            &vt_py_draws_spec, NULL};
+                            &vt_py_draws_spec,   &vt_py_sound_spec,     NULL};
     int result = 0;
     for (PyType_Spec **spec = specs; *spec && result == 0; spec++) {
         PyObject *type = PyType_FromModuleAndSpec(module, *spec, NULL);

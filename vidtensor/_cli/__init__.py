@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
@@ -35,13 +35,22 @@ def _named(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names}
 
 
+def _described(streams: Iterable[vt.StreamInfo], key: str, as_json: bool) -> dict[str, Any]:
+    if as_json:
+        return {key: [asdict(stream) for stream in streams]}
+    known = {stream.index: asdict(stream).items() for stream in streams}
+    return {
+        f"stream {index}": ", ".join(
+            f"{name}={value}" for name, value in facts if value is not None and name != "index"
+        )
+        for index, facts in known.items()
+    }
+
+
 def _facts_without_video(info: vt.MediaInfo, as_json: bool) -> dict[str, Any]:
     facts = {"has_video": info.has_video, "has_audio": info.has_audio, **asdict(info)}
-    if not as_json:
-        for stream in facts.pop("streams"):
-            label = f"stream {stream.pop('index')}"
-            facts[label] = ", ".join(f"{name}={value}" for name, value in stream.items() if value is not None)
-    return facts
+    del facts["streams"]
+    return facts | _described(info.streams, "streams", as_json)
 
 
 def _probe(arguments: argparse.Namespace) -> None:
@@ -49,6 +58,8 @@ def _probe(arguments: argparse.Namespace) -> None:
         with vt.VideoDecoder(arguments.file, stream_index=arguments.stream) as decoder:
             facts = decoder.metadata.to_dict()
             facts |= {"num_keyframes": len(decoder.index.keyframe_indices), "index_method": decoder.index.method}
+        sounds = [stream for stream in vt.probe(arguments.file).streams if stream.kind == "audio"]
+        facts |= _described(sounds, "audio_streams", arguments.json)
     except NoVideoStreamError:
         facts = _facts_without_video(vt.probe(arguments.file), arguments.json)
     _print_facts(facts, arguments.json)
@@ -130,7 +141,7 @@ def _parser() -> argparse.ArgumentParser:
     info.add_argument("--json", action="store_true", help="as JSON")
     info.set_defaults(run=lambda arguments: _print_facts(installation(), arguments.json))
 
-    probe = commands.add_parser("probe", parents=[video], help="print a video's properties, or another file's streams")
+    probe = commands.add_parser("probe", parents=[video], help="print a video's properties and its audio streams")
     probe.add_argument("--json", action="store_true", help="as JSON")
     probe.set_defaults(run=_probe)
 

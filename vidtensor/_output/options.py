@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias, TypedDict
 
 from vidtensor._base import Color, Device, Dtype, Hwaccel, Layout, Pixels, Seed
+from vidtensor.audio import Audio
 from vidtensor.transforms import Transform
 
 AnyTransform: TypeAlias = Transform | Callable[..., object]  # torchvision's are callable
@@ -17,6 +18,7 @@ class FormatOptions(TypedDict, total=False):
     tone_map: bool | None
     output: Literal["numpy", "torch", "dlpack"] | None
     device: Device | None
+    audio: Audio | None
 
 
 class OutputOptions(FormatOptions, total=False):
@@ -38,6 +40,7 @@ class OutputOptions(FormatOptions, total=False):
         output: "numpy", "torch" or "dlpack" (a `Tensor`). None of them makes a copy. The default is "numpy", or
             "dlpack" for bfloat16 and on a GPU.
         device: "cpu", "cuda", "cuda:N" or a `torch.device`.
+        audio: An `Audio`, which adds the sound of each clip to a `FrameBatch`, a sample or an item. It is on the CPU.
     """
 
     seed: Seed

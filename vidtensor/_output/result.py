@@ -52,13 +52,17 @@ def writable_memory(out: object, shape: tuple[int, ...], dtype: str) -> Array:
     return array
 
 
-def _wrap(array: Array, spec: OutputSpec) -> Pixels:
+def _wrap(array: Array, spec: OutputSpec, dtype: str | None = None) -> Pixels:
     if spec.output == "numpy" and not isinstance(array, GpuArray):
         return array
-    tensor = Tensor(array, spec.dtype)
+    tensor = Tensor(array, dtype or spec.dtype)
     return (
         checks.installed("torch", "output='torch'", "torch").from_dlpack(tensor) if spec.output == "torch" else tensor
     )
+
+
+def wrap_samples(samples: Array, spec: OutputSpec) -> Pixels:
+    return _wrap(samples, spec, "float32")
 
 
 def produce(

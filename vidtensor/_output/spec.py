@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from vidtensor import _core
 from vidtensor._base import Color, Draw, Layout, Seed, Size, Stretch, checks, deadlines, draw_from
 from vidtensor._memory import storage_dtype
 from vidtensor._output.options import DatasetOptions
+from vidtensor.audio import Audio
 from vidtensor.errors import LimitError
 from vidtensor.limits import Limits
 from vidtensor.transforms import Normalize, Rescale, SquarePixels, ThreeCrop, Transform, _torchvision
@@ -89,6 +91,8 @@ class OutputSpec:
         if self.is_for_gpu and self.insists_on_numpy:
             raise ValueError(f"NumPy cannot hold a result on {self.device}: use output='torch' or output='dlpack'")
         self.hwaccel = checks.choice("hwaccel", given.get("hwaccel", "auto"), _core.HWACCELS)
+        self.audio: Audio | None = given.get("audio")
+        checks.instance("audio", self.audio, (Audio, NoneType), "a vidtensor.Audio")
         tone_map = given.get("tone_map")
         self.tone_map = self.dtype != "uint16" if tone_map is None else checks.flag("tone_map", tone_map)
 

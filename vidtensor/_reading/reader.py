@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from vidtensor import _core
 from vidtensor._base import OnError, Pixels, Seed, SeedStream, Source, Stretch, check_seed, printable
-from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputSpec, Views, produce, writable_memory
+from vidtensor._output import DEFAULT_SPEC, CallOptions, OutputSpec, Views, produce, wrap_samples, writable_memory
+from vidtensor._reading.sound import Sounds, open_sound
 from vidtensor._reading.timeline import Timeline
 from vidtensor._sources import ResolvedSource, UrlReader
 from vidtensor.errors import LimitError
@@ -50,10 +51,24 @@ class VideoReader:
         self.origin: Source | None = source.origin  # None once it is closed
         self.timeline, self.size = Timeline(self.core.index()), self.core.size()
         self.defaults, self.seeds = DEFAULT_SPEC, SeedStream(None)  # for the calls that take keywords
+        self._source: ResolvedSource | None = source
+        self._sounds = Sounds(self.name, self.timeline, limits)
 
     def close(self) -> None:
         self.core.close()
-        self.origin = None
+        self.origin = self._source = None
+        self._sounds.close()
+
+    def _open_sound(self, stream_index: int | None) -> _core.Sound:
+        if (source := self._source) is None:
+            raise ValueError(f"{self.name}: the decoder is closed")
+        return open_sound(source, stream_index, self.limits, self.timeline, self.core)
+
+    def sound_of(self, indices: NDArray[np.int64], spec: OutputSpec) -> Pixels:
+        """Returns None unless the options ask for audio."""
+        if spec.audio is None:
+            return None
+        return wrap_samples(self._sounds.of_clips(spec.audio, indices, self._open_sound), spec)
 
     def stats(self) -> dict[str, int]:
         """For a URL, the bytes are those that were downloaded."""
@@ -121,6 +136,8 @@ class VideoReader:
     def batch(self, indices: NDArray[np.int64], given: CallOptions) -> FrameBatch:
         """Reads for a getter or a sampler, with the call's own keywords."""
         spec, out = self.defaults.overridden(given), given.get("out")
+        if given.get("audio") is not None and not indices.ndim:
+            raise TypeError("a single Frame has no audio: use a call that gives a FrameBatch, such as get_frames_at")
         clip_count, frame_count = indices.shape if indices.ndim == 2 else (1, indices.size)
         with self.timed():
             views = self.views(spec, max(clip_count, 1), frame_count, given, takes_crops=indices.ndim > 0)
@@ -129,7 +146,10 @@ class VideoReader:
                 clip_count = len(indices)
             damaged = np.zeros(indices.shape, bool)
             data = self.read(indices, spec, views, out, _core.ACCESS_UNKNOWN, damaged)
+            audio = self.sound_of(indices, spec) if indices.ndim else None
         geometry = views.geometry.repeat(clip_count // len(views.geometry), axis=0)
         times = self.timeline.pts[indices], self.timeline.durations[indices]
         geometry = geometry if indices.ndim == 2 else geometry[0]
-        return FrameBatch(data, *times, indices, geometry, layout=spec.layout, color=spec.color, damaged=damaged)
+        return FrameBatch(
+            data, *times, indices, geometry, layout=spec.layout, color=spec.color, damaged=damaged, audio=audio
+        )

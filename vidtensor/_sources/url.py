@@ -4,6 +4,7 @@ import copy
 import os
 import re
 import struct
+import threading
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -125,25 +126,32 @@ class Traffic:
 
 
 class UrlReader:
-    """Asks for exact byte ranges, as the core does its own reading ahead. One thread at a time may use it."""
+    """Asks for exact byte ranges, as the core does its own reading ahead. A video and its sound may share it."""
 
     def __init__(self, url: str, storage_options: Mapping[str, Any], offset: int = 0, size: int | None = None) -> None:
         """It gives `size` bytes from `offset`, or the whole file. Private methods take positions in the file."""
         self._url, self._options, self._offset = url, storage_options, offset
         self._process: int | None = None
+        self._locks: dict[int, Any] = {}  # by process, as a fork may copy one that is held
         self._pieces, self.traffic, self._tiny_bytes = Pieces(), Traffic(), _TINY_BYTES
         self.file_size: int = self._retry(self._find_size)
         self.size = self.file_size if size is None else size
 
+    @property
+    def _lock(self) -> Any:
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
     def __call__(self, position: int, size: int) -> bytes:
         start = self._offset + position
-        self._fetch([(start, start + size)])
-        return self._pieces.read(start, start + size)
+        with self._lock:
+            self._fetch([(start, start + size)])
+            return self._pieces.read(start, start + size)
 
     def prefetch(self, spans: bytes) -> bool:
         """The core announces spans, each as two 64-bit integers, and they are fetched side by side."""
         within = ((max(start, 0), min(end, self.size)) for start, end in struct.iter_unpack("2q", spans))
-        self._fetch([(self._offset + start, self._offset + end) for start, end in within])
+        with self._lock:
+            self._fetch([(self._offset + start, self._offset + end) for start, end in within])
         return True
 
     def for_sampling(self) -> "UrlReader":

@@ -165,8 +165,8 @@ class ReadPlan:
             cache: A `FrameCache`, or its folder.
             threads: The most threads that decode, or 0 for every core allowed.
             seed: The seed of the random transforms, in place of the plan's.
-            **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `output`, `device` and `hwaccel`.
-                See `OutputOptions`.
+            **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `output`, `device`, `hwaccel` and
+                `audio`. See `OutputOptions`.
 
         Raises:
             ValueError: An argument is invalid. What a bad video causes is raised by the iterator.

@@ -20,6 +20,7 @@ class Sample:
         indices: The index of each frame.
         geometry: The 2x3 map from (x, y, 1) in the source as it is shown to (x, y) in `data`.
         is_substitute: Whether it takes the place of a request that could not be read, or evens out the ranks.
+        audio: With `audio=`, the clip's sound as float32 [channels, samples], and else None.
     """
 
     request: int
@@ -28,3 +29,4 @@ class Sample:
     indices: NDArray[np.int64]
     geometry: NDArray[np.float64]
     is_substitute: bool = False
+    audio: Pixels = None

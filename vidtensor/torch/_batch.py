@@ -57,6 +57,9 @@ class Batch:
         return slot if slot.shape == shape else (self._allocate if slot.is_cuda else allocate_pooled)(shape, dtype)
 
 
+_NO_BATCH = Batch(0, allocate_pooled)
+
+
 class Item(dict[str, Any]):
     """A dict that knows its batch. A clip's also knows the draw id and the key of its random numbers."""
 
@@ -68,9 +71,14 @@ class Item(dict[str, Any]):
         return dict, (dict(self),)
 
 
+def without_batch(item: dict[str, Any]) -> dict[str, Any]:
+    """An item with sound must still be collated by us, who pad it."""
+    return Item(item, _NO_BATCH) if "audio" in item else dict(item)
+
+
 def plain(item: Any) -> Any:
     """Returns an item that does not keep its batch alive."""
-    return dict(item) if isinstance(item, Item) else item
+    return without_batch(item) if isinstance(item, Item) else item
 
 
 def arguments_of(variables: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,6 +97,8 @@ def row_fields(labels: Labels | None, index: int) -> dict[str, Any]:
 def fields(sample: Sample, of_row: dict[str, Any], on_bad_video: str) -> dict[str, Any]:
     item = {"video": sample.data, **of_row}
     item["frame_indices"], item["geometry"] = torch.from_numpy(sample.indices), torch.from_numpy(sample.geometry)
+    if sample.audio is not None:
+        item["audio"] = sample.audio
     if on_bad_video != "raise":
         item["is_substitute"] = sample.is_substitute
     return item
@@ -108,9 +118,19 @@ def torch_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return {**given, **DEFAULT_SPEC.overridden({**given, "output": "torch"}).keywords}
 
 
+def _pad_sounds(items: list[dict[str, Any]]) -> None:
+    """Clips of as many frames last longer in a slower video."""
+    sounds = [item.get("audio") for item in items]
+    if all(isinstance(sound, torch.Tensor) and sound.ndim for sound in sounds):
+        longest = max(item["audio"].shape[-1] for item in items)
+        for item in items:
+            item["audio"] = torch.nn.functional.pad(item["audio"], (0, longest - item["audio"].shape[-1]))
+
+
 def _collate_items(items: list[Any], *, collate_fn_map: Any = None) -> Any:
     """The clips may be under any key, as `postprocess` can rename them."""
     batch, dicts = items[0].batch, [dict(item) for item in items]
+    _pad_sounds(dicts)
     for name in dicts[0] if len(items) == len(batch.slots) else ():
         if all(item.get(name) is slot for item, slot in zip(dicts, batch.slots, strict=True)):
             rest = [{key: value for key, value in item.items() if key != name} for item in dicts]

@@ -9,7 +9,7 @@ from vidtensor._base import Labels
 from vidtensor.data import Sample, SampleIterator
 from vidtensor.data._plan import Epoch, PlanState, Reading, Shard, shard_size
 from vidtensor.data._videos import Tally
-from vidtensor.torch._batch import fields, row_fields
+from vidtensor.torch._batch import fields, row_fields, without_batch
 from vidtensor.torch._shared import SharedState
 
 
@@ -52,4 +52,4 @@ class PlanItems:
             yield self._item(part.extra())
 
     def _item(self, sample: Sample) -> dict[str, Any]:
-        return fields(sample, row_fields(self.labels, sample.request), self.plan.on_bad_video)
+        return without_batch(fields(sample, row_fields(self.labels, sample.request), self.plan.on_bad_video))

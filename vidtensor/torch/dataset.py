@@ -49,7 +49,7 @@ class ClipDataset(torch.utils.data.Dataset[dict[str, Any]]):
         indexes: An `IndexStore`, or its path.
         max_open: How many videos each process keeps open between items.
         decoder_options: How each video is opened, such as `limits` and `stream_index`. See `DecoderOptions`.
-        **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `device` and `hwaccel`. See
+        **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `device`, `hwaccel` and `audio`. See
             `OutputOptions`. The output is always torch.
 
     Raises:

@@ -41,7 +41,7 @@ class PlannedStream(torch.utils.data.IterableDataset[dict[str, Any]]):
             than `world_size` requests come twice, and one that fails is replaced rather than skipped. It is on by
             default, except for `order="sequential"`, as evaluation wants neither.
         seed: It decides the random transforms. By default it comes from torch's generator.
-        **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `device` and `hwaccel`. See
+        **output_options: `transforms`, `dtype`, `layout`, `color`, `tone_map`, `device`, `hwaccel` and `audio`. See
             `OutputOptions`. The output is always torch.
 
     Raises:

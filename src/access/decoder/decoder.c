@@ -170,6 +170,15 @@ static int64_t bytes_read_by(const VtDecoder *decoder) {
     return decoder->container ? vt_source_bytes_read(decoder->container->source) : decoder->bytes_read;
 }
 
+VtStatus vt_decoder_share_file(VtDecoder *decoder, VtSource **source, const VtInterrupt *interrupt,
+                               VtError *error) {
+    VT_TRY(lock_decoder(decoder, interrupt, error));
+    VtStatus status = decoder->container ? vt_source_share_file(source, decoder->container->source, error)
+                                         : vt_fail(error, VT_ERROR_ARGUMENT, "the decoder is closed");
+    vt_call_unlock(&decoder->lock);
+    return status;
+}
+
 VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
     VT_TRY(lock_decoder(decoder, interrupt, error));
     vt_worker_pool_clear(&decoder->pool);

@@ -35,6 +35,9 @@ typedef struct VtStats {
 /* Takes over `source`, even when it fails. The source must be seekable. */
 VtStatus vt_decoder_open(VtDecoder **decoder, VtSource *source, const VtDecoderOptions *options,
                          const VtInterrupt *interrupt, VtError *error);
+/* Gives another source over the very file that the decoder has open. Its source must be a file. */
+VtStatus vt_decoder_share_file(VtDecoder *decoder, VtSource **source, const VtInterrupt *interrupt,
+                               VtError *error);
 /* Waits for a running call, and then frees the source and all decoding state. The info, the index and the
  * stats remain available. */
 VtStatus vt_decoder_close(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error);

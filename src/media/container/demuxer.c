@@ -203,7 +203,8 @@ static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *input_format
                        input_format->name);
     demuxer->framing = framing_of(input_format);
     if (demuxer->framing != VT_FRAMING_PROBED)
-        demuxer->format->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+        demuxer->format->flags |=
+            AVFMT_FLAG_NOFILLIN | (options.is_for_sound && input_format != mp4 ? 0 : AVFMT_FLAG_NOPARSE);
     if (input_format == mp4 && vt_source_is_seekable(demuxer->read_ahead.source))
         VT_TRY(start_guard(demuxer, options.max_frames, error));
     int result = avformat_open_input(&demuxer->format, "", input_format, NULL);

@@ -35,6 +35,7 @@ typedef struct VtDemuxerOptions {
     int64_t max_pixels; /* This bounds what libavformat's probing decodes. */
     int64_t max_frames; /* This bounds what a seekable MP4 may claim, as the note "Claims" describes. */
     bool skips_probing; /* Nothing is decoded, and a stream has only the parameters in the header. */
+    bool is_for_sound;  /* libavformat splits the packets into frames, except in an MP4. */
 } VtDemuxerOptions;
 
 static inline VtDemuxerOptions vt_demuxer_defaults(void) {
@@ -100,6 +101,8 @@ VtStatus vt_demuxer_next_any(VtDemuxer *demuxer, AVPacket *packet, VtError *erro
 /* Selects the stream that vt_demuxer_next gives. Call it once. */
 VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecParameters *parameters,
                            VtError *error);
+/* Does the same for an audio stream, in a demuxer that was opened for sound. */
+void vt_demuxer_select_sound(VtDemuxer *demuxer, int stream_index);
 /* Makes an MP4's packets come with their true positions, sizes, times and flags, but without reading their
  * data, which holds garbage. Call it before any packet is read. */
 void vt_demuxer_skip_payloads(VtDemuxer *demuxer);

@@ -22,6 +22,14 @@ VtStatus vt_demuxer_select(VtDemuxer *demuxer, int stream_index, const AVCodecPa
     return demuxer->parser_context && demuxer->unparsed ? VT_OK : vt_fail_memory(error);
 }
 
+void vt_demuxer_select_sound(VtDemuxer *demuxer, int stream_index) {
+    demuxer->stream_index = stream_index;
+    /* Once the stream has its number, discarding the others cannot change that. */
+    for (unsigned i = 0;
+         i < demuxer->format->nb_streams && (unsigned)stream_index < demuxer->format->nb_streams; i++)
+        demuxer->format->streams[i]->discard = (int)i == stream_index ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
+}
+
 void vt_demuxer_skip_payloads(VtDemuxer *demuxer) {
     /* Without buffering, a sample arrives as one read into the packet itself, and so can be told from all
      * other reads. */

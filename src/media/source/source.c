@@ -76,6 +76,24 @@ VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t offset
     return status;
 }
 
+VtStatus vt_source_share_file(VtSource **source, VtSource *file, VtError *error) {
+    if (file->kind != FROM_FILE)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "the source is not a file");
+    VT_TRY(vt_source_check_unchanged(file, error));
+    int descriptor = fcntl(file->descriptor, F_DUPFD_CLOEXEC, 0);
+    if (descriptor < 0)
+        return vt_fail_system(error, errno);
+    VtStatus status = source_new(source, FROM_FILE, file->size, error);
+    if (status != VT_OK) {
+        close(descriptor);
+        return status;
+    }
+    (*source)->descriptor = descriptor;
+    (*source)->file_offset = file->file_offset;
+    (*source)->file_status = file->file_status;
+    return VT_OK;
+}
+
 VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t size, VtError *error) {
     VT_TRY(source_new(source, FROM_MEMORY, size, error));
     (*source)->memory = data;

@@ -36,6 +36,8 @@ typedef bool (*VtPrefetchCallback)(void *opaque, const VtSpan *spans, size_t cou
 /* Opens a regular file. The source is its `size` bytes from `offset` on, or with a size of 0 all the rest. */
 VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t offset, int64_t size,
                              VtError *error);
+/* Makes another source over the same open file, which must be unchanged. Either may be freed first. */
+VtStatus vt_source_share_file(VtSource **source, VtSource *file, VtError *error);
 /* `data` is borrowed for the life of the source. */
 VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t size, VtError *error);
 /* `opaque` is borrowed for the life of the source. */

@@ -9,9 +9,13 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from vidtensor._base import Size, Stretch, checks, printable
-from vidtensor._output import OutputSpec
-from vidtensor._reading import Timeline, VideoReader
+import numpy as np
+from numpy.typing import NDArray
+
+from vidtensor import _core
+from vidtensor._base import Pixels, Size, Stretch, checks, printable
+from vidtensor._output import OutputSpec, wrap_samples
+from vidtensor._reading import Sounds, Timeline, VideoReader, open_sound
 from vidtensor.data._cache import CacheFolder, Entry, RawReader
 from vidtensor.data._pipeline.opener import Opener
 from vidtensor.data._videos import is_bad_for_good
@@ -34,6 +38,12 @@ class OpenVideo(NamedTuple):
     stretch: Stretch
     stamp: str | None = None  # of its file, from before it was opened
     address: str | int = ""  # other rows that have it may use this video too
+    cached_sounds: Sounds | None = None  # a cache holds no sound, so that of a cached video comes from the video itself
+
+    def close(self) -> None:
+        self.reader.close()
+        if self.cached_sounds is not None:
+            self.cached_sounds.close()
 
 
 class OpenVideos:
@@ -68,7 +78,16 @@ class OpenVideos:
         if math.prod(timeline.core.stored_size()) > limits.max_pixels or len(timeline) > limits.max_frames:
             return None
         reader = entry.reader(self._threads, self._entry_limits)
-        return OpenVideo(video_id, name, reader, True, timeline, size, stretch)
+        return OpenVideo(
+            video_id,
+            name,
+            reader,
+            True,
+            timeline,
+            size,
+            stretch,
+            cached_sounds=Sounds(name, timeline, limits) if self._spec.audio else None,
+        )
 
     def _repair(self, cache: CacheFolder, video_id: int) -> bool:
         self._repairs[video_id] += 1
@@ -113,7 +132,7 @@ class OpenVideos:
                     return self._idle.pop(position)._replace(video_id=video_id)
             leaving = [self._idle.pop(0) for _ in range(len(self._idle) - self._max_open + 1)]
         for video in leaving:
-            video.reader.close()
+            video.close()
         return self._open(video_id)._replace(stamp=stamp, address=address)
 
     @contextmanager
@@ -123,7 +142,7 @@ class OpenVideos:
         try:
             yield video
         except BaseException as error:
-            video.reader.close()
+            video.close()
             if not video.is_cached and self.opener.gives_up_stored_index(video_id, error):
                 return
             is_damage = isinstance(error, VidtensorError | OSError) and not isinstance(error, LimitError)
@@ -136,9 +155,21 @@ class OpenVideos:
             with self._lock:
                 self._idle.append(video)
 
+    def sound_of(self, video: OpenVideo, frames: NDArray[np.int64], spec: OutputSpec) -> Pixels:
+        videos = self.opener.videos
+
+        def open_stream(stream_index: int | None) -> _core.Sound:
+            return open_sound(videos.resolve(video.video_id), stream_index, videos.opening.limits, video.timeline)
+
+        with videos.timed(video.video_id):
+            if video.cached_sounds is not None and spec.audio is not None:
+                return wrap_samples(video.cached_sounds.of_clips(spec.audio, frames, open_stream), spec)
+            assert isinstance(video.reader, VideoReader)
+            return video.reader.sound_of(frames, spec)
+
     def close(self) -> None:
         """Closes the idle videos. The object stays usable."""
         with self._lock:
             idle, self._idle = self._idle, []
         for video in idle:
-            video.reader.close()
+            video.close()

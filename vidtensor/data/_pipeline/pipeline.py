@@ -1,7 +1,7 @@
 """From clips that have been placed to samples, through the cache and under the bad-video policy."""
 
 from array import array
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +17,7 @@ from vidtensor.data._pipeline.open_videos import OpenVideo, OpenVideos
 from vidtensor.data._pipeline.window import SlidingWindow
 from vidtensor.data._videos import Tally, is_fault_of_video
 from vidtensor.data.samples import Sample
+from vidtensor.errors import VidtensorError
 
 
 class Clip(NamedTuple):
@@ -86,15 +87,26 @@ class Pipeline(NamedTuple):
     ) -> Generator[Sample, None, None]:
         """If the video's cache entry fails on the way, the rest comes from the video itself."""
         while len(done) < len(numbers):
+            failure_of_sound = None
             with self.videos.lease(video_id) as video:
-                for group in place(video, _without(numbers, done)):
-                    window = None
-                    if group.rows is not None and isinstance(video.reader, VideoReader):
-                        window = SlidingWindow(video.reader, group.rows)
-                    for clip in group.clips:
-                        sample = self._decode(video, clip, window, slots)
-                        done.append(clip.number)
-                        yield sample
+                for sample in self._decode_groups(video, place(video, _without(numbers, done)), slots):
+                    try:
+                        sample.audio = self.spec.audio and self.videos.sound_of(video, sample.indices, self.spec)
+                    except (VidtensorError, OSError) as error:  # the lease would blame it on a cache entry
+                        failure_of_sound = error
+                        break
+                    done.append(sample.request)
+                    yield sample
+            if failure_of_sound is not None:
+                raise failure_of_sound
+
+    def _decode_groups(self, video: OpenVideo, groups: Iterable[Group], slots: Slots | None) -> Iterator[Sample]:
+        for group in groups:
+            window = None
+            if group.rows is not None and isinstance(video.reader, VideoReader):
+                window = SlidingWindow(video.reader, group.rows)
+            for clip in group.clips:
+                yield self._decode(video, clip, window, slots)
 
     def _decode(self, video: OpenVideo, clip: Clip, window: SlidingWindow | None, slots: Slots | None) -> Sample:
         check_not_stopped()  # a short clip is over before the core would look

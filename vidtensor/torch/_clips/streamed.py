@@ -196,7 +196,7 @@ class StreamedClips:
 
     def _row(self, ticket: Ticket) -> Row:
         others = {key: value for key, value in ticket.sample.items() if key != self._video_key}
-        if clashes := others.keys() & _CLIP_KEYS:
+        if clashes := others.keys() & {*_CLIP_KEYS, *(["audio"] if self.recipe.spec.audio else [])}:
             raise ValueError(f"{_name_of(ticket)} has a key {min(clashes)!r} that its clip would overwrite: rename it")
         start, end = (_value(ticket, bound) if isinstance(bound, str) else bound for bound in self._bounds)
         return Row(next(self._in_flight.ids), ticket.number, Span.of(start, end, _name_of(ticket)), others)
