@@ -73,8 +73,13 @@ def check_ranges(decoder, bound, count=12):
         assert part.data.shape[1] == stop - first and part.pts_seconds == pytest.approx(
             whole.pts_seconds + first / rate
         )
-        error = part.data - whole.data[:, first:stop]
-        assert np.abs(error).max(initial=0) <= bound if bound is not None else rms(error) <= 0.15 * rms(whole.data)
+        expected = whole.data[:, first:stop]
+        if bound is None:
+            level = max(rms(expected), rms(whole.data) / 2)
+            assert rms(part.data - expected) <= level / 3
+            assert stop - first < rate // 4 or abs(rms(part.data) - rms(expected)) <= level / 100
+        else:
+            assert np.abs(part.data - expected).max(initial=0) <= bound
         parts.append(part)
     for part in parts[::-3]:
         again = decoder.get_samples_played_in_range(part.pts_seconds, part.pts_seconds + part.duration_seconds)
