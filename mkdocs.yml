@@ -23,6 +23,9 @@ nav:
       - conversion.md
       - gpu.md
       - integrations.md
+  - Stream and write:
+      - live.md
+      - writing.md
   - Train:
       - training.md
       - recipes.md

@@ -44,9 +44,10 @@ def pkg_config(*options: str) -> list[str]:
 def link_ffmpeg(extension: Extension) -> None:
     if prefix := os.environ.get("VIDTENSOR_STATIC_FFMPEG"):
         extension.include_dirs += [f"{prefix}/include"]
-        names = ("avformat", "avcodec", "swscale", "swresample", "avutil", "dav1d", "z")
+        names = ("avformat", "avcodec", "swscale", "swresample", "avutil", "dav1d", "openh264", "vpx", "opus", "z")
         extension.extra_objects += [f"{prefix}/lib/lib{name}.a" for name in names]
         extension.extra_link_args += ["-Wl,-Bsymbolic,--exclude-libs,ALL,--gc-sections,-z,noexecstack"]
+        extension.extra_link_args += ["-l:libstdc++.a", "-static-libgcc"]  # for OpenH264
         extension.define_macros += [("VT_PRIVATE_FFMPEG", "1")]
         return
     extension.extra_compile_args += pkg_config("--cflags")

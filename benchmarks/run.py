@@ -17,6 +17,7 @@ import opening
 import recipes
 import scaling
 import shuffling
+import streaming
 import training
 from baselines import FLOOR, INTO_OUT
 from clips import Clips
@@ -67,7 +68,7 @@ VARIANTS = {
 
 
 PARTS = ["floor", "peers", "variants", "scaling", "opening", "training", "epochs", "shuffling", "conversion", "qwen"]
-PARTS += ["recipes", "rows", "audio"]
+PARTS += ["recipes", "rows", "audio", "streaming"]
 
 
 def floor_table(results: Results) -> str:
@@ -137,6 +138,7 @@ def main() -> None:
         "recipes": partial(recipes.measure, only=arguments.only),
         "rows": lazy_rows.measure,
         "audio": audio.measure,
+        "streaming": streaming.measure,
     }
     for part, findings_of in measures.items():
         if part in arguments.parts:

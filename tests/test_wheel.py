@@ -18,7 +18,7 @@ WHEEL = Path(os.environ.get("VIDTENSOR_TEST_WHEEL", ""))
 CONDA = shutil.which("micromamba") or shutil.which("conda")
 pytestmark = pytest.mark.skipif(not WHEEL.name, reason="left to `make check-wheel`")
 
-MAX_BYTES = 15e6
+MAX_BYTES = 20e6
 OLDEST_PYTHON = "3.11"
 # The first Python whose None, True and False are immortal. Its headers let an extension forget their references,
 # which the newest headers no longer do.
@@ -51,6 +51,9 @@ def test_size_tags_and_notices():
     for name, words in {
         "ffmpeg": "LESSER GENERAL PUBLIC",
         "dav1d": "VideoLAN",
+        "openh264": "Cisco",
+        "libvpx": "WebM Project",
+        "opus": "Xiph.Org",
         "zlib": "Mark Adler",
         "ffnvcodec": "NVIDIA",
     }.items():

@@ -15,6 +15,7 @@ from vidtensor.file_range import FileRange
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.index import VideoIndex
 from vidtensor.limits import Limits
+from vidtensor.live import LiveDecoder, LiveStats
 from vidtensor.metadata import VideoMetadata
 from vidtensor.presets import options_from_processor
 from vidtensor.probing import MediaInfo, StreamInfo, probe
@@ -41,6 +42,7 @@ from vidtensor.transforms import (
     Transform,
     VerticalFlip,
 )
+from vidtensor.writer import VideoWriter, WriterOptions, write_video
 
 __version__ = "0.1.0"
 
@@ -63,6 +65,8 @@ __all__ = [
     "Letterbox",
     "LimitError",
     "Limits",
+    "LiveDecoder",
+    "LiveStats",
     "MediaDesc",
     "MediaInfo",
     "Normalize",
@@ -88,7 +92,9 @@ __all__ = [
     "VideoDecoder",
     "VideoIndex",
     "VideoMetadata",
+    "VideoWriter",
     "VidtensorError",
+    "WriterOptions",
     "convert",
     "cuda",
     "ffmpeg_version",
@@ -97,4 +103,5 @@ __all__ = [
     "samplers",
     "simd_level",
     "to_tensor",
+    "write_video",
 ]

@@ -189,6 +189,48 @@ class Recorder:
     def finish(self) -> None: ...
 
 @final
+class Writer:
+    def __new__(
+        cls,
+        name: str,
+        descriptor: int,
+        format: str | None,
+        codec: str | None,
+        pixel_format: int,
+        fps: tuple[int, int],
+        crf: float,
+        keyframe_interval: int,
+        threads: int,
+        options: tuple[tuple[str, str], ...],
+        value_range: tuple[float, float],
+        sample_rate: int,
+        /,
+    ) -> Self: ...
+    def add(self, frames: tuple[object, ...], /) -> bytes: ...
+    def add_sound(self, samples: NDArray[np.float32], /) -> bytes: ...
+    def finish(self) -> bytes: ...
+
+@final
+class Live:
+    def __new__(
+        cls,
+        descriptor: int,
+        prefix: bytes,
+        name: str,
+        format: str | None,
+        fps: float,
+        drops_late: bool,
+        threads: int,
+        max_pixels: int,
+        max_seconds: float,
+        /,
+    ) -> Self: ...
+    def take(self, most: int, /) -> list[tuple[object, int, float, float]]: ...
+    def display(self) -> tuple[tuple[int, int], tuple[int, int], bool]: ...
+    def stats(self) -> dict[str, int]: ...
+    def close(self) -> None: ...
+
+@final
 class Draws:
     def __new__(cls, *entropy: int) -> Self: ...
     def __call__(self) -> float: ...

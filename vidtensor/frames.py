@@ -70,7 +70,7 @@ class Frame(_Pixels):
 class FrameBatch(_Pixels):
     """Frames, or clips of frames. It has a `len`, and is indexed by clip and then by frame, whatever the layout.
 
-    DLPack consumers take it directly, a notebook shows it, and it pickles.
+    DLPack consumers take it directly, a notebook plays it, and it pickles.
 
     Attributes:
         data: The pixels, 4-D or for clips 5-D: a NumPy array, a torch tensor or a `Tensor`, as `output` says.
@@ -139,6 +139,13 @@ class FrameBatch(_Pixels):
     def _audio_of(self, keys: tuple[Any, ...]) -> Pixels:
         chooses_only_clips = self.indices.ndim == 2 and len(keys) == 1
         return self.audio[_plain_key(keys[0], len(self))] if self.audio is not None and chooses_only_clips else None
+
+    def _repr_html_(self) -> str | None:
+        """IPython's `display_png` shows the contact sheet instead."""
+        if self.indices.size == 0 or self.indices.shape[-1] == 1:
+            return None
+        fps = preview.playing_rate(self.pts_seconds, self.duration_seconds)
+        return preview.player(self.data, self.layout, self.color, fps)
 
     def __repr__(self) -> str:
         indices = np.array2string(self.indices, separator=", ", threshold=32).replace("\n", "")

@@ -164,9 +164,10 @@ PyObject *vt_py_raw_frame_wrap(VtRawFrame *frame);
 /* Returns the borrowed image of a raw frame. For any other object, it returns NULL with an exception set. */
 const VtImage *vt_py_raw_image(PyObject *object);
 
-/* ---- The types of decoder.c, converter.c, recorder.c and sound.c ---- */
+/* ---- The types that have a file of their own ---- */
 
-extern PyType_Spec vt_py_decoder_spec, vt_py_converter_spec, vt_py_recorder_spec, vt_py_sound_spec;
+extern PyType_Spec vt_py_decoder_spec, vt_py_converter_spec, vt_py_recorder_spec, vt_py_sound_spec,
+    vt_py_writer_spec, vt_py_live_spec;
 /* Returns the borrowed decoder of a Decoder. For any other object, it returns NULL with an exception set. */
 VtDecoder *vt_py_decoder_of(PyObject *object);
 

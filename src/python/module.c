@@ -87,8 +87,9 @@ static int execute(PyObject *module) {
     state->index_type = (PyTypeObject *)PyType_FromModuleAndSpec(module, &vt_py_index_spec, NULL);
     if (!state->index_type || PyModule_AddType(module, state->index_type) < 0)
         return -1;
-    PyType_Spec *specs[] = {&vt_py_decoder_spec, &vt_py_converter_spec, &vt_py_recorder_spec,
-                            &vt_py_draws_spec,   &vt_py_sound_spec,     NULL};
+    PyType_Spec *specs[] = {
+        &vt_py_decoder_spec, &vt_py_converter_spec, &vt_py_recorder_spec, &vt_py_draws_spec,
+        &vt_py_sound_spec,   &vt_py_writer_spec,    &vt_py_live_spec,     NULL};
     int result = 0;
     for (PyType_Spec **spec = specs; *spec && result == 0; spec++) {
         PyObject *type = PyType_FromModuleAndSpec(module, *spec, NULL);

@@ -5,35 +5,42 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "frames/converter.h"
-#include "record/muxer.h"
-
-enum { ROW_ALIGNMENT = 64 };
+#include "write/writer.h"
 
 struct VtRecorder {
-    VtMuxer muxer;
+    VtWriter *writer;
     VtRecording recording;
     VtDescription source;
+    int stored_transfer;
     VtView view;
     VtBuffer *pixels;
     VtBatch batch; /* This is one frame of planar RGB, in `pixels`. */
     VtImage rgb;   /* This is the same memory as an image. */
-    VtConverter to_rgb, to_yuv;
-    AVFrame *stored; /* Its size, format and tags are the same for every frame. */
+    VtConverter to_rgb;
 };
 
 static bool is_lossy(VtRecording recording) {
     return recording != VT_RECORD_PLANES && recording != VT_RECORD_RGB;
 }
 
-static enum AVCodecID codec_of(VtRecording recording) {
+typedef struct Settings {
+    const char *encoder, *options;
+} Settings;
+
+/* `global_quality` is 118 times the quantiser, which runs from 2, the finest, to 31. A finer one gives more
+ * bytes, and decoding time grows with them. A read of MPEG-4 decodes from the keyframe before it, but skips
+ * the B-frames that it does not want. FFmpeg can close its GOPs only if it does not look for scene cuts. */
+static Settings settings_of(VtRecording recording) {
     switch (recording) {
-    case VT_RECORD_JPEG: return AV_CODEC_ID_MJPEG;
-    case VT_RECORD_COMPACT: return AV_CODEC_ID_MPEG4;
-    case VT_RECORD_RAW: return AV_CODEC_ID_RAWVIDEO;
+    case VT_RECORD_JPEG: return (Settings){"mjpeg", "flags=+bitexact+qscale global_quality=354"};
+    case VT_RECORD_COMPACT:
+        return (Settings){"mpeg4",
+                          "flags=+bitexact+qscale+cgop global_quality=236 g=16 bf=3 sc_threshold=1000000000"};
+    case VT_RECORD_RAW: return (Settings){"rawvideo", "flags=+bitexact"};
     case VT_RECORD_PLANES:
     case VT_RECORD_RGB: break;
     }
-    return AV_CODEC_ID_FFVHUFF;
+    return (Settings){"ffvhuff", "flags=+bitexact"};
 }
 
 VtDescription vt_raw_recording_description(int width, int height) {
@@ -116,7 +123,7 @@ static VtDescription describe_yuv(const VtRecorder *recorder, const VtImage *fir
     return stored;
 }
 
-static VtStatus prepare(VtRecorder *recorder, const VtImage *first, VtError *error) {
+static VtStatus prepare(VtRecorder *recorder, const VtImage *first, int descriptor, int fps, VtError *error) {
     VtDescription stored;
     if (recorder->recording != VT_RECORD_PLANES || !describe_planes(&stored, first, &recorder->view)) {
         VT_TRY(prepare_rgb(recorder, error));
@@ -124,13 +131,19 @@ static VtStatus prepare(VtRecorder *recorder, const VtImage *first, VtError *err
             recorder->recording = VT_RECORD_RGB;
         stored = is_lossy(recorder->recording) ? describe_yuv(recorder, first) : recorder->rgb.description;
     }
-    recorder->stored = av_frame_alloc();
-    if (!recorder->stored)
-        return vt_fail_memory(error);
-    vt_description_apply(&stored, recorder->stored);
-    if (is_lossy(recorder->recording) && av_frame_get_buffer(recorder->stored, ROW_ALIGNMENT) < 0)
-        return vt_fail_memory(error);
-    return VT_OK;
+    recorder->stored_transfer = stored.transfer;
+    Settings settings = settings_of(recorder->recording);
+    VtWriterOptions options = {.descriptor = descriptor,
+                               .format = "matroska",
+                               .codec = settings.encoder,
+                               .encoding = {.fps = {fps, 1}, .crf = VT_DEFAULT_CRF, .threads = 1},
+                               .pixel_format = -1,
+                               .stored = &stored};
+    VtStatus status = av_dict_parse_string(&options.encoding.options, settings.options, "=", " ", 0) < 0
+                          ? vt_fail_memory(error)
+                          : vt_writer_open(&recorder->writer, &options, error);
+    av_dict_free(&options.encoding.options);
+    return status;
 }
 
 VtStatus vt_recorder_open(VtRecorder **result, int descriptor, VtRecording recording, const VtImage *first,
@@ -140,13 +153,8 @@ VtStatus vt_recorder_open(VtRecorder **result, int descriptor, VtRecording recor
     VtRecorder *recorder = malloc(sizeof *recorder);
     if (!recorder)
         return vt_fail_memory(error);
-    *recorder = (VtRecorder){.muxer = {.descriptor = descriptor},
-                             .recording = recording,
-                             .source = first->description,
-                             .view = *view};
-    VtStatus status = prepare(recorder, first, error);
-    if (status == VT_OK)
-        status = vt_muxer_open(&recorder->muxer, codec_of(recording), recorder->stored, fps, error);
+    *recorder = (VtRecorder){.recording = recording, .source = first->description, .view = *view};
+    VtStatus status = prepare(recorder, first, descriptor, fps, error);
     if (status == VT_OK)
         *result = recorder;
     else
@@ -154,42 +162,31 @@ VtStatus vt_recorder_open(VtRecorder **result, int descriptor, VtRecording recor
     return status;
 }
 
-/* The encoder copies planes that are not reference counted. */
-static VtStatus add_planes(VtRecorder *recorder, const VtImage *image, VtError *error) {
-    for (int i = 0; i < 3; i++) {
-        recorder->stored->data[i] = image->planes[i];
-        recorder->stored->linesize[i] = (int)image->strides[i][0];
-    }
-    return vt_muxer_add(&recorder->muxer, recorder->stored, error);
+/* The recording keeps the tags of its first frame. */
+static VtStatus add_image(VtRecorder *recorder, const VtImage *image, VtError *error) {
+    VtGivenFrame frame = {.image = *image};
+    frame.image.description.transfer = recorder->stored_transfer;
+    return vt_writer_add(recorder->writer, &frame, 1, NULL, error);
 }
 
 VtStatus vt_recorder_add(VtRecorder *recorder, const VtImage *frame, bool *fits, VtError *error) {
     *fits = recorder->recording != VT_RECORD_PLANES ||
             vt_description_matches(&frame->description, &recorder->source);
     if (recorder->recording == VT_RECORD_PLANES)
-        return *fits ? add_planes(recorder, frame, error) : VT_OK;
+        return *fits ? add_image(recorder, frame, error) : VT_OK;
     VT_TRY(vt_converter_write(&recorder->to_rgb, frame, &recorder->batch, NULL, error));
-    if (recorder->recording == VT_RECORD_RGB)
-        return add_planes(recorder, &recorder->rgb, error);
-    if (av_frame_make_writable(recorder->stored) < 0)
-        return vt_fail_memory(error);
-    VtImage yuv = vt_image_of(recorder->stored);
-    VT_TRY(
-        vt_converter_convert(&recorder->to_yuv, &recorder->rgb, &yuv, (VtQueue){0}, VT_BILINEAR, 0, error));
-    return vt_muxer_add(&recorder->muxer, recorder->stored, error);
+    return add_image(recorder, &recorder->rgb, error);
 }
 
 VtStatus vt_recorder_finish(VtRecorder *recorder, VtError *error) {
-    return vt_muxer_finish(&recorder->muxer, error);
+    return vt_writer_finish(recorder->writer, error);
 }
 
 void vt_recorder_free(VtRecorder *recorder) {
     if (!recorder)
         return;
-    vt_muxer_clear(&recorder->muxer);
-    av_frame_free(&recorder->stored);
+    vt_writer_free(recorder->writer);
     vt_converter_clear(&recorder->to_rgb);
-    vt_converter_clear(&recorder->to_yuv);
     vt_buffer_release(recorder->pixels);
     free(recorder);
 }

@@ -32,6 +32,7 @@ static const Clip clips[] = {
 typedef struct Child {
     pid_t id;
     FILE *output;
+    VtPipe *pipe;
 } Child;
 
 /* In the child, it returns an id of 0, and standard output is the pipe. */
@@ -44,7 +45,9 @@ static Child fork_with_pipe(void) {
         CHECK(dup2(ends[1], STDOUT_FILENO) >= 0 && close(ends[0]) == 0);
     else
         child.output = fdopen(ends[0], "r");
-    CHECK(close(ends[1]) == 0 && (child.id == 0 || child.output));
+    child.pipe = calloc(1, sizeof *child.pipe);
+    CHECK(close(ends[1]) == 0 && (child.id == 0 || child.output) && child.pipe);
+    child.pipe->descriptor = ends[0];
     return child;
 }
 
@@ -77,16 +80,23 @@ static Child send_file(const char *path, Ending ending) {
     _exit(0);
 }
 
+static void free_pipe(Child child) {
+    vt_pipe_clear(child.pipe);
+    free(child.pipe);
+}
+
 /* Checks that all of a child's output has been read, and that it succeeded. */
 static void finish(Child child) {
     int status;
     CHECK(fgetc(child.output) == EOF && fclose(child.output) == 0);
     CHECK(waitpid(child.id, &status, 0) == child.id && status == 0);
+    free_pipe(child);
 }
 
 static void stop(Child child) {
     CHECK(kill(child.id, SIGKILL) == 0 && waitpid(child.id, NULL, 0) == child.id &&
           fclose(child.output) == 0);
+    free_pipe(child);
 }
 
 /* ---- A client of the lower layer ---- */
@@ -102,7 +112,7 @@ typedef struct Player {
 static VtStatus open_container(VtContainer **container, Child sender, const VtInterrupt *interrupt,
                                VtError *error) {
     VtSource *source;
-    CHECK(vt_source_from_pipe(&source, fileno(sender.output), error) == VT_OK);
+    CHECK(vt_source_from_pipe(&source, sender.pipe, error) == VT_OK);
     CHECK(!vt_source_is_seekable(source) && lseek(fileno(sender.output), 0, SEEK_CUR) < 0);
     return vt_container_open(container, source, -1, vt_demuxer_defaults(), interrupt, error);
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,6 +24,7 @@ from vidtensor.data._finding import find_videos
 from vidtensor.errors import NoVideoStreamError
 
 _FOR_FILES, _FOR_FOLDERS = ("peers", "rounds"), ("seconds", "seed")  # options of `bench`
+_VIDEO_SUFFIXES, _MOST_FPS = (".mp4", ".webm", ".mkv", ".gif"), {".gif": 50}
 
 
 def _print_facts(facts: Mapping[str, object], as_json: bool) -> None:
@@ -74,16 +76,22 @@ def _size(text: str) -> vt.Resize:
 
 def _sample(arguments: argparse.Namespace) -> None:
     path: Path = arguments.output
-    if path.suffix not in (".npy", ".png"):
-        raise ValueError(f"the output must end in .npy or .png, not {path.name!r}")
+    is_video = path.suffix in _VIDEO_SUFFIXES
+    if path.suffix not in (".npy", ".png") and not is_video:
+        raise ValueError(f"the output must end in .npy, .png, {', '.join(_VIDEO_SUFFIXES)}, not {path.name!r}")
     resize = arguments.size or (vt.Resize(128) if path.suffix == ".png" else None)
     sampler = samplers.clips_at_random_indices if arguments.random else samplers.clips_at_regular_indices
     with vt.VideoDecoder(arguments.file, stream_index=arguments.stream, threads=0) as decoder:
         clip = {"num_frames_per_clip": arguments.frames, "num_indices_between_frames": arguments.step}
         options = _named(arguments, "dtype", "layout", "seed")
+        if is_video:
+            options["layout"] = "NHWC"
         clips = sampler(decoder, num_clips=arguments.clips, transforms=resize, **clip, **options)
     if path.suffix == ".npy":
         np.save(path, clips.data)
+    elif is_video:
+        fps = min(preview.playing_rate(clips.pts_seconds, clips.duration_seconds), _MOST_FPS.get(path.suffix, math.inf))
+        vt.write_video(path, preview.encodable(clips.data), fps, layout="NHWC")
     else:
         path.write_bytes(preview.contact_sheet(clips.data, clips.layout, clips.color) or b"")
     starts = clips.indices[:, 0].tolist()
@@ -145,8 +153,14 @@ def _parser() -> argparse.ArgumentParser:
     probe.add_argument("--json", action="store_true", help="as JSON")
     probe.set_defaults(run=_probe)
 
-    sample = commands.add_parser("sample", parents=[video], help="write clips as an array or a contact sheet")
-    sample.add_argument("-o", "--output", type=Path, default="clips.png", help=".npy or .png (default: clips.png)")
+    sample = commands.add_parser("sample", parents=[video], help="write clips as an array, a contact sheet or a video")
+    sample.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default="clips.png",
+        help=".npy, .png, .mp4, .webm, .mkv or .gif (default: clips.png)",
+    )
     sample.add_argument("--clips", type=int, default=4, help="number of clips (default: 4)")
     sample.add_argument("--frames", type=int, default=8, help="frames per clip (default: 8)")
     sample.add_argument("--step", type=int, default=2, help="indices between frames (default: 2)")

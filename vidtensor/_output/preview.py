@@ -1,5 +1,7 @@
-"""Results as pictures, for people: a PNG contact sheet with a row for each clip."""
+"""Results as pictures, for people: a PNG contact sheet with a row for each clip, or a video with a tile for each."""
 
+import base64
+import io
 import math
 import struct
 import zlib
@@ -9,9 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor._memory import gpu
+from vidtensor._writing import Encoder, channels_last, frames_of_array
 from vidtensor.tensor import memory_of
 
 _GAP = 2
+_LEAST_SIDE = 16  # OpenH264 takes no less
+_SLOWEST_FPS, _FASTEST_FPS = 1, 60
+_PLAYED_CLIPS, _PLAYED_FRAMES, _PLAYED_COLUMNS, _PLAYED_WIDTH = 8, 300, 4, 960
 
 
 def _png(picture: NDArray[np.uint8]) -> bytes:
@@ -32,21 +38,62 @@ def _levels(pixels: NDArray[Any], dtype: str) -> NDArray[np.uint8]:
     return np.asarray(np.rint((values - low) * (255 / (high - low))), np.uint8)
 
 
-def contact_sheet(data: object, layout: str, color: str, most: tuple[int, int] | None = None) -> bytes | None:
-    """With `most`, only so many clips and frames are shown, at a size that suits a notebook."""
+def _clips(data: object, layout: str, color: str) -> tuple[NDArray[Any], str] | None:
+    """Returns [clips, frames, height, width, channels] in the order of RGB, and its dtype."""
     memory, dtype = memory_of(data)
     if memory is None or memory.size == 0:
         return None
-    array = gpu.moved(memory, None)
-    if layout != "NHWC":
-        array = np.moveaxis(array, -4 if layout == "CNHW" and array.ndim > 3 else -3, -1)
+    array = channels_last(gpu.moved(memory, None), layout)
     clips = array.reshape((1,) * (5 - array.ndim) + array.shape)
+    return clips[..., ::-1] if color == "bgr" else clips, dtype
+
+
+def _tiled(tiles: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Joins [..., rows, columns, height, width, channels] into pictures of RGB."""
+    tiles = np.broadcast_to(tiles, (*tiles.shape[:-1], 3))
+    tiles = np.pad(tiles, [(0, 0)] * (tiles.ndim - 3) + [(0, _GAP), (0, _GAP), (0, 0)], constant_values=255)
+    *leading, rows, columns, height, width, _ = tiles.shape
+    return tiles.swapaxes(-4, -3).reshape(*leading, rows * height, columns * width, 3)[..., :-_GAP, :-_GAP, :]
+
+
+def contact_sheet(data: object, layout: str, color: str, most: tuple[int, int] | None = None) -> bytes | None:
+    """With `most`, only so many clips and frames are shown, at a size that suits a notebook."""
+    if (found := _clips(data, layout, color)) is None:
+        return None
+    clips, dtype = found
     if most:
         clips = clips[: most[0], :: math.ceil(clips.shape[1] / most[1])]
         step = math.ceil(clips.shape[1] * clips.shape[3] / 1600)
         clips = clips[:, :, ::step, ::step]
-    tiles = _levels(clips[..., ::-1] if color == "bgr" else clips, dtype)
-    tiles = np.broadcast_to(tiles, (*tiles.shape[:4], 3))
-    tiles = np.pad(tiles, ((0, 0), (0, 0), (0, _GAP), (0, _GAP), (0, 0)), constant_values=255)
-    rows, columns, height, width, _ = tiles.shape
-    return _png(tiles.transpose(0, 2, 1, 3, 4).reshape(rows * height, columns * width, 3)[:-_GAP, :-_GAP])
+    return _png(_tiled(_levels(clips, dtype)))
+
+
+def playing_rate(pts_seconds: NDArray[np.float64], duration_seconds: NDArray[np.float64]) -> float:
+    """Returns the rate at which frames take as long as they did in their video, if that is fit to watch."""
+    steps = np.diff(pts_seconds)
+    steps = steps[steps > 0]
+    seconds = max(float(steps.mean() if steps.size else duration_seconds.max()), 1 / _FASTEST_FPS)
+    return max(1 / seconds, _SLOWEST_FPS)
+
+
+def encodable(frames: NDArray[Any]) -> NDArray[Any]:
+    """Repeats the last row or column of [..., height, width, channels] until every encoder takes the size."""
+    extra = [(0, max(side + side % 2, _LEAST_SIDE) - side) for side in frames.shape[-3:-1]]
+    return np.pad(frames, [(0, 0)] * (frames.ndim - 3) + extra + [(0, 0)], mode="edge")
+
+
+def player(data: object, layout: str, color: str, fps: float) -> str | None:
+    """Returns HTML that plays the first clips side by side, at a size that suits a notebook."""
+    if (found := _clips(data, layout, color)) is None:
+        return None
+    clips, dtype = found[0][:_PLAYED_CLIPS], found[1]
+    columns = min(len(clips), _PLAYED_COLUMNS)
+    skip = math.ceil(clips.shape[1] / _PLAYED_FRAMES)
+    step = math.ceil(max(columns * clips.shape[3], clips.shape[2]) / _PLAYED_WIDTH)
+    tiles = _levels(clips[:, ::skip, ::step, ::step], dtype).swapaxes(0, 1)
+    tiles = np.pad(tiles, [(0, 0), (0, -len(clips) % columns), (0, 0), (0, 0), (0, 0)], constant_values=255)
+    frames = encodable(_tiled(tiles.reshape(len(tiles), -1, columns, *tiles.shape[2:])))
+    with Encoder(file := io.BytesIO(), fps / skip, {}) as encoder:
+        encoder.add(frames_of_array(frames, "NHWC"))
+    address = f"data:video/mp4;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return f'<video controls autoplay loop muted playsinline src="{address}"></video>'

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from vidtensor import _core
 from vidtensor._base import Pixels, checks
 from vidtensor._memory import Array, GpuArray, gpu, storage_dtype
@@ -93,3 +95,19 @@ def produce(
     elif not is_in_place:
         memory.assign(array.download())
     return out
+
+
+def stacked(spec: OutputSpec, views: Views, frames: Sequence[Any]) -> Pixels:
+    """Copies frames that are converted already, and are all in the same memory, into one clip."""
+    shape, axis = spec.shape((len(frames),), views.size), int(spec.layout == "CNHW")
+
+    def write(_views: bytes, _format: object, target: Any, queue: "_core.Queue | None") -> Any:
+        if queue is None:
+            return np.stack(frames, axis, out=gpu.empty_on_cpu(shape, spec.dtype))
+        parts = [frame[channel] for channel in range(spec.channels) for frame in frames] if axis else frames
+        address, size = target[0], target[1] // len(parts)
+        for place, part in enumerate(parts):
+            _core.gpu_copy(queue, _core.COPY_WITHIN_GPU, address + place * size, part.address, size)
+        return None
+
+    return produce(spec, views, shape, None, write, [frame for frame in frames if isinstance(frame, GpuArray)])

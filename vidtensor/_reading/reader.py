@@ -25,6 +25,12 @@ BEST_STREAM = -1
 MANY_FRAMES = 1000  # placing fewer takes too little memory to be worth a check of its own
 
 
+def stretch_of(aspect: tuple[int, int], is_transposed: bool) -> Stretch:
+    """The pixel aspect applies along the stored rows, so a rotation moves it to the other axis."""
+    width, height = aspect
+    return (height / width, 1.0) if is_transposed else (1.0, width / height)
+
+
 class VideoReader:
     """It takes arguments that have been checked, and frame indices that exist. Use it in `contextlib.closing`."""
 
@@ -76,9 +82,8 @@ class VideoReader:
 
     @cached_property
     def stretch(self) -> Stretch:
-        """The pixel aspect applies along the stored rows, so a rotation moves it to the other axis."""
-        width, height = self.core.picture_info(_core.ACCESS_SEQUENTIAL)["aspect"]  # often that frame is read next
-        return (height / width, 1.0) if self.core.info()["is_transposed"] else (1.0, width / height)
+        aspect = self.core.picture_info(_core.ACCESS_SEQUENTIAL)["aspect"]  # often that frame is read next
+        return stretch_of(aspect, self.core.info()["is_transposed"])
 
     def timed(self) -> AbstractContextManager[None]:
         return timed(self.limits, self.name)

@@ -31,7 +31,7 @@ class ResolvedSource(NamedTuple):
     offset: int = 0  # for a path, where in the file the video begins
 
 
-def _gives_text(file: Any) -> bool:
+def gives_text(file: Any) -> bool:
     """Temporary files and codecs wrap a text file without being one."""
     if isinstance(file, io.TextIOBase):
         return True
@@ -39,16 +39,20 @@ def _gives_text(file: Any) -> bool:
 
 
 def _cannot_seek(name: str) -> OpenError:
-    return OpenError(f"cannot open {printable(name)}: the file object cannot seek; read it into bytes first")
+    return OpenError(
+        f"cannot open {printable(name)}: the file object cannot seek; read it into bytes first, or use a LiveDecoder"
+    )
 
 
 def _from_file(file: Any) -> ResolvedSource:
     name = getattr(file, "name", None)
     name = name_of(os.fsdecode(name)) if isinstance(name, str | bytes) else f"<{type(file).__name__}>"
-    if _gives_text(file):
+    if gives_text(file):
         raise TypeError(f"{printable(name)} is open as text; open it for binary reading, with mode 'rb'")
     if not hasattr(file, "seek"):
-        raise TypeError(f"{printable(name)} is a file object that cannot seek; read it into bytes first")
+        raise TypeError(
+            f"{printable(name)} is a file object that cannot seek; read it into bytes first, or use a LiveDecoder"
+        )
     if hasattr(file, "seekable") and not file.seekable():
         raise _cannot_seek(name)
     try:

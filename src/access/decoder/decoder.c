@@ -61,24 +61,6 @@ static VtStatus lock_decoder(VtDecoder *decoder, const VtInterrupt *interrupt, V
     return VT_OK;
 }
 
-/* As in FFmpeg's crop filter, what is left is a whole number of chroma samples. Only a decoded frame tells
- * how large those are, so one is read where that could matter. */
-static VtStatus fit_crop(VtDecoder *decoder, const VtInterrupt *interrupt, VtError *error) {
-    VtCrop *crop = &decoder->stream.crop;
-    int width = decoder->index->header.width - crop->left - crop->right;
-    int height = decoder->index->header.height - crop->top - crop->bottom;
-    if (width > 0 && height > 0 && (width % 2 || height % 2)) {
-        VtPictureInfo picture;
-        VT_TRY(vt_decoder_picture_info(decoder, &picture, VT_ACCESS_RANDOM, interrupt, error));
-        crop->right += width % (1 << picture.log2_chroma_x);
-        crop->bottom += height % (1 << picture.log2_chroma_y);
-    }
-    if (crop->left + crop->right >= decoder->index->header.width ||
-        crop->top + crop->bottom >= decoder->index->header.height)
-        *crop = (VtCrop){0};
-    return VT_OK;
-}
-
 /* Decides how the pictures are displayed. Where the container and the bitstream both say something, the
  * container wins. */
 static VtStatus settle_presentation(VtDecoder *decoder, const VtDecoderOptions *options,
@@ -93,12 +75,12 @@ static VtStatus settle_presentation(VtDecoder *decoder, const VtDecoderOptions *
         info->peak_nits = options->peak_nits;
     else if (info->peak_nits <= 0)
         info->peak_nits = header->peak_nits;
-    if (vt_crop_is_set(stream->crop))
-        VT_TRY(fit_crop(decoder, interrupt, error));
-    int width = header->width - stream->crop.left - stream->crop.right;
-    int height = header->height - stream->crop.top - stream->crop.bottom;
-    info->width = stream->orientation.transposed ? height : width;
-    info->height = stream->orientation.transposed ? width : height;
+    /* Only a decoded frame tells how large its chroma samples are. */
+    VtPictureInfo picture = {0};
+    if (vt_video_stream_crop_is_odd(stream, header->width, header->height))
+        VT_TRY(vt_decoder_picture_info(decoder, &picture, VT_ACCESS_RANDOM, interrupt, error));
+    vt_video_stream_set_size(stream, header->width, header->height, picture.log2_chroma_x,
+                             picture.log2_chroma_y);
     return VT_OK;
 }
 

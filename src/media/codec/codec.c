@@ -14,6 +14,15 @@ static void configure(AVCodecContext *context, const VtCodecConfig *config) {
     /* Theora's frame threads crash in FFmpeg 7.1. */
     bool is_theora = id == AV_CODEC_ID_THEORA || id == AV_CODEC_ID_VP3 || id == AV_CODEC_ID_VP4;
     context->thread_count = is_theora ? 1 : config->threads;
+    if (config->is_live) {
+        context->thread_type = FF_THREAD_SLICE;
+        /* In these, threads within a frame hide no damage. */
+        if (id != AV_CODEC_ID_HEVC && id != AV_CODEC_ID_VP9 && id != AV_CODEC_ID_AV1 &&
+            id != AV_CODEC_ID_FFV1)
+            context->thread_count = 1;
+        if (id == AV_CODEC_ID_AV1)
+            context->flags |= AV_CODEC_FLAG_LOW_DELAY;
+    }
     /* Otherwise FFmpeg crops less at the left than it should, to keep the rows aligned. */
     context->flags |= AV_CODEC_FLAG_UNALIGNED;
     if (config->conceals)
@@ -56,7 +65,7 @@ static VtStatus open_context(VtCodec *codec, VtError *error) {
              id == AV_CODEC_ID_FFV1) /* FFV1 may skip part of any plane, and say nothing. */
         vt_use_black_frames(codec->context);
     else
-        vt_use_pooled_frames(codec->context);
+        vt_use_pooled_frames(codec->context, config->is_live ? &codec->latest_picture : NULL);
     int result = avcodec_open2(codec->context, decoder, NULL);
     if (result < 0)
         return vt_fail(error, VT_ERROR_OPEN, "its %s decoder cannot start: %s", avcodec_get_name(id),
@@ -65,7 +74,7 @@ static VtStatus open_context(VtCodec *codec, VtError *error) {
 }
 
 VtStatus vt_codec_open(VtCodec *codec, const VtCodecConfig *config, VtError *error) {
-    avcodec_free_context(&codec->context);
+    vt_codec_close(codec);
     *codec = (VtCodec){.config = *config};
     VtStatus status = open_context(codec, error);
     if (status != VT_OK)
@@ -75,6 +84,7 @@ VtStatus vt_codec_open(VtCodec *codec, const VtCodecConfig *config, VtError *err
 
 void vt_codec_close(VtCodec *codec) {
     avcodec_free_context(&codec->context);
+    av_buffer_unref(&codec->latest_picture);
     *codec = (VtCodec){0};
 }
 
@@ -82,7 +92,18 @@ bool vt_codec_send(VtCodec *codec, const AVPacket *packet) {
     codec->has_input = true;
     codec->errors_in_a_row = 0;
     codec->context->err_recognition = vt_error_recognition(&codec->config, packet);
+    if (codec->config.is_live) {
+        av_buffer_unref(&codec->latest_picture);
+        /* Concealing paints over what is unwritten. It flags the frame, but too late if frames are reordered.
+         */
+        if (codec->context->codec_id == AV_CODEC_ID_H264)
+            codec->context->error_concealment = codec->context->has_b_frames ? 0 : FF_EC_DEBLOCK;
+    }
     return avcodec_send_packet(codec->context, packet) >= 0;
+}
+
+bool vt_codec_left_unfinished(const VtCodec *codec) {
+    return codec->latest_picture && vt_is_unfinished(codec->latest_picture);
 }
 
 void vt_codec_drain(VtCodec *codec) {
@@ -99,6 +120,9 @@ VtStatus vt_codec_receive(VtCodec *codec, AVFrame *frame, VtReceived *received, 
         VT_TRY(vt_nvdec_check(codec->context, result >= 0 ? frame : NULL, error));
     if (result >= 0) {
         *received = VT_RECEIVED_FRAME;
+        /* Without concealment, H.264 flags every picture that has several slices. */
+        if (codec->config.is_live && !codec->context->error_concealment)
+            frame->decode_error_flags = 0;
         vt_flag_if_unfinished(codec->context, frame);
         vt_complete_colour_tags(frame, &codec->config, &codec->keyframe_tags);
         return vt_check_picture_size(frame->width, frame->height, codec->config.max_pixels, error);

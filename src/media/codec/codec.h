@@ -20,6 +20,8 @@ typedef struct VtCodec {
     bool is_draining, drain_failed;
     int errors_in_a_row;
     VtKeyframeTags keyframe_tags;
+    AVBufferRef
+        *latest_picture; /* A live codec holds the memory that it allocated last, and must not move. */
 } VtCodec;
 
 typedef enum VtReceived {
@@ -36,6 +38,9 @@ void vt_codec_close(VtCodec *codec);
 /* Call this only after VT_RECEIVED_NOTHING. Returns false if the decoder reports an error. With several
  * threads, that error may belong to an earlier packet. */
 bool vt_codec_send(VtCodec *codec, const AVPacket *packet);
+/* Returns true if a live codec has left part of the picture that was sent last unwritten. The frame itself
+ * may come out only after others that were predicted from it. */
+bool vt_codec_left_unfinished(const VtCodec *codec);
 /* Tells the codec that no more packets follow, so that it outputs the frames that it holds back. */
 void vt_codec_drain(VtCodec *codec);
 /* Replaces what `frame` held. It fails only if a frame exceeds the limit, or if NVDEC refuses the stream. */

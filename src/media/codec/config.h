@@ -14,6 +14,8 @@ typedef struct VtCodecConfig {
     /* Whatever part of a damaged frame the decoder leaves unwritten is black, and not what the memory held.
      */
     bool conceals;
+    /* No thread delays a frame, and vt_codec_left_unfinished works. */
+    bool is_live;
     bool is_approximate; /* The loop filter and film grain are skipped where the decoder allows that. */
     /* Unless it is 0, every frame gets this transfer function, which only some packets may name. */
     int preferred_transfer;

@@ -77,6 +77,8 @@ static int allocate(AVCodecContext *context, AVFrame *frame, int flags) {
     memcpy(frame->buf[0]->data, &marks, sizeof marks);
     for (int i = 0; i < marks.count; i++)
         memcpy(frame->buf[0]->data + mark_offset(&marks, i), &mark, sizeof mark);
+    if (context->opaque)
+        av_buffer_replace((AVBufferRef **)context->opaque, frame->buf[0]);
     return 0;
 }
 
@@ -94,22 +96,27 @@ static int allocate_black(AVCodecContext *context, AVFrame *frame, int flags) {
 
 void vt_use_black_frames(AVCodecContext *context) { vt_set_frame_allocator(context, allocate_black); }
 
-void vt_use_pooled_frames(AVCodecContext *context) {
+void vt_use_pooled_frames(AVCodecContext *context, AVBufferRef **latest) {
     /* Each of these writes every block of a frame, but may stop at damage without saying so. */
     if (!av_match_name(context->codec->name, "h264,hevc,vp8,mjpeg"))
         return;
     vt_set_frame_allocator(context, allocate);
+    context->opaque = (void *)latest;
     /* Error concealment would paint over the marks, and frame threads can lose the flag that reports it. */
     if (context->thread_count > 1)
         context->error_concealment = 0;
 }
 
-void vt_flag_if_unfinished(const AVCodecContext *context, AVFrame *frame) {
-    if (context->get_buffer2 != allocate)
-        return;
+bool vt_is_unfinished(const AVBufferRef *picture) {
     Marks marks;
-    memcpy(&marks, frame->buf[0]->data, sizeof marks);
+    memcpy(&marks, picture->data, sizeof marks);
     for (int i = 0; i < marks.count; i++)
-        if (memcmp(frame->buf[0]->data + mark_offset(&marks, i), &mark, sizeof mark) == 0)
-            frame->flags |= AV_FRAME_FLAG_CORRUPT;
+        if (memcmp(picture->data + mark_offset(&marks, i), &mark, sizeof mark) == 0)
+            return true;
+    return false;
+}
+
+void vt_flag_if_unfinished(const AVCodecContext *context, AVFrame *frame) {
+    if (context->get_buffer2 == allocate && vt_is_unfinished(frame->buf[0]))
+        frame->flags |= AV_FRAME_FLAG_CORRUPT;
 }

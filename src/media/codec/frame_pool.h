@@ -6,8 +6,10 @@
 
 #include "media/ffmpeg/compat.h"
 
-/* Call this before the codec is opened. It does nothing for codecs that may expect zeroed memory. */
-void vt_use_pooled_frames(AVCodecContext *context);
+/* Call this before the codec is opened. It does nothing for codecs that may expect zeroed memory. Unless
+ * `latest` is NULL, it is made to refer to each new frame's memory, and the codec must have no frame threads.
+ */
+void vt_use_pooled_frames(AVCodecContext *context, AVBufferRef **latest);
 
 /* Call this instead for a codec whose frames must begin black, so that damage looks the same each time. */
 void vt_use_black_frames(AVCodecContext *context);
@@ -15,5 +17,7 @@ void vt_use_black_frames(AVCodecContext *context);
 /* Flags a frame as corrupt if the decoder left part of it unwritten. That part would show whatever picture
  * the memory held before, and several of FFmpeg's decoders do not report it. */
 void vt_flag_if_unfinished(const AVCodecContext *context, AVFrame *frame);
+/* Tells the same of memory from the pool. */
+bool vt_is_unfinished(const AVBufferRef *picture);
 
 #endif

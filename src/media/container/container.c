@@ -43,11 +43,13 @@ static VtStatus count_packets(VtDemuxer *demuxer, int wanted_stream, int counts[
     AVPacket *packet = av_packet_alloc();
     if (!packet)
         return vt_fail_memory(error);
+    /* Every packet that is counted delays the first frame of a live stream. */
+    int enough = vt_source_is_seekable(demuxer->read_ahead.source) ? ENOUGH_PACKETS : 1;
     VtStatus status;
     while ((status = vt_demuxer_next_any(demuxer, packet, error)) == VT_OK && packet->size &&
            demuxer->position < MAX_COUNTED_BYTES) {
         int i = packet->stream_index;
-        if (i < MAX_COUNTED_STREAMS && ++counts[i] >= ENOUGH_PACKETS &&
+        if (i < MAX_COUNTED_STREAMS && ++counts[i] >= enough &&
             (wanted_stream >= 0 ? i == wanted_stream : is_video(demuxer->format->streams[i]->codecpar)))
             break;
     }
@@ -87,6 +89,8 @@ static VtStatus list_streams(VtContainer *container, int wanted_stream, VtError 
     for (int i = 0; i < container->stream_count; i++) {
         AVStream *stream = format->streams[i];
         int counted = i < MAX_COUNTED_STREAMS ? VT_MIN(counts[i], SEVERAL_PACKETS) : 0;
+        if (counted && !vt_source_is_seekable(container->source))
+            counted = SEVERAL_PACKETS;
         bool has_time_base = stream->time_base.num > 0 && stream->time_base.den > 0;
         VtStreamEntry *entry = &container->streams[i];
         *entry = (VtStreamEntry){
@@ -150,7 +154,8 @@ static VtStatus read_header(VtContainer *container, int wanted_stream, const VtI
                             VtError *error) {
     VtDemuxerOptions header_only = container->options;
     header_only.skips_probing = true;
-    VT_TRY(vt_demuxer_open(&container->demuxer, container->source, NULL, header_only, interrupt, error));
+    VT_TRY(vt_demuxer_open(&container->demuxer, container->source, header_only.format, header_only, interrupt,
+                           error));
     container->format = container->demuxer->format->iformat;
     if (container->demuxer->framing == VT_FRAMING_PROBED && !container->options.skips_probing) {
         VT_TRY(check_size_before_probing(container, interrupt, error));

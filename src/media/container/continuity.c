@@ -37,7 +37,7 @@ static VtContinuity walk_between(const VtElementFormat *format, VtWalk *walk, Vt
     return format->is_unframed && is_adjacent ? VT_BREAKS_AT_ONCE : VT_BREAKS_LATER;
 }
 
-enum { ZEROED_BYTES = sizeof(uint64_t) };
+enum { ZEROED_BYTES = sizeof(uint64_t), LONGEST_HEADER = 16 };
 
 static bool is_zeroed(VtWalk *walk, int64_t position) {
     uint8_t data[ZEROED_BYTES];
@@ -58,7 +58,7 @@ static bool is_trailer(const VtElementFormat *format, VtWalk *walk, int64_t posi
 /* Follows the file from its last packet to its end. One that is cut short is not broken. No later packet
  * could show a loss, so any break is held against the last. */
 static VtContinuity check_last(const VtElementFormat *format, VtWalk *walk, VtExtent packet) {
-    enum { LONGEST_HEADER = 16, MAX_ELEMENTS = 256 };
+    enum { MAX_ELEMENTS = 256 };
     int64_t at = element_of(format, walk, packet);
     if (at < 0)
         return VT_CONTINUOUS;
@@ -85,17 +85,33 @@ static VtWalk walk_of(VtDemuxer *demuxer, VtError *error) {
         .demuxer = demuxer, .file_size = vt_source_size(demuxer->read_ahead.source), .error = error};
 }
 
+/* Returns NULL for a format that cannot be followed. */
+static const VtElementFormat *format_of(const VtDemuxer *demuxer) {
+    for (size_t i = 0; i < VT_COUNT_OF(formats); i++)
+        if (strcmp(formats[i]->name, demuxer->format->iformat->name) == 0)
+            return formats[i];
+    return NULL;
+}
+
 VtStatus vt_check_continuity(VtDemuxer *demuxer, VtExtent packet, VtExtent next, VtContinuity *result,
                              VtError *error) {
-    *result = VT_CONTINUOUS;
+    const VtElementFormat *format = format_of(demuxer);
     VtWalk walk = walk_of(demuxer, error);
-    for (size_t i = 0; i < VT_COUNT_OF(formats) && packet.position >= 0; i++) {
-        if (strcmp(formats[i]->name, demuxer->format->iformat->name) == 0) {
-            *result = next.size ? walk_between(formats[i], &walk, packet, next)
-                                : check_last(formats[i], &walk, packet);
-            break;
-        }
-    }
+    *result = VT_CONTINUOUS;
+    if (format && packet.position >= 0)
+        *result = next.size ? walk_between(format, &walk, packet, next) : check_last(format, &walk, packet);
+    return walk.status;
+}
+
+VtStatus vt_check_what_follows(VtDemuxer *demuxer, VtExtent packet, int64_t end, VtContinuity *result,
+                               VtError *error) {
+    const VtElementFormat *format = format_of(demuxer);
+    VtWalk walk = walk_of(demuxer, error);
+    int64_t at =
+        format && format->is_unframed && packet.position >= 0 ? element_of(format, &walk, packet) : -1;
+    int64_t next = at >= 0 ? at + format->read_element(&walk, at).step : end;
+    bool is_garbage = next + LONGEST_HEADER <= end && !format->read_element(&walk, next).step;
+    *result = is_garbage ? VT_BREAKS_AT_ONCE : VT_CONTINUOUS;
     return walk.status;
 }
 

@@ -21,6 +21,10 @@ typedef enum VtContinuity {
 VtStatus vt_check_continuity(VtDemuxer *demuxer, VtExtent packet, VtExtent next, VtContinuity *result,
                              VtError *error);
 
+/* Checks a packet without waiting for the next, by the header that follows it, if that lies before `end`. */
+VtStatus vt_check_what_follows(VtDemuxer *demuxer, VtExtent packet, int64_t end, VtContinuity *result,
+                               VtError *error);
+
 /* Finds how many frames an AVI's header counts that the demuxer has skipped. Many intact AVI files have stray
  * bytes between their chunks, so a break matters only if that is not 0. For any other format it is -1. */
 VtStatus vt_count_lost_frames(VtDemuxer *demuxer, int64_t last_dts, int64_t *count, VtError *error);

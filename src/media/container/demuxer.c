@@ -54,8 +54,22 @@ static VtStatus read_from_source(VtDemuxer *demuxer, uint8_t *data, int64_t size
                               demuxer->interrupt, error);
 }
 
+static int replay_header(VtDemuxer *demuxer, uint8_t *data, int size) {
+    VtBytes *header = &demuxer->replayed;
+    size = (int)VT_MIN(size, header->size);
+    memcpy(data, header->data, (size_t)size);
+    header->data += size;
+    header->size -= size;
+    return size;
+}
+
 static int read_bytes(void *opaque, uint8_t *data, int size) {
     VtDemuxer *demuxer = opaque;
+    if (demuxer->replayed.size > 0)
+        return replay_header(demuxer, data, size);
+    /* A fragment may give its samples' positions from the start of the stream. */
+    if (demuxer->replayed.data)
+        demuxer->io->pos = demuxer->position;
     int64_t got = size;
     if (demuxer->skips_payloads && is_payload(demuxer, data, size)) {
         demuxer->sequential_since = demuxer->position + size;
@@ -214,20 +228,34 @@ static VtStatus open_input(VtDemuxer *demuxer, const AVInputFormat *input_format
     return options.skips_probing ? VT_OK : vt_demuxer_probe(demuxer, options.max_pixels, error);
 }
 
-VtStatus vt_demuxer_open(VtDemuxer **result, VtSource *source, const AVInputFormat *input_format,
-                         VtDemuxerOptions options, const VtInterrupt *interrupt, VtError *error) {
+static VtStatus open_from(VtDemuxer **result, VtDemuxer start, const AVInputFormat *input_format,
+                          VtDemuxerOptions options, VtError *error) {
     *result = NULL;
-    VtDemuxer *demuxer = calloc(1, sizeof *demuxer);
+    VtDemuxer *demuxer = malloc(sizeof *demuxer);
     if (!demuxer)
         return vt_fail_memory(error);
-    demuxer->read_ahead = vt_read_ahead(source);
-    demuxer->interrupt = interrupt;
+    *demuxer = start;
     VtStatus status = open_input(demuxer, input_format, options, error);
     if (status == VT_OK)
         *result = demuxer;
     else
         vt_demuxer_free(demuxer);
     return status;
+}
+
+VtStatus vt_demuxer_open(VtDemuxer **demuxer, VtSource *source, const AVInputFormat *input_format,
+                         VtDemuxerOptions options, const VtInterrupt *interrupt, VtError *error) {
+    VtDemuxer start = {.read_ahead = vt_read_ahead(source), .interrupt = interrupt};
+    return open_from(demuxer, start, input_format, options, error);
+}
+
+VtStatus vt_demuxer_open_at_fragment(VtDemuxer **demuxer, VtSource *source, VtBytes header, int64_t position,
+                                     const VtInterrupt *interrupt, VtError *error) {
+    VtDemuxer start = {.read_ahead = vt_read_ahead(source),
+                       .interrupt = interrupt,
+                       .replayed = header,
+                       .position = position};
+    return open_from(demuxer, start, av_find_input_format("mov"), vt_demuxer_defaults(), error);
 }
 
 void vt_demuxer_free(VtDemuxer *demuxer) {

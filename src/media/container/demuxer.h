@@ -4,6 +4,7 @@
 #define VT_MEDIA_CONTAINER_DEMUXER_H
 
 #include "base/limits.h"
+#include "media/container/mp4_boxes.h"
 #include "media/container/mp4_guard.h"
 #include "media/ffmpeg/compat.h"
 #include "media/source/read_ahead.h"
@@ -36,6 +37,7 @@ typedef struct VtDemuxerOptions {
     int64_t max_frames; /* This bounds what a seekable MP4 may claim, as the note "Claims" describes. */
     bool skips_probing; /* Nothing is decoded, and a stream has only the parameters in the header. */
     bool is_for_sound;  /* libavformat splits the packets into frames, except in an MP4. */
+    const AVInputFormat *format; /* If it is NULL, a container detects the format from the content. */
 } VtDemuxerOptions;
 
 static inline VtDemuxerOptions vt_demuxer_defaults(void) {
@@ -56,6 +58,7 @@ typedef struct VtDemuxer {
     VtError failure;
     VtMp4Guard guard;
     bool is_guarded;
+    VtBytes replayed; /* What is left of these bytes is read before those at `position`. */
 
     int stream_index;
     bool skips_payloads;
@@ -79,6 +82,10 @@ typedef struct VtDemuxer {
 /* If `input_format` is NULL, the format is detected from the content. The source is borrowed. */
 VtStatus vt_demuxer_open(VtDemuxer **demuxer, VtSource *source, const AVInputFormat *input_format,
                          VtDemuxerOptions options, const VtInterrupt *interrupt, VtError *error);
+/* Opens a fragmented MP4 as if the fragment at `position` followed its header. Both the source and the header
+ * are borrowed. */
+VtStatus vt_demuxer_open_at_fragment(VtDemuxer **demuxer, VtSource *source, VtBytes header, int64_t position,
+                                     const VtInterrupt *interrupt, VtError *error);
 void vt_demuxer_free(VtDemuxer *demuxer);
 
 /* Lets libavformat probe a demuxer that was opened with `skips_probing`, if its format needs that. */

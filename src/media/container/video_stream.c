@@ -23,6 +23,28 @@ void vt_video_stream_orient(VtVideoStream *stream, const int32_t *matrix) {
     stream->info.mirrored = (orientation.transposed + orientation.mirror_x + orientation.mirror_y) % 2;
 }
 
+bool vt_video_stream_crop_is_odd(const VtVideoStream *stream, int width, int height) {
+    width -= stream->crop.left + stream->crop.right;
+    height -= stream->crop.top + stream->crop.bottom;
+    return vt_crop_is_set(stream->crop) && width > 0 && height > 0 && (width % 2 || height % 2);
+}
+
+/* As in FFmpeg's crop filter, what is left is a whole number of chroma samples. */
+void vt_video_stream_set_size(VtVideoStream *stream, int width, int height, int log2_chroma_x,
+                              int log2_chroma_y) {
+    VtCrop *crop = &stream->crop;
+    if (vt_video_stream_crop_is_odd(stream, width, height)) {
+        crop->right += (width - crop->left - crop->right) % (1 << log2_chroma_x);
+        crop->bottom += (height - crop->top - crop->bottom) % (1 << log2_chroma_y);
+    }
+    if (crop->left + crop->right >= width || crop->top + crop->bottom >= height)
+        *crop = (VtCrop){0};
+    width -= crop->left + crop->right;
+    height -= crop->top + crop->bottom;
+    stream->info.width = stream->orientation.transposed ? height : width;
+    stream->info.height = stream->orientation.transposed ? width : height;
+}
+
 static VtStatus read_track(VtTrack *track, VtDemuxer *demuxer, const AVStream *chosen, VtError *error) {
     const char *format = demuxer->format->iformat->name;
     if (vt_demuxer_is_mp4(demuxer))

@@ -45,4 +45,10 @@ VtStatus vt_video_stream_select(VtVideoStream *stream, VtContainer *container,
  * orientation already. */
 void vt_video_stream_orient(VtVideoStream *stream, const int32_t *matrix);
 
+/* Returns true if the crop leaves an odd side of a picture of this size. Only then does its chroma matter. */
+bool vt_video_stream_crop_is_odd(const VtVideoStream *stream, int width, int height);
+/* Fits the crop to the decoded pictures, and sets the display size. Call it after orienting the stream. */
+void vt_video_stream_set_size(VtVideoStream *stream, int width, int height, int log2_chroma_x,
+                              int log2_chroma_y);
+
 #endif

@@ -27,6 +27,9 @@ enum {
     LIBAVCODEC_VERSION_INT < AV_VERSION_INT(63, 1, 102)
 };
 
+/* Matroska's times include a codec's delay. Before FFmpeg 6, its muxer leaves it to the user to add that. */
+enum { VT_MATROSKA_ADDS_CODEC_DELAY = LIBAVFORMAT_VERSION_MAJOR >= 60 };
+
 /* Returns NaN for an unknown time. */
 static inline double vt_to_seconds(int64_t ticks, AVRational time_base) {
     return ticks == AV_NOPTS_VALUE || time_base.den == 0 ? NAN
@@ -91,6 +94,17 @@ static inline void vt_lend_surfaces(AVCodecContext *context) {
     context->hwaccel_flags |= AV_HWACCEL_FLAG_UNSAFE_OUTPUT;
 #else
     (void)context;
+#endif
+}
+
+/* The list ends with AV_PIX_FMT_NONE. It is NULL if the encoder does not say. */
+static inline const enum AVPixelFormat *vt_encoder_pixel_formats(const AVCodec *codec) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(61, 13, 100)
+    const void *formats = NULL;
+    avcodec_get_supported_config(NULL, codec, AV_CODEC_CONFIG_PIX_FORMAT, 0, &formats, NULL);
+    return formats;
+#else
+    return codec->pix_fmts;
 #endif
 }
 

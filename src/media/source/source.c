@@ -12,7 +12,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/util.h"
-#include "media/source/pipe.h"
 
 enum { FINGERPRINT_SAMPLE_BYTES = 4096, SMALL_SOURCE_BYTES = 8 << 20 };
 
@@ -23,7 +22,7 @@ struct VtSource {
     bool is_declared_local;
     int descriptor;
     int64_t file_offset;
-    VtPipe pipe;
+    VtPipe *pipe;
     const uint8_t *memory;
     VtReadCallback callback;
     VtPrefetchCallback prefetch;
@@ -59,7 +58,7 @@ VtStatus vt_source_from_path(VtSource **source, const char *path, int64_t offset
     else if (S_ISDIR(file_status.st_mode))
         status = vt_fail_system(error, EISDIR);
     else if (!S_ISREG(file_status.st_mode))
-        status = vt_fail(error, VT_ERROR_OPEN, "it is not a regular file; read a pipe into bytes first");
+        status = vt_fail(error, VT_ERROR_OPEN, "it is not a regular file; a LiveDecoder reads pipes");
     else if (offset < 0 || size > file_status.st_size - offset)
         status = vt_fail(error, VT_ERROR_OPEN, "the range ends beyond the file's %" PRId64 " bytes",
                          (int64_t)file_status.st_size);
@@ -108,11 +107,9 @@ VtStatus vt_source_from_callback(VtSource **source, VtReadCallback read, void *o
     return VT_OK;
 }
 
-VtStatus vt_source_from_pipe(VtSource **source, int descriptor, VtError *error) {
-    if (fcntl(descriptor, F_GETFD) < 0)
-        return vt_fail_system(error, errno);
+VtStatus vt_source_from_pipe(VtSource **source, VtPipe *pipe, VtError *error) {
     VT_TRY(source_new(source, FROM_PIPE, VT_MAX_POSITION, error));
-    (*source)->pipe.descriptor = descriptor;
+    (*source)->pipe = pipe;
     return VT_OK;
 }
 
@@ -121,7 +118,6 @@ void vt_source_free(VtSource *source) {
         return;
     if (source->kind == FROM_FILE)
         close(source->descriptor);
-    vt_pipe_clear(&source->pipe);
     free(source);
 }
 
@@ -164,7 +160,7 @@ VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64
         memcpy(data, source->memory + position, (size_t)size);
         *got = size;
     } else if (source->kind == FROM_PIPE) {
-        VT_TRY(vt_pipe_read(&source->pipe, data, position, size, got, error));
+        VT_TRY(vt_pipe_read(source->pipe, data, position, size, got, error));
     } else if (source->kind == FROM_CALLBACK) {
         pthread_mutex_lock(&source->callback_mutex);
         int64_t count = vt_deadline_has_passed(source->deadline)
@@ -204,15 +200,15 @@ VtStatus vt_source_prefetch_if_small(VtSource *source, VtError *error) {
 VtStatus vt_source_wait(VtSource *source, int64_t position, int64_t *size, const VtInterrupt *interrupt,
                         VtError *error) {
     if (source->kind == FROM_PIPE) {
-        VT_TRY(vt_pipe_receive(&source->pipe, position + 1, interrupt, error));
-        *size = VT_MIN(*size, VT_MAX(source->pipe.end - position, 0));
+        VT_TRY(vt_pipe_receive(source->pipe, position + 1, interrupt, error));
+        *size = VT_MIN(*size, VT_MAX(source->pipe->end - position, 0));
     }
     return VT_OK;
 }
 
 void vt_source_discard_before(VtSource *source, int64_t position) {
     if (source->kind == FROM_PIPE)
-        vt_pipe_discard_before(&source->pipe, position);
+        vt_pipe_discard_before(source->pipe, position);
 }
 
 void vt_source_fingerprint_spans(const VtSource *source, VtSpan spans[VT_FINGERPRINT_SPANS]) {

@@ -11,7 +11,7 @@
 #ifndef VT_MEDIA_SOURCE_SOURCE_H
 #define VT_MEDIA_SOURCE_SOURCE_H
 
-#include "base/error.h"
+#include "media/source/pipe.h"
 
 typedef struct VtSource VtSource;
 
@@ -43,8 +43,8 @@ VtStatus vt_source_from_memory(VtSource **source, const uint8_t *data, int64_t s
 /* `opaque` is borrowed for the life of the source. */
 VtStatus vt_source_from_callback(VtSource **source, VtReadCallback read, void *opaque, int64_t size,
                                  VtError *error);
-/* Makes a forward-only source. The descriptor is borrowed for the life of the source. */
-VtStatus vt_source_from_pipe(VtSource **source, int descriptor, VtError *error);
+/* Makes a forward-only source. The pipe is borrowed for the life of the source. */
+VtStatus vt_source_from_pipe(VtSource **source, VtPipe *pipe, VtError *error);
 void vt_source_free(VtSource *source);
 
 bool vt_source_is_seekable(const VtSource *source);
@@ -65,7 +65,7 @@ void vt_source_after_fork(VtSource *source);
 /* From then on, reads from a slow source fail once the deadline has passed. No read may be under way. */
 void vt_source_set_deadline(VtSource *source, VtDeadline deadline);
 
-/* `*got` is less than `size` only at the end of the source. */
+/* `*got` is less than `size` only at the end of the source, or of what a forward-only source has received. */
 VtStatus vt_source_read(VtSource *source, uint8_t *data, int64_t position, int64_t size, int64_t *got,
                         VtError *error);
 

@@ -1,0 +1,141 @@
+#include "write/muxer.h"
+
+#include <libavutil/avstring.h>
+
+#include "base/util.h"
+#include "media/ffmpeg/log.h"
+
+enum { VIDEO_STREAM, SOUND_STREAM };
+
+static VtStatus check(const VtMuxer *muxer, int result, VtError *error) {
+    if (muxer->output.system_errno)
+        return vt_fail_system(error, muxer->output.system_errno);
+    if (result == AVERROR(ENOMEM))
+        return vt_fail_memory(error);
+    if (result < 0)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "FFmpeg cannot write this as %s: %s",
+                       muxer->format->oformat->name, av_err2str(result));
+    return VT_OK;
+}
+
+VtStatus vt_muxer_open(VtMuxer *muxer, const VtFileFormat *file_format, int descriptor, VtError *error) {
+    muxer->output.descriptor = descriptor;
+    muxer->packet = av_packet_alloc();
+    AVFormatContext *format = muxer->format = vt_quiet_format();
+    if (!muxer->packet || !format)
+        return vt_fail_memory(error);
+    format->oformat = av_guess_format(file_format->name, NULL, NULL);
+    /* The same frames give the same file. */
+    format->flags |= AVFMT_FLAG_BITEXACT;
+    /* However far one stream is ahead, its packets wait for the other's. */
+    format->max_interleave_delta = 0;
+    format->url = av_strdup("");
+    return format->url ? vt_output_attach(&muxer->output, format, error) : vt_fail_memory(error);
+}
+
+void vt_muxer_prepare_encoder(const VtMuxer *muxer, AVCodecContext *encoder) {
+    encoder->log_level_offset = vt_log_level_offset();
+    if (muxer->format->oformat->flags & AVFMT_GLOBALHEADER)
+        encoder->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
+}
+
+static bool is_mp4(const VtMuxer *muxer) { return av_match_name(muxer->format->oformat->name, "mp4,mov"); }
+
+static VtStatus add_stream(VtMuxer *muxer, const AVCodecContext *encoder, VtError *error) {
+    AVStream *stream = avformat_new_stream(muxer->format, NULL);
+    if (!stream || avcodec_parameters_from_context(stream->codecpar, encoder) < 0)
+        return vt_fail_memory(error);
+    stream->time_base = encoder->time_base;
+    stream->avg_frame_rate = encoder->framerate;
+    /* Apple's players open HEVC only under this tag. */
+    if (encoder->codec_id == AV_CODEC_ID_HEVC && is_mp4(muxer))
+        stream->codecpar->codec_tag = MKTAG('h', 'v', 'c', '1');
+    return VT_OK;
+}
+
+static int write_header(VtMuxer *muxer, const AVCodecContext *video) {
+    enum { GIF_TICKS_PER_SECOND = 100 };
+    AVDictionary *options = NULL;
+    int result = 0;
+    /* In either form, an MP4 can be played while it is still arriving. */
+    if (is_mp4(muxer))
+        result = av_dict_set(&options, "movflags",
+                             muxer->output.descriptor == VT_TO_STREAM
+                                 ? "frag_keyframe+empty_moov+delay_moov+default_base_moof+write_colr"
+                                 : "faststart+write_colr",
+                             0);
+    if (video->codec_id == AV_CODEC_ID_GIF)
+        result = av_dict_set_int(&options, "final_delay",
+                                 av_rescale_q(1, video->time_base, (AVRational){1, GIF_TICKS_PER_SECOND}), 0);
+    if (result >= 0)
+        result = avformat_write_header(muxer->format, &options);
+    av_dict_free(&options);
+    return result;
+}
+
+static int write_packet(VtMuxer *muxer, AVPacket *packet) {
+    AVRational time_base = muxer->format->streams[packet->stream_index]->time_base;
+    av_packet_rescale_ts(packet, packet->time_base, time_base);
+    packet->time_base = time_base;
+    return av_interleaved_write_frame(muxer->format, packet);
+}
+
+static void free_early_packets(VtMuxer *muxer) {
+    while (muxer->early_count > 0)
+        av_packet_free(&muxer->early[--muxer->early_count]);
+}
+
+VtStatus vt_muxer_begin(VtMuxer *muxer, const AVCodecContext *video, const AVCodecContext *sound,
+                        VtError *error) {
+    VT_TRY(add_stream(muxer, video, error));
+    if (sound)
+        VT_TRY(add_stream(muxer, sound, error));
+    int result = write_header(muxer, video);
+    muxer->has_header = true;
+    for (size_t i = 0; i < muxer->early_count && result >= 0; i++)
+        result = write_packet(muxer, muxer->early[i]);
+    free_early_packets(muxer);
+    return check(muxer, result, error);
+}
+
+static int keep_packet(VtMuxer *muxer, AVPacket *packet) {
+    AVPacket **early = (AVPacket **)vt_array_reserve((void *)muxer->early, &muxer->early_capacity,
+                                                     muxer->early_count + 1, sizeof(AVPacket *));
+    if (!early)
+        return AVERROR(ENOMEM);
+    muxer->early = early;
+    AVPacket *kept = av_packet_alloc();
+    if (!kept)
+        return AVERROR(ENOMEM);
+    av_packet_move_ref(kept, packet);
+    early[muxer->early_count++] = kept;
+    return 0;
+}
+
+VtStatus vt_muxer_encode(VtMuxer *muxer, AVCodecContext *encoder, const AVFrame *frame, VtError *error) {
+    AVPacket *packet = muxer->packet;
+    bool is_video = encoder->codec_type == AVMEDIA_TYPE_VIDEO;
+    int result = avcodec_send_frame(encoder, frame);
+    while (result >= 0 && (result = avcodec_receive_packet(encoder, packet)) >= 0) {
+        packet->stream_index = is_video ? VIDEO_STREAM : SOUND_STREAM;
+        packet->time_base = encoder->time_base;
+        if (is_video)
+            packet->duration = 1;
+        result = muxer->has_header ? write_packet(muxer, packet) : keep_packet(muxer, packet);
+    }
+    return check(muxer, result == AVERROR(EAGAIN) || result == AVERROR_EOF ? 0 : result, error);
+}
+
+VtStatus vt_muxer_finish(VtMuxer *muxer, VtError *error) {
+    int result = av_write_trailer(muxer->format);
+    avio_flush(muxer->output.io);
+    return check(muxer, result, error);
+}
+
+void vt_muxer_clear(VtMuxer *muxer) {
+    avformat_free_context(muxer->format);
+    vt_output_clear(&muxer->output);
+    free_early_packets(muxer);
+    free((void *)muxer->early);
+    av_packet_free(&muxer->packet);
+}
