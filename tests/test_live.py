@@ -88,7 +88,7 @@ def test_a_named_format():
     assert numbers_of(vt.LiveDecoder(data, format="h264"), data) == list(range(FRAMES))
     with pytest.raises(ValueError, match="the format 'rtmpx' is unknown"):
         vt.LiveDecoder(data, format="rtmpx")
-    with pytest.raises(vt.OpenError, match="playlist"):
+    with pytest.raises(vt.OpenError, match="playlist|no format"):
         next(vt.LiveDecoder(b"ffconcat version 1.0\nfile a.mp4\n" * 9))
 
 
@@ -207,6 +207,18 @@ def test_it_goes_on_after_ctrl_c_and_after_a_timeout(name):
         assert numbers_of([*frames, *live], data) == list(range(FRAMES))
 
 
+def test_windows_go_on_after_a_timeout():
+    data = stream("no_b.ts")
+    with connected(limits=vt.Limits(max_seconds=0.5)) as (sender, live):
+        sender.sendall(data[:9000])
+        windows, starts = live.windows(4), []
+        with pytest.raises(vt.LimitError):
+            starts.extend(window.indices[0] for window in windows)
+        sender.sendall(data[9000:])
+        sender.close()
+        assert starts + [window.indices[0] for window in windows] == list(range(FRAMES - 3))
+
+
 @pytest.mark.forks
 def test_a_fork_and_an_exit_while_it_waits():
     code = """
@@ -303,6 +315,29 @@ def test_a_lower_rate(name, fps):
     frames = list(live := vt.LiveDecoder(case(name), fps=fps))
     assert [frame.index for frame in frames] == expected and live.stats.frames_converted == len(expected)
     assert np.array_equal(pixels(frames), decoder.get_frames_at(expected).data) and live.stats.frames_dropped == 0
+
+
+@pytest.mark.parametrize("name", ["no_b.ts", "no_b.flv", "no_b.mkv"])
+def test_a_pause_is_a_gap_and_costs_no_frame(name):
+    data = stream(name, options="-vf 'setpts=PTS+gte(N\\,25)*4/TB' -fps_mode passthrough")
+    frames = list(vt.LiveDecoder(data, fps=5))
+    assert [frame.index for frame in frames] == list(range(0, FRAMES, 5))
+    assert [frame.pts_seconds for frame in frames[4:6]] == pytest.approx([0.8, 5])
+    assert [frame.duration_seconds for frame in frames] == pytest.approx([0.04] * len(frames))
+
+
+def test_times_after_a_quick_restart_and_with_pulldown():
+    data = stream("no_b.ts", options="-frames:v 10")
+    assert [frame.pts_seconds for frame in vt.LiveDecoder(data * 2)] == pytest.approx(np.arange(20) / 25)
+    times = [frame.pts_seconds for frame in vt.LiveDecoder(case("telecine.m2v"))]
+    assert times == pytest.approx(vt.VideoDecoder(case("telecine.m2v")).index.pts_seconds)
+
+
+def test_video_that_pauses_while_much_sound_goes_on():
+    sources = "-f lavfi -i testsrc2=s=96x64:r=25:d=2 -f lavfi -i anullsrc=r=192000:cl=7.1:d=10"
+    pause = "-vf 'setpts=PTS+gte(N\\,25)*8/TB' -fps_mode passthrough"
+    data = ffmpeg(f"{sources} {pause} -bf 0 -c:a pcm_s16le -f matroska -")
+    assert len(data) > 25e6 and numbers_of(vt.LiveDecoder(data), data) == list(range(50))
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("wrap.ts", 1e-4), ("dup_pts.mkv", 0.04)])

@@ -94,6 +94,17 @@ def test_a_container_that_loses_whole_blocks(name):
         assert FRAMES - 2 * GOP <= len(numbers) < FRAMES and stats.losses > 0
 
 
+@pytest.mark.parametrize("flags", ["frag_keyframe", "frag_keyframe+empty_moov+default_base_moof"])
+@pytest.mark.parametrize("lost_bytes", [1, 200, 5000])
+def test_an_mp4_goes_on_at_its_next_fragment(flags, lost_bytes):
+    data = stream("h264.mp4", LARGE, f"-movflags {flags}", sound=True)
+    place = data.index(b"moof", len(data) // 4)
+    for start in (place + 6, place + 1500):
+        frames = list(live := vt.LiveDecoder(pieces(data[:start] + data[start + lost_bytes :])))
+        assert numbers_of(frames[:GOP] + frames[-GOP:], data) == [*range(GOP), *range(FRAMES - GOP, FRAMES)]
+        assert live.stats.losses > 0
+
+
 def test_packets_that_are_sent_twice_and_counters_that_never_move():
     data = stream("h264.ts", LARGE)
     packets = np.frombuffer(data, "u1").reshape(-1, TS_PACKET).copy()
@@ -136,7 +147,7 @@ def test_a_stream_that_is_cut_off(name):
     "names",
     [
         *((name, name) for name in ("h264.ts", "hevc.ts", "mpeg2.ts", "h264.mkv", "vp9.webm", "h264.flv")),
-        *((name, name) for name in ("h264.mp4", "no_b.mp4", "raw.h264", "raw.hevc", "raw.mjpeg")),
+        *((name, name) for name in ("h264.mp4", "no_b.mp4", "raw.h264", "raw.hevc", "raw.mjpeg", "vp9.ivf")),
         ("h264.ts", "hevc.ts"),
         ("vp9.webm", "h264.mkv"),
     ],

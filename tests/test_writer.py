@@ -266,7 +266,7 @@ def test_frames_on_a_gpu(driver):
     decoder = vt.VideoDecoder(BASE, hwaccel="off")
     batch = decoder.get_frames_in_range(0, 4, device="cuda", dtype="float16", layout="CNHW")
     raw = vt.convert(decoder.get_raw_frame_at(4), vt.MediaDesc(device="cuda"))
-    got = vt.VideoDecoder(lossless([batch, batch.data[:, 3], raw], layout="CNHW"))[:]
+    got = vt.VideoDecoder(lossless([batch, batch.data[:, 3], raw], layout="CNHW", pixel_format="gbrp16le"))[:]
     assert np.abs(got.astype(int) - decoder.get_frames_at([0, 1, 2, 3, 3, 4]).data).max() <= 1
 
 
@@ -344,6 +344,7 @@ def test_kinds_of_sound():
         ("a.mp4", {"pixel_format": "yuv"}, "unknown pixel_format"),
         ("a.mp4", {"options": {"presett": "slow"}}, "no option 'presett'"),
         ("a.mp4", {"options": {"g": "often"}}, "does not take 'often' for g"),
+        ("a.mp4", {"options": {"colorspace": "bt470bg"}}, "would not match the frames"),
         ("a.mp4", {"value_range": (1, 0)}, "value_range"),
     ],
 )
@@ -360,7 +361,7 @@ def test_a_refused_call_adds_nothing_and_the_writer_goes_on():
     with_nan, with_infinity = floats.copy(), floats.astype("f2")
     with_nan[3, 2, 17, 21], with_infinity[2, 0, 0, 0] = np.nan, np.inf
     with vt.VideoWriter("a.mkv", 30, codec="ffv1", sample_rate=RATE) as writer:
-        writer.write(frames[:2])
+        writer.write(floats[:2])
         writer.write_audio(tone(0.1))
         for bad, message in [
             ([frames[0], frames[0, :, 1:]], "frame 3 is 22x17, but the video's size is 22x18"),
@@ -394,6 +395,30 @@ def test_a_refused_call_adds_nothing_and_the_writer_goes_on():
         writer.write(frames)
     with pytest.raises(ValueError, match="give the writer a sample_rate"):
         vt.write_video("b.mp4", frames, 30, audio=tone(0.1))
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "later", "message"),
+    [
+        ("a.mkv", (1, "u1"), (3, "u1"), "colour"),
+        ("a.gif", (1, "u1"), (3, "u1"), "colour"),
+        ("a.mkv", (1, "u1"), (1, "u2"), "more bits"),
+        ("a.mkv", (3, "u1"), (4, "u1"), "alpha"),
+    ],
+)
+def test_a_later_frame_may_not_have_more_than_the_first(name, first, later, message):
+    frames = [np.ones((channels, 8, 8), dtype) for channels, dtype in (first, later)]
+    options = {"codec": "ffv1"} if name == "a.mkv" else {}
+    with pytest.raises(ValueError, match=f"frame 1 has {message}"):
+        vt.write_video(name, frames, 10, **options)
+    vt.write_video(name, frames[::-1], 10, **options)
+
+
+def test_frames_too_narrow_for_x265():
+    if not can_write("hevc"):
+        pytest.skip("this FFmpeg has no x265")
+    with pytest.raises(ValueError, match="at least 64 pixels across"):
+        vt.write_video("a.mp4", scene(5, 32, 48), 25, codec="hevc")
 
 
 # ---- Notebooks and the command ----

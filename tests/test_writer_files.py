@@ -10,6 +10,7 @@ import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
@@ -100,10 +101,11 @@ def test_a_video_may_replace_the_one_that_it_is_made_from():
 def test_links_permissions_and_a_change_of_folder():
     Path("real").mkdir()
     Path("real/a.mp4").touch(0o640)
+    Path("real/a.mp4").write_bytes(b"old")
     Path("link.mp4").symlink_to("real/a.mp4")
     with vt.VideoWriter("link.mp4", 30) as writer:
         writer.write(scene())
-        assert Path("link.mp4").stat().st_size == 0
+        assert Path("link.mp4").read_bytes() == b"old"
         os.chdir("real")
     assert os.listdir() == ["a.mp4"] and Path("../link.mp4").is_symlink()
     assert stat.S_IMODE(os.stat("a.mp4").st_mode) == 0o640 and len(vt.VideoDecoder("a.mp4")) == len(scene())
@@ -115,6 +117,23 @@ def test_links_permissions_and_a_change_of_folder():
 def test_names(name):
     vt.write_video(name, scene()[:2], 30)
     assert os.listdir() == [name] and len(vt.VideoDecoder(name)) == 2
+
+
+def test_a_path_to_a_file_that_is_open():
+    with tempfile.NamedTemporaryFile(suffix=".mp4") as named, tempfile.TemporaryFile() as unnamed:
+        for file, path in (named, named.name), (unnamed, f"/dev/fd/{unnamed.fileno()}"):
+            vt.write_video(path, scene(), 30)
+            assert mean_error(vt.VideoDecoder(file.read())[:], scene()) < 4
+
+
+def test_a_stream_that_was_cut_short_does_not_pass_for_finished():
+    class Sink:
+        def write(self, data):
+            raise KeyboardInterrupt
+
+    with pytest.raises(ValueError, match="unfinished"), vt.VideoWriter(Sink(), 30, format="gif") as writer:
+        with pytest.raises(KeyboardInterrupt):
+            writer.write(scene())
 
 
 def test_destinations_that_are_refused():

@@ -62,6 +62,15 @@ class _Arrived:
     converted: Array | None = None
 
 
+@dataclass(slots=True)
+class _Window:
+    frames: deque[_Arrived]
+    length: int
+    step: int
+    awaited: int  # the frames that are still to come before it is given
+    views: Views | None = None
+
+
 class LiveDecoder:
     """Decodes a stream as it arrives, and yields only intact frames, with the pixels that `VideoDecoder` gives.
 
@@ -181,20 +190,20 @@ class LiveDecoder:
         if length > self._limits.max_frames:
             limit = f"Limits.max_frames={self._limits.max_frames}"
             raise LimitError(f"{self._name}: a window of {length} frames exceeds {limit}")
-        return self._windows(length, step)
+        window = _Window(deque(maxlen=length), length, step, awaited=length)
+        return iter(functools.partial(self._next_window, window), None)  # unlike a generator, it outlives an exception
 
-    def _windows(self, length: int, step: int) -> Iterator[FrameBatch]:
-        window: deque[_Arrived] = deque(maxlen=length)
-        views, awaited = None, length
-        while taken := self._take(length if self._drops_late else 1):
-            views = views or self._views((length,))
-            window.extend(taken)
-            awaited -= len(taken)
-            if awaited < length:  # these will be in the window, and are still in the processor's cache
+    def _next_window(self, window: _Window) -> FrameBatch | None:
+        while taken := self._take(window.length if self._drops_late else 1):
+            window.frames.extend(taken)
+            window.awaited -= len(taken)
+            views = window.views = window.views or self._views((window.length,))
+            if window.awaited < window.length:  # these will be in the window, and are still in the processor's cache
                 self._convert_all(taken, views)
-            if awaited <= 0:
-                yield self._batch(window, views)
-                awaited = step
+            if window.awaited <= 0:
+                window.awaited = window.step
+                return self._batch(window.frames, views)
+        return None
 
     def _convert_all(self, frames: Iterable[_Arrived], views: Views) -> list[Array | None]:
         spec = self._spec.overridden({"output": "dlpack"})

@@ -171,8 +171,14 @@ static VtStatus add_packet(Scan *scan, VtError *error) {
 static VtStatus check_end(Scan *scan, VtError *error) {
     VtAudioIndex *index = scan->index;
     VtAudioPacket *last = &index->packets[index->count - 1];
-    if (scan->track->is_mp4)
+    if (scan->track->is_mp4) {
+        int64_t stated = av_rescale_q(scan->last->duration, scan->track->time_base,
+                                      (AVRational){1, VT_MAX(last->rate, 1)});
+        if (VT_MP4_TRIMS_LAST_SOUND && !last->padding && stated > 0 && stated < last->samples &&
+            scan->codec->codec_id == AV_CODEC_ID_MP3)
+            last->padding = last->samples - (int32_t)stated;
         return VT_OK;
+    }
     if (!index->is_counted && scan->decoded >= DECODED_PACKETS) {
         VtAudioPacket told = *last;
         /* All frames of a PES packet that is cut off are flagged, except perhaps the one that is not whole.
@@ -229,6 +235,20 @@ static void spread_trimming(VtAudioIndex *index) {
     }
 }
 
+/* Around damage, FFmpeg's newer FLAC parser gives several frames as one packet without a timestamp. The
+ * frames on either side have their numbers in their headers. */
+static void size_flac_damage(VtAudioIndex *index) {
+    for (VtAudioPacket *entry = index->packets + 1; entry + 1 < index->packets + index->count; entry++) {
+        if (entry->timestamp != AV_NOPTS_VALUE || entry[-1].timestamp < 0 || entry[1].timestamp < 0)
+            continue;
+        int64_t samples = entry[1].timestamp - entry[-1].timestamp - entry[-1].samples;
+        if (samples > entry->samples && samples <= MAX_PACKET_SAMPLES) {
+            entry->samples = (int32_t)samples;
+            entry->flags |= VT_AUDIO_DAMAGED;
+        }
+    }
+}
+
 /* Packets of an MP4 that fail before any has been decoded are as long as the first that is. */
 static void size_leading_damage(VtAudioIndex *index) {
     const VtAudioPacket *good = index->packets;
@@ -240,8 +260,9 @@ static void size_leading_damage(VtAudioIndex *index) {
     }
 }
 
-VtStatus vt_audio_index_build(VtAudioIndex *index, VtAudioTrack *track, bool counts,
-                              const VtInterrupt *interrupt, VtError *error) {
+/* The index is left without packets if it turns out that they must be counted. */
+static VtStatus build(VtAudioIndex *index, VtAudioTrack *track, bool counts, const VtInterrupt *interrupt,
+                      VtError *error) {
     *index = (VtAudioIndex){.is_counted = counts};
     Scan scan = {index,
                  .track = track,
@@ -260,12 +281,21 @@ VtStatus vt_audio_index_build(VtAudioIndex *index, VtAudioTrack *track, bool cou
     av_packet_free(&scan.last);
     if (status == VT_OK && !scan.needs_counting) {
         size_leading_damage(index);
+        if (av_match_name("flac", track->format->name))
+            size_flac_damage(index);
         spread_trimming(index);
         return VT_OK;
     }
     free(index->packets);
     index->packets = NULL;
-    VT_TRY(status);
+    return status;
+}
+
+VtStatus vt_audio_index_build(VtAudioIndex *index, VtAudioTrack *track, bool counts,
+                              const VtInterrupt *interrupt, VtError *error) {
+    VT_TRY(build(index, track, counts, interrupt, error));
+    if (index->packets)
+        return VT_OK;
     VT_TRY(vt_audio_track_rewind(track, interrupt, error));
-    return vt_audio_index_build(index, track, true, interrupt, error);
+    return build(index, track, true, interrupt, error);
 }

@@ -120,7 +120,7 @@ static VtStatus lay_out(Layout *layout, const VtAudioTrack *track, VtError *erro
     int32_t first = 0;
     while (first < index->count && !vt_kept_samples(&index->packets[first]))
         first++;
-    if (first == index->count)
+    if (first >= index->count)
         return vt_fail(error, VT_ERROR_NO_AUDIO, "it has no audio: all of its audio stream is trimmed away");
     VT_TRY(begin_stream(layout, first, track, error));
     for (int32_t p = first; p < index->count; p++) {

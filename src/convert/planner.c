@@ -132,9 +132,8 @@ VtPlan vt_plan_outline(const VtPictureFormat *source, const VtView *view, const 
 
 bool vt_plan_fits(const VtPlan *plan, const VtPictureFormat *source, const VtView *view,
                   const VtOutputFormat *output, const VtCoding *coding) {
-    return memcmp(&plan->source, source, sizeof *source) == 0 &&
-           memcmp(&plan->view, view, sizeof *view) == 0 && same_output(&plan->output, output) &&
-           memcmp(&plan->coding, coding, sizeof *coding) == 0;
+    return memcmp(&plan->source, source, sizeof *source) == 0 && vt_views_match(&plan->view, view) &&
+           same_output(&plan->output, output) && memcmp(&plan->coding, coding, sizeof *coding) == 0;
 }
 
 static VtStatus update(VtPlan **slot, const VtPictureFormat *source, const VtView *view,

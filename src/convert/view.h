@@ -3,6 +3,8 @@
 #ifndef VT_CONVERT_VIEW_H
 #define VT_CONVERT_VIEW_H
 
+#include <string.h>
+
 #include "base/tensor_types.h"
 
 /* One axis of the output. The steps apply in the order of the fields: take a span of the displayed picture,
@@ -44,6 +46,11 @@ typedef struct VtOutputFormat {
 
 /* Returns the view that resizes a whole picture. */
 VtView vt_view_whole(int width, int height, int new_width, int new_height, VtInterpolation interpolation);
+
+/* A view has no padding, and floats that are equal but for their bits only cost a second plan. */
+static inline bool vt_views_match(const VtView *a, const VtView *b) {
+    return memcmp((const void *)a, (const void *)b, sizeof *a) == 0;
+}
 
 /* Checks that a view lies within a picture of this display size. */
 VtStatus vt_view_check(const VtView *view, int display_width, int display_height, VtError *error);

@@ -58,7 +58,7 @@ static size_t view_of(const VtBatch *batch, size_t slot) {
 }
 
 static bool same_view(const VtBatch *batch, size_t a, size_t b) {
-    return memcmp(&batch->views[view_of(batch, a)], &batch->views[view_of(batch, b)], sizeof(VtView)) == 0;
+    return vt_views_match(&batch->views[view_of(batch, a)], &batch->views[view_of(batch, b)]);
 }
 
 static VtStatus check_format(const VtBatch *batch, VtError *error) {

@@ -11,7 +11,8 @@ typedef struct VtLiveClock {
     /* These are of the latest frame. Its duration is 0 before the first. */
     int64_t index;
     double seconds, duration_seconds;
-    double origin; /* This is the sender's time at 0 seconds, or NaN. */
+    double step_seconds; /* This is how long after the frame before it came, or NaN. */
+    double origin;       /* This is the sender's time at 0 seconds, or NaN. */
 } VtLiveClock;
 
 /* Moves the clock to a frame, and returns true if that is wanted. */

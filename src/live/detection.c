@@ -1,12 +1,14 @@
 #include "live/detection.h"
 
 #include <libavutil/avstring.h>
+#include <libavutil/intreadwrite.h>
 
 #include "base/util.h"
 #include "live/transport.h"
 #include "media/bitstream/start_code.h"
 
 enum { SIGNATURE_BYTES = 12, PROBED_BYTES = 64 << 10, MAX_SEARCHED_MEGABYTES = 64 };
+enum { START_CODE_PREFIX = 0x100, HEVC_VPS = 32 << 1, SEQUENCE_HEADER = 0xB3, PACK_HEADER = 0xBA };
 
 VtStatus vt_live_format_named(VtLiveFormat *format, const char *name, VtError *error) {
     static const struct {
@@ -52,7 +54,7 @@ static const char *by_signature(const uint8_t *data) {
     for (size_t i = 0; i < VT_COUNT_OF(signatures); i++)
         if (memcmp(data + signatures[i].offset, signatures[i].bytes, strlen(signatures[i].bytes)) == 0)
             return signatures[i].name;
-    return NULL;
+    return AV_RB32(data) == (START_CODE_PREFIX | PACK_HEADER) ? "mpeg" : NULL;
 }
 
 /* A raw stream is recognised by its parameter sets instead, since MPEG-TS holds the same bytes. */
@@ -76,7 +78,6 @@ static bool is_h264_sps(const uint8_t *unit) {
 }
 
 static const char *by_start_code(const uint8_t *unit) {
-    enum { HEVC_VPS = 32 << 1, SEQUENCE_HEADER = 0xB3, PACK_HEADER = 0xBA };
     if (is_h264_sps(unit))
         return "h264";
     /* These are vps_reserved_0xffff_16bits. */

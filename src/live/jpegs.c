@@ -15,10 +15,9 @@ static VtStatus find_start(VtJpegs *jpegs, VtLiveInput *input, VtError *error) {
     for (;;) {
         vt_pipe_discard_before(pipe, jpegs->position);
         VT_TRY(vt_input_receive(input, jpegs->position + (int64_t)sizeof start, error));
-        const uint8_t *data = vt_pipe_at(pipe, jpegs->position);
-        const uint8_t *found = memmem(data, (size_t)(pipe->end - jpegs->position), start, sizeof start);
-        if (found || pipe->has_ended) {
-            jpegs->position = found ? jpegs->position + (found - data) : pipe->end;
+        int64_t found = vt_pipe_find(pipe, start, sizeof start, jpegs->position);
+        if (found != VT_NOT_FOUND || pipe->has_ended) {
+            jpegs->position = VT_MIN(found, pipe->end);
             return VT_OK;
         }
         jpegs->position = pipe->end - (int64_t)sizeof start + 1;

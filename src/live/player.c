@@ -86,6 +86,7 @@ static bool can_begin_run(const VtPlayer *player) {
 static void begin_run(VtPlayer *player) {
     const VtPacketInfo *info = &player->info;
     player->state = VT_RUNNING;
+    player->follows_break = true;
     player->first_number = player->sent_count;
     player->first_order = info->display_order;
     player->first_damaged = INT64_MAX;
@@ -240,11 +241,15 @@ static bool take_frame(VtPlayer *player, const AVFrame *frame, VtPlace *place) {
         count_dropped(player, 1);
         return false;
     }
+    /* With pulldown, some frames are shown for three fields. */
     AVRational rate = player->codec.context->framerate;
+    if (player->headers.codec == AV_CODEC_ID_MPEG2VIDEO && isnan(sent.duration_seconds) && rate.num > 0)
+        sent.duration_seconds = (1 + frame->repeat_pict / 2.0) / av_q2d(rate);
     bool needs_rate = isnan(player->declared_fps) && rate.num > 0 && rate.den > 0;
-    *place = (VtPlace){player->next_index++, player->has_new_clock, sent.pts_seconds, sent.duration_seconds,
-                       needs_rate ? av_q2d(rate) : player->declared_fps};
-    player->has_new_clock = false;
+    *place = (VtPlace){player->next_index++,  player->has_new_clock,
+                       player->follows_break, sent.pts_seconds,
+                       sent.duration_seconds, needs_rate ? av_q2d(rate) : player->declared_fps};
+    player->has_new_clock = player->follows_break = false;
     player->counts.frames_decoded++;
     return true;
 }

@@ -22,6 +22,7 @@ typedef struct VtLiveCounts {
 typedef struct VtPlace {
     int64_t index;      /* It counts from the first frame that is given, and includes the dropped ones. */
     bool has_new_clock; /* Its time has nothing to do with those before it. */
+    bool follows_break; /* It is the first frame of a run. */
     double pts_seconds, duration_seconds, declared_fps;
 } VtPlace;
 
@@ -61,7 +62,7 @@ typedef struct VtPlayer {
                          */
 
     int64_t next_index;
-    bool has_new_clock;
+    bool has_new_clock, follows_break;
     double declared_fps;
 } VtPlayer;
 

@@ -60,9 +60,8 @@ static bool describe_planes(VtDescription *stored, const VtImage *image, const V
     *stored = image->description;
     int width = stored->width, height = stored->height;
     VtView whole = vt_view_whole(width, height, width, height, VT_BILINEAR);
-    if (memcmp(view, &whole, sizeof whole) != 0 || image->display_width != width ||
-        image->display_height != height || vt_orientation_is_set(image->orientation) || width % 2 ||
-        height % 2)
+    if (!vt_views_match(view, &whole) || image->display_width != width || image->display_height != height ||
+        vt_orientation_is_set(image->orientation) || width % 2 || height % 2)
         return false;
     stored->range = vt_is_full_range(stored) ? AVCOL_RANGE_JPEG : AVCOL_RANGE_MPEG;
     for (size_t i = 0; i < VT_COUNT_OF(formats); i++) {

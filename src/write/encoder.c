@@ -29,7 +29,6 @@ static const Tuning tunings[] = {
     /* It would store only what differs from the frame before, by the numbers of colours in other palettes. */
     {AV_CODEC_ID_GIF, "gif", "gifflags=0"},
     {AV_CODEC_ID_MPEG4, "mpeg4", "flags=+qscale global_quality=236"},
-    {AV_CODEC_ID_MPEG2VIDEO, "mpeg2video", "flags=+qscale global_quality=236"},
     {AV_CODEC_ID_MJPEG, "mjpeg", "flags=+qscale global_quality=236"},
 };
 
@@ -75,8 +74,12 @@ bool vt_encoder_takes(const AVCodec *codec, int pixel_format) {
 }
 
 static VtStatus check_options(AVCodecContext *trial, const VtEncoding *encoding, VtError *error) {
+    static const char described_by_frames[] = "video_size,pixel_format,colorspace,color_range,time_base";
     const AVDictionaryEntry *option = NULL;
     while ((option = av_dict_get(encoding->options, "", option, AV_DICT_IGNORE_SUFFIX))) {
+        if (av_match_name(option->key, described_by_frames))
+            return vt_fail(error, VT_ERROR_ARGUMENT,
+                           "the option '%.40s' would not match the frames that are given", option->key);
         int result = av_opt_set(trial, option->key, option->value, AV_OPT_SEARCH_CHILDREN);
         if (result == AVERROR_OPTION_NOT_FOUND)
             return vt_fail(error, VT_ERROR_ARGUMENT, "the encoder %s has no option '%.40s'",
@@ -164,6 +167,11 @@ static VtStatus check_size(const AVCodec *codec, const VtDescription *stored, Vt
             "%s in %s has one colour sample for two pixels, so it needs even sides, not %dx%d: crop "
             "or pad the frames, or use codec='vp9', which takes any size",
             avcodec_get_name(codec->id), layout->name, stored->width, stored->height);
+    /* On narrower frames, x265 writes beyond its own buffers. */
+    enum { X265_MIN_WIDTH = 64 };
+    if (strcmp(codec->name, "libx265") == 0 && stored->width < X265_MIN_WIDTH)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "x265 needs frames of at least %d pixels across, not %dx%d",
+                       X265_MIN_WIDTH, stored->width, stored->height);
     /* OpenH264 would accept some of these, and fail at the first frame. */
     enum { MIN_SIDE = 16, MAX_MACROBLOCKS = 36864 };
     int64_t macroblocks = (int64_t)vt_subsampled(stored->width, 4) * vt_subsampled(stored->height, 4);

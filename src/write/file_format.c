@@ -12,20 +12,16 @@ enum { MATROSKA_MAX_FPS = 1000, GIF_MAX_FPS = 50 };
 static const VtFileFormat formats[] = {
     {"mp4", "h264,hevc,av1,vp9,mpeg4", .sound_encoder = "aac", .has_colour_tags = true},
     {"gif", "gif", .max_fps = GIF_MAX_FPS},
-    {"matroska", "h264,hevc,av1,vp9,ffv1", .takes_other_codecs = true, .sound_encoder = "flac",
+    {"matroska", "h264,hevc,av1,vp9,vp8,ffv1,mpeg4,mjpeg,prores,ffvhuff,rawvideo", .sound_encoder = "flac",
      .max_fps = MATROSKA_MAX_FPS, .has_colour_tags = true},
     {"webm", "vp9,vp8,av1", .sound_encoder = "libopus", .max_fps = MATROSKA_MAX_FPS, .has_colour_tags = true},
     {"mov", "h264,hevc,mpeg4,mjpeg,prores", .sound_encoder = "aac", .has_colour_tags = true},
-    {"mpegts", "h264,hevc,mpeg2video,mpeg4", .sound_encoder = "aac"},
+    {"mpegts", "h264,hevc", .sound_encoder = "aac"},
     {"avi", "mpeg4,mjpeg,ffv1,h264", .sound_encoder = "pcm_s16le"},
 };
 
 static bool holds(const VtFileFormat *format, enum AVCodecID codec) {
-    if (codec == AV_CODEC_ID_NONE || av_match_name(avcodec_get_name(codec), format->codecs))
-        return true;
-    return format->takes_other_codecs && codec != AV_CODEC_ID_GIF &&
-           avformat_query_codec(av_guess_format(format->name, NULL, NULL), codec, FF_COMPLIANCE_UNOFFICIAL) >
-               0;
+    return codec == AV_CODEC_ID_NONE || av_match_name(avcodec_get_name(codec), format->codecs);
 }
 
 VtStatus vt_file_format_find(const VtFileFormat **result, const char *name, enum AVCodecID codec,

@@ -9,7 +9,6 @@ typedef struct VtFileFormat {
     const char *name; /* This is the name of FFmpeg's muxer. */
     /* These are the codecs that players open in it, with commas between them. The first is the default. */
     const char *codecs;
-    bool takes_other_codecs;
     const char *sound_encoder; /* It is NULL if the format has no sound. */
     int max_fps;               /* Its clock, or what players make of that, allows no more. 0 is no limit. */
     bool has_colour_tags;

@@ -42,9 +42,9 @@ static bool is_yuv(const VtDescription *description) {
     return model != VT_MODEL_RGB && model != VT_MODEL_GRAY;
 }
 
-static bool keeps_tags(const AVCodec *codec, const VtFileFormat *format) {
+bool vt_keeps_colour_tags(const AVCodec *codec, const VtFileFormat *format) {
     const char *name = avcodec_get_name(codec->id);
-    return av_match_name(name, "h264,hevc,vp9,av1,mpeg2video,prores") ||
+    return av_match_name(name, "h264,hevc,vp9,av1,prores") ||
            (format->has_colour_tags && !av_match_name(name, "mjpeg,vp8"));
 }
 
@@ -70,7 +70,7 @@ VtDescription vt_choose_stored(const VtDescription *source, int pixel_format, co
                                const VtFileFormat *format) {
     VtDescription stored = vt_description_untagged(
         pixel_format >= 0 ? pixel_format : default_format(source, codec), source->width, source->height);
-    bool is_tagged = keeps_tags(codec, format);
+    bool is_tagged = vt_keeps_colour_tags(codec, format);
     stored.space = choose_space(&stored, source, is_tagged);
     stored.range = has_full_range(&stored, source, codec, is_tagged) ? AVCOL_RANGE_JPEG : AVCOL_RANGE_MPEG;
     stored.transfer = source->transfer == AVCOL_TRC_UNSPECIFIED ? AVCOL_TRC_BT709 : source->transfer;

@@ -10,6 +10,7 @@
 #include "frames/description.h"
 #include "write/file_format.h"
 
+bool vt_keeps_colour_tags(const AVCodec *codec, const VtFileFormat *format);
 /* Chooses how frames like `source` are stored. `pixel_format` is the user's choice, or -1. */
 VtDescription vt_choose_stored(const VtDescription *source, int pixel_format, const AVCodec *codec,
                                const VtFileFormat *format);

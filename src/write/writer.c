@@ -12,6 +12,7 @@ struct VtWriter {
     VtEncoding encoding;
     int pixel_format, sample_rate;
     VtValueRange value_range;
+    VtDescription first; /* This describes the first frame, once the video track is open. */
     VtMuxer muxer;
     VtVideoTrack video;
     VtSoundTrack sound;
@@ -58,6 +59,8 @@ static VtStatus open_writer(VtWriter *writer, const VtWriterOptions *options, Vt
     writer->encoding.options = NULL;
     if (av_dict_copy(&writer->encoding.options, options->encoding.options, 0) < 0)
         return vt_fail_memory(error);
+    if (options->stored)
+        writer->first = *options->stored;
     VT_TRY(choose_codec(writer, options, error));
     VT_TRY(check_choices(writer, error));
     VT_TRY(vt_muxer_open(&writer->muxer, writer->format, options->descriptor, error));
@@ -108,6 +111,29 @@ static VtDescription description_of(const VtGivenFrame *frame) {
     return frame->array.data ? vt_array_description(&frame->array) : frame->image.description;
 }
 
+/* Returns what the video would lose of a frame because its first frame had none of that, or NULL. */
+static const char *lost_by_first_frame(const VtWriter *writer, const VtDescription *frame,
+                                       const VtDescription *first) {
+    const AVPixFmtDescriptor *own = av_pix_fmt_desc_get(frame->pixel_format),
+                             *model = av_pix_fmt_desc_get(first->pixel_format);
+    enum AVCodecID codec = writer->encoding.codec->id;
+    if (writer->pixel_format >= 0 || (codec != AV_CODEC_ID_FFV1 && codec != AV_CODEC_ID_GIF))
+        return NULL;
+    if (vt_colour_components(own) > vt_colour_components(model))
+        return "colour";
+    if (codec == AV_CODEC_ID_GIF)
+        return NULL;
+    bool is_rgb = vt_format_is_rgb(own), is_subsampled = model->log2_chroma_w > own->log2_chroma_w ||
+                                                         model->log2_chroma_h > own->log2_chroma_h;
+    if (own->comp[0].depth > model->comp[0].depth)
+        return "more bits";
+    if (own->nb_components > model->nb_components)
+        return "alpha";
+    return vt_colour_components(own) > 1 && (is_rgb != vt_format_is_rgb(model) || is_subsampled)
+               ? "another kind of colour"
+               : NULL;
+}
+
 static VtStatus check_frame(VtWriter *writer, const VtGivenFrame *frame, const VtDescription *first,
                             int64_t number, VtError *error) {
     VtDescription own = description_of(frame);
@@ -118,6 +144,13 @@ static VtStatus check_frame(VtWriter *writer, const VtGivenFrame *frame, const V
         return vt_fail(
             error, VT_ERROR_ARGUMENT,
             "frame %" PRId64 " has another dynamic range than the video: SDR, HLG and PQ do not mix", number);
+    const char *lost = lost_by_first_frame(writer, &own, first);
+    if (lost)
+        return vt_fail(error, VT_ERROR_ARGUMENT,
+                       "frame %" PRId64
+                       " has %s, which the video cannot keep, as it is stored like its first frame: "
+                       "give all frames one form, or choose a pixel_format",
+                       number, lost);
     if (!frame->array.data)
         return VT_OK;
     VtValueCheck check;
@@ -134,7 +167,9 @@ static VtStatus check_frame(VtWriter *writer, const VtGivenFrame *frame, const V
 }
 
 static VtStatus open_video(VtWriter *writer, const VtDescription *first, VtError *error) {
-    if (vt_transfer_of(first) != VT_TRANSFER_SDR && !writer->format->has_colour_tags)
+    writer->first = *first;
+    if (vt_transfer_of(first) != VT_TRANSFER_SDR &&
+        !vt_keeps_colour_tags(writer->encoding.codec, writer->format))
         return vt_fail(error, VT_ERROR_ARGUMENT,
                        "%s cannot say that frames are HDR: make a tensor of them first",
                        writer->format->name);
@@ -157,7 +192,7 @@ VtStatus vt_writer_add(VtWriter *writer, const VtGivenFrame *frames, size_t coun
     VT_TRY(check_usable(writer, error));
     if (count == 0)
         return VT_OK;
-    VtDescription first = writer->video.encoder ? writer->video.stored : description_of(frames);
+    VtDescription first = writer->video.encoder ? writer->first : description_of(frames);
     for (size_t i = 0; i < count; i++) {
         VT_TRY(vt_poll(interrupt, error));
         VT_TRY(check_frame(writer, &frames[i], &first, writer->video.frame_count + (int64_t)i, error));

@@ -15,6 +15,7 @@ from vidtensor._base import FilePath, printable
 from vidtensor._sources import is_url, localised, name_of
 
 _TO_STREAM = -1
+_OPEN_FILES = ("/dev/fd/", "/dev/stdout", "/proc/")  # these name a descriptor, and not a place in a folder
 _COPIED_BYTES = 1 << 20
 _KEPT_CHARACTERS = 40  # of the file's name, in that of the partial file
 
@@ -53,7 +54,8 @@ class Destination(ABC):
             path = os.path.expanduser(os.fsdecode(dest))
             if os.path.isdir(path) or path.endswith(os.sep):
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-            return _Device(path) if os.path.exists(path) and not os.path.isfile(path) else _Path(path)
+            is_replaceable = os.path.isfile(path) and not os.path.abspath(path).startswith(_OPEN_FILES)
+            return _Path(path) if is_replaceable or not os.path.exists(path) else _Device(path)
         if not hasattr(dest, "write"):
             raise TypeError(f"dest must be a path or a binary file object, not {type(dest).__name__}")
         name = getattr(dest, "name", None)
@@ -105,9 +107,20 @@ class _Path(Destination):
             shutil.copymode(self._target, self._partial)
         try:
             os.fsync(self.descriptor)
-            os.replace(self._partial, self._target)
+            if os.path.isfile(self._target) and os.path.getsize(self._target) == 0:
+                self._fill_empty_file()
+            else:
+                os.replace(self._partial, self._target)
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.name) from None
+
+    def _fill_empty_file(self) -> None:
+        """Whoever made it, as `NamedTemporaryFile` does, may hold it open to read the video. It has nothing to lose."""
+        try:
+            shutil.copyfile(self._partial, self._target)
+        except BaseException:
+            os.truncate(self._target, 0)
+            raise
 
     def release(self) -> None:
         if self.descriptor != _TO_STREAM:

@@ -133,6 +133,7 @@ class Encoder:
             destination.release()
             raise
         self._process, self._lock = os.getpid(), threading.Lock()
+        self._has_hole = False  # part of a stream may not have been written
         self._abandonment = weakref.finalize(self, _abandon, destination, self._process)
 
     def _call(self, method: Callable[..., bytes], *arguments: Any) -> None:
@@ -144,7 +145,8 @@ class Encoder:
             try:
                 self._destination.receive(streamed)
             except BaseException:
-                self._release()  # the stream has a hole now
+                self._release()
+                self._has_hole = True
                 raise
 
     def _check_process(self) -> None:
@@ -165,6 +167,9 @@ class Encoder:
     def finish(self) -> None:
         self._check_process()
         with self._lock:
+            if self._has_hole:
+                self._has_hole = False
+                raise ValueError(f"{printable(self._destination.name)} is unfinished, as a write to it was cut short")
             try:
                 if self._core is not None:
                     self._destination.receive(self._core.finish())

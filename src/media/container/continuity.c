@@ -106,12 +106,14 @@ VtStatus vt_check_continuity(VtDemuxer *demuxer, VtExtent packet, VtExtent next,
 VtStatus vt_check_what_follows(VtDemuxer *demuxer, VtExtent packet, int64_t end, VtContinuity *result,
                                VtError *error) {
     const VtElementFormat *format = format_of(demuxer);
+    *result = VT_CONTINUOUS;
+    if (!format || !format->is_unframed || packet.position < 0)
+        return VT_OK;
     VtWalk walk = walk_of(demuxer, error);
-    int64_t at =
-        format && format->is_unframed && packet.position >= 0 ? element_of(format, &walk, packet) : -1;
+    int64_t at = element_of(format, &walk, packet);
     int64_t next = at >= 0 ? at + format->read_element(&walk, at).step : end;
-    bool is_garbage = next + LONGEST_HEADER <= end && !format->read_element(&walk, next).step;
-    *result = is_garbage ? VT_BREAKS_AT_ONCE : VT_CONTINUOUS;
+    if (next + LONGEST_HEADER <= end && !format->read_element(&walk, next).step)
+        *result = VT_BREAKS_AT_ONCE;
     return walk.status;
 }
 

@@ -30,6 +30,9 @@ enum {
 /* Matroska's times include a codec's delay. Before FFmpeg 6, its muxer leaves it to the user to add that. */
 enum { VT_MATROSKA_ADDS_CODEC_DELAY = LIBAVFORMAT_VERSION_MAJOR >= 60 };
 
+/* FFmpeg 9 trims an MP4's sound to its stated length. For MP3 it does so only with the help of a parser. */
+enum { VT_MP4_TRIMS_LAST_SOUND = LIBAVFORMAT_VERSION_MAJOR >= 63 };
+
 /* Returns NaN for an unknown time. */
 static inline double vt_to_seconds(int64_t ticks, AVRational time_base) {
     return ticks == AV_NOPTS_VALUE || time_base.den == 0 ? NAN

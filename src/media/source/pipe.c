@@ -69,6 +69,13 @@ VtStatus vt_pipe_receive(VtPipe *pipe, int64_t end, const VtInterrupt *interrupt
     return VT_OK;
 }
 
+int64_t vt_pipe_find(const VtPipe *pipe, const void *bytes, size_t size, int64_t from) {
+    from = VT_MAX(from, pipe->discarded_before);
+    const uint8_t *found =
+        from < pipe->end ? memmem(vt_pipe_at(pipe, from), (size_t)(pipe->end - from), bytes, size) : NULL;
+    return found ? from + (found - vt_pipe_at(pipe, from)) : VT_NOT_FOUND;
+}
+
 VtStatus vt_pipe_read(VtPipe *pipe, uint8_t *data, int64_t position, int64_t size, int64_t *got,
                       VtError *error) {
     *got = 0;

@@ -31,6 +31,10 @@ static inline const uint8_t *vt_pipe_at(const VtPipe *pipe, int64_t position) {
     return pipe->data + (position - pipe->start);
 }
 
+#define VT_NOT_FOUND INT64_MAX
+
+/* Returns where these bytes first lie among those that are kept from `from` on, or VT_NOT_FOUND. */
+int64_t vt_pipe_find(const VtPipe *pipe, const void *bytes, size_t size, int64_t from);
 /* Copies those of the bytes that have arrived. */
 VtStatus vt_pipe_read(VtPipe *pipe, uint8_t *data, int64_t position, int64_t size, int64_t *got,
                       VtError *error);
