@@ -88,7 +88,7 @@ def test_a_named_format():
     assert numbers_of(vt.LiveDecoder(data, format="h264"), data) == list(range(FRAMES))
     with pytest.raises(ValueError, match="the format 'rtmpx' is unknown"):
         vt.LiveDecoder(data, format="rtmpx")
-    with pytest.raises(vt.OpenError, match="playlist|no format"):
+    with pytest.raises(vt.OpenError, match=r"playlist|no format"):
         next(vt.LiveDecoder(b"ffconcat version 1.0\nfile a.mp4\n" * 9))
 
 

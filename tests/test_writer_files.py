@@ -131,9 +131,11 @@ def test_a_stream_that_was_cut_short_does_not_pass_for_finished():
         def write(self, data):
             raise KeyboardInterrupt
 
-    with pytest.raises(ValueError, match="unfinished"), vt.VideoWriter(Sink(), 30, format="gif") as writer:
-        with pytest.raises(KeyboardInterrupt):
-            writer.write(scene())
+    writer = vt.VideoWriter(Sink(), 30, format="gif")
+    with pytest.raises(KeyboardInterrupt):
+        writer.write(scene())
+    with pytest.raises(ValueError, match="unfinished"):
+        writer.close()
 
 
 def test_destinations_that_are_refused():
