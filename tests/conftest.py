@@ -13,7 +13,6 @@ import gpu
 import vidtensor as vt
 from vidtensor._memory.gpu import GpuArray
 from vidtensor._output import result
-from vidtensor._output.spec import DEFAULT_SPEC
 from vidtensor._reading import reader
 
 torch.set_num_threads(1)
@@ -91,7 +90,7 @@ def driver():
         pytest.skip("this build has no CUDA")
     yield gpu.driver()
     if not gpu.HAS_HARDWARE:
-        for setting in ("memory limit", "failing picture"):
+        for setting in ("memory limit", "failing picture", "card", "result of cuEventQuery"):
             gpu.driver()[setting] = 0
         assert gpu.driver().leftovers() == ("", {})
 
@@ -119,7 +118,5 @@ def either_kernel(request, monkeypatch):
         monkeypatch.setattr(module, "produce", produce_on_gpu)
     monkeypatch.setattr(result, "choose_device", lambda wanted, out, source: choose_device(wanted, out, None))
     monkeypatch.setattr(vt.conversion, "_write", write_on_gpu)
-    monkeypatch.setattr(DEFAULT_SPEC, "hwaccel", "off")
-    monkeypatch.setitem(DEFAULT_SPEC.keywords, "hwaccel", "off")
     yield
     assert calls, "this test reaches no kernel"

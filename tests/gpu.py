@@ -23,6 +23,7 @@ import vidtensor as vt
 
 HAS_HARDWARE = torch.cuda.is_available()
 FAKE_DRIVER = Path(__file__).parent / "cuda" / "fake_driver"
+CARDS = ["L4", "T4", "A100", "H100"]  # the values of the fake driver's setting "card"
 
 
 def nvcc():
@@ -114,6 +115,15 @@ class Driver:
 
     def stream(self, device=0):
         return self.new(device, "cuStreamCreate", 1)
+
+    @contextlib.contextmanager
+    def capturing(self, stream):
+        """Captures a graph in the global mode, as torch does. The end fails if any thread has spoiled it."""
+        self.on(0, "cuStreamBeginCapture_v2", c_void_p(stream), 0)
+        try:
+            yield
+        finally:
+            self.on(0, "cuStreamEndCapture", c_void_p(stream), byref(c_void_p()))
 
     def finish(self):
         for device in range(min(self.device_count, 2)):

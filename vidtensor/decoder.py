@@ -79,7 +79,7 @@ class VideoDecoder:
             its packets, and not from its table.
         fast_decode: Whether to skip the loop filter and film grain where the codec allows that. The pixels are then
             approximate, but still the same for every request.
-        hwaccel: For a CUDA device, "nvdec" or "off" forces decoding on the GPU or the CPU; "auto" chooses.
+        hwaccel: For a CUDA device, "nvdec" decodes on the GPU, which hides damage. Otherwise the CPU decodes.
         limits: Bounds on pixels, frames, bytes and time.
         color_space: Overrides the video's matrix tag, for example with "bt709", "bt601" or "bt2020".
         color_range: Overrides the video's range tag with "limited" or "full".
@@ -172,8 +172,8 @@ class VideoDecoder:
     @property
     def backend(self) -> DecoderBackend | None:
         """What decoded the last read, and why; None until frames have been read."""
-        name, reason = self._reader.core.backend()
-        return DecoderBackend(name, reason) if reason else None
+        backend = self._reader.core.backend()
+        return DecoderBackend(*backend) if backend else None
 
     def __len__(self) -> int:
         return len(self._reader.timeline)

@@ -167,16 +167,20 @@ static VtStatus add_packet(Scan *scan, VtError *error) {
     return VT_OK;
 }
 
+static void trim_to_stated_duration(const Scan *scan, VtAudioPacket *last) {
+    int64_t stated =
+        av_rescale_q(scan->last->duration, scan->track->time_base, (AVRational){1, VT_MAX(last->rate, 1)});
+    if (!last->padding && stated > 0 && stated < last->samples)
+        last->padding = last->samples - (int32_t)stated;
+}
+
 /* A recording that was cut off ends with a part of a packet, which is no damage to what came before. */
 static VtStatus check_end(Scan *scan, VtError *error) {
     VtAudioIndex *index = scan->index;
     VtAudioPacket *last = &index->packets[index->count - 1];
     if (scan->track->is_mp4) {
-        int64_t stated = av_rescale_q(scan->last->duration, scan->track->time_base,
-                                      (AVRational){1, VT_MAX(last->rate, 1)});
-        if (VT_MP4_TRIMS_LAST_SOUND && !last->padding && stated > 0 && stated < last->samples &&
-            scan->codec->codec_id == AV_CODEC_ID_MP3)
-            last->padding = last->samples - (int32_t)stated;
+        if (VT_MP4_TRIMS_LAST_SOUND && scan->codec->codec_id == AV_CODEC_ID_MP3)
+            trim_to_stated_duration(scan, last);
         return VT_OK;
     }
     if (!index->is_counted && scan->decoded >= DECODED_PACKETS) {

@@ -97,7 +97,6 @@ static VtStatus begin_section(Layout *layout, int32_t first_packet, double secon
     if (!sections)
         return vt_fail_memory(error);
     timeline->sections = sections;
-    seconds = timeline->count ? fmax(seconds, sections[timeline->count - 1].seconds) : seconds;
     sections[timeline->count++] =
         (VtSection){first_packet, first_packet, layout->index->packets[first_packet].rate, 0, seconds};
     return VT_OK;
@@ -131,7 +130,7 @@ static VtStatus lay_out(Layout *layout, const VtAudioTrack *track, VtError *erro
             double offset = lasting_offset(layout, p, due);
             offset = offset < -LEAST_RESET_SECONDS ? follow_reset(layout, offset) : offset;
             if (offset != 0 || packet->rate != section->rate)
-                VT_TRY(begin_section(layout, p, due + offset, error));
+                VT_TRY(begin_section(layout, p, fmax(due + offset, section->seconds), error));
             section = &timeline->sections[timeline->count - 1];
         }
         packet->first_sample = section->samples;

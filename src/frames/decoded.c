@@ -92,7 +92,7 @@ VtImage vt_frame_image(const AVFrame *frame, const VtVideoStream *stream) {
     if (frame->format == AV_PIX_FMT_CUDA) {
         image.description.pixel_format = vt_nvdec_surface_format(frame);
         image.depth_bits = vt_nvdec_coded_format(frame)->comp[0].depth;
-        image.residence = VT_ON_SURFACE;
+        image.residence = (VtResidence){VT_ON_SURFACE, vt_nvdec_stream(frame)};
     }
     return image;
 }

@@ -183,7 +183,7 @@ VtStatus vt_image_to_picture(VtPicture *picture, const VtImage *image, VtUnpacke
             for (int c = 0; c < 3; c++)
                 picture->format.components[c].shift_bits = 16 - image->depth_bits;
         }
-    } else if (image->residence != VT_ON_HOST) {
+    } else if (image->residence.place != VT_ON_HOST) {
         return vt_fail(error, VT_ERROR_ARGUMENT,
                        "%s cannot be read on a GPU: move the frame to the CPU first", layout->name);
     } else {

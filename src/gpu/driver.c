@@ -14,7 +14,7 @@ static const uint8_t *const kernel_image = vt_fatbin;
 static const uint8_t *const kernel_image = NULL;
 #endif
 
-enum { NOT_INITIALIZED = 3, STUB_LIBRARY = 34, NO_DEVICE = 100, STREAM_NON_BLOCKING = 1 };
+enum { NOT_INITIALIZED = 3, STUB_LIBRARY = 34, NO_DEVICE = 100, CAPTURE_MODE_RELAXED = 2 };
 
 VtDriver vt_driver;
 
@@ -40,14 +40,47 @@ static VtStatus fail_forked(VtError *error) {
 
 /* ---- Calls ---- */
 
+int vt_gpu_ignore_captures(void) {
+    int mode = CAPTURE_MODE_RELAXED;
+    if (!vt_gpu_is_forked())
+        vt_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+void vt_gpu_heed_captures(int mode) {
+    if (!vt_gpu_is_forked())
+        vt_driver.cuThreadExchangeStreamCaptureMode(&mode);
+}
+
+static _Thread_local int mode_before_call;
+
 int vt_gpu_enter(const VtGpu *gpu) {
-    return vt_gpu_is_forked() ? NOT_INITIALIZED : vt_driver.cuCtxPushCurrent(gpu->context);
+    int result = vt_gpu_is_forked() ? NOT_INITIALIZED : vt_driver.cuCtxPushCurrent(gpu->context);
+    if (result == 0)
+        mode_before_call = vt_gpu_ignore_captures();
+    return result;
 }
 
 int vt_gpu_leave(int result) {
     CUcontext ours;
+    vt_gpu_heed_captures(mode_before_call);
     vt_driver.cuCtxPopCurrent(&ours);
     return result;
+}
+
+bool vt_gpu_is_capturing(const VtGpu *gpu, CUstream stream) {
+    int status = 0;
+    return stream != gpu->transfers && VT_CU_RESULT(gpu, cuStreamIsCapturing, stream, &status) == 0 &&
+           status != 0;
+}
+
+VtStatus vt_gpu_check_not_capturing(const VtGpu *gpu, CUstream stream, VtError *error) {
+    if (!vt_gpu_is_capturing(gpu, stream))
+        return VT_OK;
+    return vt_fail(
+        error, VT_ERROR_DEVICE,
+        "a CUDA graph is being captured on a stream that this needs, and reading frames cannot be part "
+        "of a graph: read them before the capture, or on another stream");
 }
 
 void vt_gpu_explain(const VtGpu *gpu, int result, const char *function, VtError *error) {
@@ -69,6 +102,8 @@ VtStatus vt_gpu_stream_wait(const VtGpu *gpu, CUstream earlier, CUstream later, 
     CUevent event = NULL;
     if (earlier == later)
         return VT_OK;
+    VT_TRY(vt_gpu_check_not_capturing(gpu, earlier, error));
+    VT_TRY(vt_gpu_check_not_capturing(gpu, later, error));
     VT_TRY(VT_CU(gpu, error, cuEventCreate, &event, VT_CU_EVENT_UNTIMED));
     VtStatus status = VT_CU(gpu, error, cuEventRecord, event, earlier);
     if (status == VT_OK)
@@ -120,7 +155,7 @@ static VtStatus prepare(VtGpu *gpu, VtError *error) {
                        gpu->name, name_of(result));
     VT_TRY(vt_gpu_check(gpu, result, "cuModuleLoadData", error));
     VT_TRY(VT_CU(gpu, error, cuModuleGetFunction, &gpu->kernel, module, VT_KERNEL_NAME));
-    return VT_CU(gpu, error, cuStreamCreate, &gpu->transfers, STREAM_NON_BLOCKING);
+    return VT_CU(gpu, error, cuStreamCreate, &gpu->transfers, VT_CU_STREAM_NON_BLOCKING);
 }
 
 static VtStatus open_gpu(int number, VtError *error) {

@@ -12,7 +12,12 @@ typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
 
-enum { VT_CU_OUT_OF_MEMORY = 2, VT_CU_NOT_READY = 600, VT_CU_EVENT_UNTIMED = 2 };
+enum {
+    VT_CU_OUT_OF_MEMORY = 2,
+    VT_CU_NOT_READY = 600,
+    VT_CU_EVENT_UNTIMED = 2,
+    VT_CU_STREAM_NON_BLOCKING = 1
+};
 
 /* A device address is declared as a pointer here, but the host never dereferences it. */
 #define VT_DRIVER_FUNCTIONS(X)                                                                               \
@@ -38,6 +43,9 @@ enum { VT_CU_OUT_OF_MEMORY = 2, VT_CU_NOT_READY = 600, VT_CU_EVENT_UNTIMED = 2 }
     X(cuMemcpyDtoHAsync, _v2, void *, const void *, size_t, CUstream)                                        \
     X(cuMemcpyDtoDAsync, _v2, void *, const void *, size_t, CUstream)                                        \
     X(cuStreamCreate, , CUstream *, unsigned)                                                                \
+    X(cuStreamDestroy, _v2, CUstream)                                                                        \
+    X(cuStreamIsCapturing, , CUstream, int *)                                                                \
+    X(cuThreadExchangeStreamCaptureMode, , int *)                                                            \
     X(cuStreamSynchronize, , CUstream)                                                                       \
     X(cuStreamWaitEvent, , CUstream, CUevent, unsigned)                                                      \
     X(cuEventCreate, , CUevent *, unsigned)                                                                  \
@@ -81,6 +89,15 @@ VtStatus vt_gpu_open(const VtGpu **gpu, int number, VtError *error);
 /* Returns true in a child that was forked after the driver was loaded. Nothing of CUDA's may be touched
  * there. */
 bool vt_gpu_is_forked(void);
+
+/* While any thread captures a CUDA graph, most calls that allocate or wait would spoil it, unless their own
+ * thread has said that it takes no part. The first function says so, and returns what the second restores.
+ * Calls through VT_CU do this by themselves, so these are for FFmpeg's. */
+int vt_gpu_ignore_captures(void);
+void vt_gpu_heed_captures(int mode);
+/* Work on a stream that is being captured would be recorded, and not done. */
+bool vt_gpu_is_capturing(const VtGpu *gpu, CUstream stream);
+VtStatus vt_gpu_check_not_capturing(const VtGpu *gpu, CUstream stream, VtError *error);
 
 int vt_gpu_enter(const VtGpu *gpu);
 int vt_gpu_leave(int result);

@@ -10,11 +10,12 @@
 typedef struct VtGpuArrangement {
     int32_t plane_of[3], offset_bytes[3];
     int32_t reads_words; /* The planes are dense, and their samples are aligned. */
+    int32_t has_padding; /* Each row may be read up to a whole word. */
     int32_t writes_opaque;
 } VtGpuArrangement;
 
-/* `outline` comes from vt_plan_outline. The plan is followed by its taps, and the whole takes `*size` bytes,
- * a multiple of 16. Free it with free(). Returns NULL when out of memory. */
+/* `outline` comes from vt_plan_outline. The plan is followed by its tables, and the whole takes `*size`
+ * bytes, a multiple of 16. Free it with free(). Returns NULL when out of memory. */
 VtGpuPlan *vt_gpu_plan_new(const VtPlan *outline, const VtPlanes *planes, const VtGpuArrangement *arrangement,
                            size_t *size);
 

@@ -95,8 +95,11 @@ static VtStatus launch(VtLauncher *launcher, VtError *error) {
 
 /* ---- Jobs ---- */
 
-static VtGpuArrangement arrangement_of(const VtPlanes *planes, const VtPictureFormat *format, bool opaque) {
-    VtGpuArrangement arrangement = {.reads_words = !format->big_endian, .writes_opaque = opaque};
+/* A copy of our own has whole rows, with their padding. */
+static VtGpuArrangement arrangement_of(const VtPlanes *planes, const VtPictureFormat *format, bool is_ours,
+                                       bool opaque) {
+    VtGpuArrangement arrangement = {
+        .reads_words = !format->big_endian, .has_padding = is_ours, .writes_opaque = opaque};
     uintptr_t misaligned = (uintptr_t)vt_sample_size(format) - 1;
     for (int c = 0; c < 3; c++) {
         const VtPlane *plane = &planes->planes[planes->plane_of[c]];
@@ -105,13 +108,15 @@ static VtGpuArrangement arrangement_of(const VtPlanes *planes, const VtPictureFo
         if (!plane->is_dense ||
             ((uintptr_t)plane->data | (uintptr_t)(plane->step_bytes | planes->offset_bytes[c])) & misaligned)
             arrangement.reads_words = false;
+        if (((uintptr_t)plane->data | (uintptr_t)plane->stride_bytes) % VT_WORD_BYTES)
+            arrangement.has_padding = false;
     }
     return arrangement;
 }
 
 /* Returns a kept or a new plan, or NULL when out of memory. */
-static KeptPlan *plan_for(VtLauncher *launcher, const VtPlan *outline, const VtPlanes *planes, bool opaque) {
-    VtGpuArrangement arrangement = arrangement_of(planes, &outline->source, opaque);
+static KeptPlan *plan_for(VtLauncher *launcher, const VtPlan *outline, const VtPlanes *planes,
+                          VtGpuArrangement arrangement) {
     KeptPlan *kept = launcher->kept;
     for (; kept < launcher->kept + KEPT_PLANS; kept++)
         if (kept->plan && memcmp(&kept->arrangement, &arrangement, sizeof arrangement) == 0 &&
@@ -161,25 +166,37 @@ static Entry *entry_for(VtLauncher *launcher, size_t slot) {
     return &entries[launcher->count++];
 }
 
+static VtGpuJob job_for(const KeptPlan *kept, const VtPlanes *planes, const VtTarget *target) {
+    VtGpuJob job = {.plan = (uint32_t)kept->offset};
+    uint64_t address_bits = 0;
+    for (int i = 0; i < 3; i++) {
+        job.planes[i] = (uintptr_t)planes->planes[i].data;
+        job.plane_strides[i] = planes->planes[i].stride_bytes;
+        job.out[i] = (uintptr_t)target->data[i];
+        job.across_strides[i] = kept->outline.transposed ? target->stride_bytes[i] : kept->plan->step_bytes;
+        job.down_strides[i] = kept->outline.transposed ? kept->plan->step_bytes : target->stride_bytes[i];
+        address_bits |= job.out[i] | (uint64_t)(job.across_strides[i] | job.down_strides[i]);
+    }
+    job.is_aligned = address_bits % vt_dtype_size((VtDtype)kept->plan->dtype) == 0;
+    return job;
+}
+
 static VtStatus add_job(VtLauncher *launcher, const VtPicture *picture, VtGpuMemory *pixels,
                         const VtPlan *outline, const VtPlacement *placement, VtError *error) {
-    if (launcher->count == VT_MAX_JOBS)
+    if (launcher->count == VT_MAX_JOBS || launcher->plans_size > MAX_WAITING_BYTES)
         VT_TRY(launch(launcher, error));
     /* A picture of chroma alone still states the size of its luma, so its stored width is worked out here. */
     VtPicture stored = *picture;
     stored.format.width = vt_subsampled(stored.format.width, outline->coding.source_log2_x);
     VtPlanes planes = vt_planes_of(&stored, outline->inputs, VT_WITHOUT_ALPHA);
-    KeptPlan *kept = plan_for(launcher, outline, &planes, placement->writes_opaque);
+    KeptPlan *kept =
+        plan_for(launcher, outline, &planes,
+                 arrangement_of(&planes, &outline->source, pixels != NULL, placement->writes_opaque));
     Entry *entry = kept && list_plan(launcher, kept) ? entry_for(launcher, placement->slot) : NULL;
     if (!entry)
         return vt_fail_memory(error);
-    *entry = (Entry){{.plan = kept->offset}, placement->slot, pixels ? vt_gpu_memory_retain(pixels) : NULL};
-    for (int i = 0; i < 3; i++) {
-        entry->job.planes[i] = (uintptr_t)planes.planes[i].data;
-        entry->job.plane_strides[i] = planes.planes[i].stride_bytes;
-        entry->job.out[i] = (uintptr_t)placement->target.data[i];
-        entry->job.out_strides[i] = placement->target.stride_bytes[i];
-    }
+    *entry = (Entry){job_for(kept, &planes, &placement->target), placement->slot,
+                     pixels ? vt_gpu_memory_retain(pixels) : NULL};
     return VT_OK;
 }
 
@@ -198,10 +215,11 @@ static VtStatus begin_picture(VtLauncher *launcher, GpuPicture *it, VtResidence 
                               VtError *error) {
     const VtGpu *gpu = launcher->queue.gpu;
     VtStatus status = VT_OK;
-    if (residence == VT_ON_HOST)
+    if (residence.place == VT_ON_HOST)
         status = vt_picture_upload(&it->picture, &it->memory, &it->size, gpu, alpha, error);
-    else if (residence == VT_ON_SURFACE)
-        status = vt_picture_keep_surface(&it->picture, &it->memory, &it->size, gpu, error);
+    else if (residence.place == VT_ON_SURFACE)
+        status = vt_picture_keep_surface(&it->picture, &it->memory, &it->size, gpu, residence.surface_stream,
+                                         error);
     pthread_mutex_lock(&launcher->mutex);
     launcher->waiting_bytes += it->size;
     return status;

@@ -32,17 +32,19 @@ typedef struct Pool {
     size_t bytes;
 } Pool;
 
-typedef enum Kind { ON_DEVICE, PINNED, KIND_COUNT } Kind;
+/* A block is deferred if one of its streams was being captured when it was released. */
+typedef enum Kind { ON_DEVICE, PINNED, DEFERRED, KIND_COUNT } Kind;
 
 static Pool pools[VT_MAX_GPUS][KIND_COUNT];
 static void (*_Atomic reclaimer)(void);
 
 void vt_gpu_set_reclaimer(void (*reclaim)(void)) { reclaimer = reclaim; }
 
-static size_t pool_limit(bool is_pinned) {
-    return vt_megabytes_from_environment("VIDTENSOR_CUDA_POOL_MB", DEFAULT_POOL_MB) /
-           (is_pinned ? PINNED_SHARE : 1);
+size_t vt_gpu_pool_bytes(void) {
+    return vt_megabytes_from_environment("VIDTENSOR_CUDA_POOL_MB", DEFAULT_POOL_MB);
 }
+
+static size_t pool_limit(bool is_pinned) { return vt_gpu_pool_bytes() / (is_pinned ? PINNED_SHARE : 1); }
 
 /* Takes the oldest block of this size. With a size of 0, it takes the oldest of all, but only if the pool
  * holds more than `limit` bytes. */
@@ -72,17 +74,20 @@ static void pool_put(Pool *pool, VtGpuMemory *block, Age age) {
     vt_global_unlock();
 }
 
-static bool is_idle(const VtGpuMemory *block) {
-    for (int i = 0; i < block->stream_count; i++)
-        if (VT_CU_RESULT(block->gpu, cuEventQuery, block->events[i]) == VT_CU_NOT_READY)
-            return false;
-    return true;
+/* Returns 0 if the block is idle, VT_CU_NOT_READY if it is busy, or else the driver's error. */
+static int query(const VtGpuMemory *block) {
+    int result = 0;
+    for (int i = 0; i < block->stream_count && result == 0; i++)
+        result = VT_CU_RESULT(block->gpu, cuEventQuery, block->events[i]);
+    return result;
 }
 
-static void wait_until_idle(VtGpuMemory *block) {
-    for (int i = 0; i < block->stream_count; i++)
-        VT_CU_RESULT(block->gpu, cuEventSynchronize, block->events[i]);
-    block->stream_count = 0;
+static int wait_until_idle(VtGpuMemory *block) {
+    int result = 0;
+    for (int i = 0; i < block->stream_count && result == 0; i++)
+        result = VT_CU_RESULT(block->gpu, cuEventSynchronize, block->events[i]);
+    block->stream_count = result == 0 ? 0 : block->stream_count;
+    return result;
 }
 
 static void destroy(VtGpuMemory *block) {
@@ -101,8 +106,46 @@ static void pool_trim(Pool *pool, size_t limit) {
         destroy(block);
 }
 
+static bool record_events(VtGpuMemory *block) {
+    for (int i = 0; i < block->stream_count; i++)
+        if ((!block->events[i] &&
+             VT_CU_RESULT(block->gpu, cuEventCreate, &block->events[i], VT_CU_EVENT_UNTIMED)) ||
+            VT_CU_RESULT(block->gpu, cuEventRecord, block->events[i], block->streams[i]))
+            return false;
+    return true;
+}
+
+/* Returns false if the block had to be deferred. */
+static bool give_to_pool(VtGpuMemory *block) {
+    Pool *own = pools[block->gpu->number];
+    for (int i = 0; i < block->stream_count; i++) {
+        if (vt_gpu_is_capturing(block->gpu, block->streams[i])) {
+            pool_put(&own[DEFERRED], block, AS_NEWEST);
+            return false;
+        }
+    }
+    if (block->has_unknown_users || !record_events(block)) {
+        VT_CU_RESULT(block->gpu, cuCtxSynchronize, );
+        block->stream_count = 0;
+        block->has_unknown_users = false;
+    }
+    Pool *pool = &own[block->is_pinned ? PINNED : ON_DEVICE];
+    size_t limit = pool_limit(block->is_pinned);
+    pool_put(pool, block, block->size > limit ? AS_OLDEST : AS_NEWEST);
+    pool_trim(pool, limit);
+    return true;
+}
+
+static void retry_deferred(int number) {
+    for (bool goes_on = true; goes_on;) {
+        VtGpuMemory *block = pool_take(&pools[number][DEFERRED], 0, 0);
+        goes_on = block && give_to_pool(block);
+    }
+}
+
 void vt_gpu_empty_pools(void) {
     for (int number = 0; number < VT_MAX_GPUS && !vt_gpu_is_forked(); number++) {
+        retry_deferred(number);
         pool_trim(&pools[number][ON_DEVICE], 0);
         pool_trim(&pools[number][PINNED], 0);
     }
@@ -118,19 +161,24 @@ static size_t size_class(size_t size) {
     return vt_round_up(VT_MAX(size, 1), step);
 }
 
-static VtGpuMemory *reuse(Pool *pool, size_t size, size_t limit) {
+/* `*reused` is NULL unless the pool has a block for the purpose. */
+static VtStatus reuse(VtGpuMemory **reused, Pool *pool, size_t size, size_t limit, VtError *error) {
     VtGpuMemory *block = pool_take(pool, size, 0);
+    *reused = NULL;
     if (!block)
-        return NULL;
+        return VT_OK;
     vt_global_lock();
     bool has_room = pool->bytes + 2 * size <= limit;
     vt_global_unlock();
-    if (has_room && !is_idle(block)) {
+    const VtGpu *gpu = block->gpu;
+    int result = has_room ? query(block) : 0;
+    if (result == 0)
+        result = wait_until_idle(block);
+    if (result == 0)
+        *reused = block;
+    else
         pool_put(pool, block, AS_OLDEST);
-        return NULL;
-    }
-    wait_until_idle(block);
-    return block;
+    return vt_gpu_check(gpu, result == VT_CU_NOT_READY ? 0 : result, "cuEventQuery", error);
 }
 
 static int ask_driver(VtGpuMemory *block) {
@@ -144,7 +192,9 @@ static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, Ki
     if (size > SIZE_MAX / 4 || vt_gpu_is_forked())
         return vt_gpu_check(gpu, VT_CU_OUT_OF_MEMORY, "cuMemAlloc", error);
     Pool *pool = &pools[gpu->number][kind];
-    VtGpuMemory *block = reuse(pool, size_class(size), pool_limit(is_pinned));
+    VtGpuMemory *block;
+    retry_deferred(gpu->number);
+    VT_TRY(reuse(&block, pool, size_class(size), pool_limit(is_pinned), error));
     if (!block) {
         block = malloc(sizeof *block);
         if (!block)
@@ -195,15 +245,6 @@ VtGpuMemory *vt_gpu_memory_retain(VtGpuMemory *memory) {
     return memory;
 }
 
-static bool record_events(VtGpuMemory *block) {
-    for (int i = 0; i < block->stream_count; i++)
-        if ((!block->events[i] &&
-             VT_CU_RESULT(block->gpu, cuEventCreate, &block->events[i], VT_CU_EVENT_UNTIMED)) ||
-            VT_CU_RESULT(block->gpu, cuEventRecord, block->events[i], block->streams[i]))
-            return false;
-    return true;
-}
-
 /* The owner knows only the stream that the memory was borrowed on, which is the first. So that stream waits
  * for the others. */
 static void return_to_owner(VtGpuMemory *memory) {
@@ -219,19 +260,10 @@ static void return_to_owner(VtGpuMemory *memory) {
 void vt_gpu_memory_release(VtGpuMemory *memory) {
     if (!memory || --memory->references > 0 || vt_gpu_is_forked())
         return;
-    if (memory->release_owner) {
+    if (memory->release_owner)
         return_to_owner(memory);
-        return;
-    }
-    if (memory->has_unknown_users || !record_events(memory)) {
-        VT_CU_RESULT(memory->gpu, cuCtxSynchronize, );
-        memory->stream_count = 0;
-        memory->has_unknown_users = false;
-    }
-    Pool *pool = &pools[memory->gpu->number][memory->is_pinned ? PINNED : ON_DEVICE];
-    size_t limit = pool_limit(memory->is_pinned);
-    pool_put(pool, memory, memory->size > limit ? AS_OLDEST : AS_NEWEST);
-    pool_trim(pool, limit);
+    else
+        give_to_pool(memory);
 }
 
 uint8_t *vt_gpu_memory_data(const VtGpuMemory *memory) { return memory->data; }
@@ -305,6 +337,7 @@ VtStatus vt_gpu_copy(VtQueue queue, VtDirection direction, uint8_t *to, const ui
                      VtError *error) {
     if (size == 0)
         return VT_OK;
+    VT_TRY(vt_gpu_check_not_capturing(queue.gpu, queue.stream, error));
     if (direction == VT_TO_GPU)
         return upload(queue, to, from, size, error);
     if (direction == VT_WITHIN_GPU)

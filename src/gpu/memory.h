@@ -20,8 +20,11 @@
 typedef struct VtGpuMemory VtGpuMemory;
 
 /* Where a picture's pixels are. An NVDEC surface is on the GPU too, but is valid only until its decoder
- * continues. */
-typedef enum VtResidence { VT_ON_HOST, VT_ON_GPU, VT_ON_SURFACE } VtResidence;
+ * continues, and only for work on that decoder's own stream. */
+typedef struct VtResidence {
+    enum { VT_ON_HOST, VT_ON_GPU, VT_ON_SURFACE } place;
+    CUstream surface_stream;
+} VtResidence;
 
 VtStatus vt_gpu_memory_new(VtGpuMemory **memory, const VtGpu *gpu, size_t size, VtError *error);
 /* Allocates pinned host memory, which the GPU can read while the host continues. */
@@ -45,6 +48,8 @@ VtStatus vt_gpu_memory_end_use(VtGpuMemory *memory, void *stream, VtError *error
  */
 VtStatus vt_gpu_memory_record_stream(VtGpuMemory *memory, CUstream stream, VtError *error);
 
+/* Returns how many bytes the pool of each GPU may hold. */
+size_t vt_gpu_pool_bytes(void);
 /* Returns all pooled memory to the driver. */
 void vt_gpu_empty_pools(void);
 /* When the driver is out of memory, `reclaim` is called before the allocation is tried again. With it, a

@@ -97,11 +97,6 @@ static void pack(uint8_t *out, ptrdiff_t out_stride, const VtPlane *plane) {
     }
 }
 
-static VtStatus allocate(VtGpuMemory **memory, const VtGpu *gpu, size_t size, VtError *error) {
-    VT_TRY(vt_gpu_memory_new(memory, gpu, size, error));
-    return vt_gpu_memory_record_stream(*memory, gpu->transfers, error);
-}
-
 VtStatus vt_picture_upload(VtPicture *picture, VtGpuMemory **memory, size_t *size, const VtGpu *gpu,
                            VtAlphaUse alpha, VtError *error) {
     VtPlanes planes = vt_planes_of(picture, component_count(picture), alpha);
@@ -111,7 +106,8 @@ VtStatus vt_picture_upload(VtPicture *picture, VtGpuMemory **memory, size_t *siz
         *size += bytes_of(&plane);
     }
     VtGpuMemory *pinned;
-    VT_TRY(allocate(memory, gpu, *size, error));
+    VT_TRY(vt_gpu_memory_new(memory, gpu, *size, error));
+    VT_TRY(vt_gpu_memory_record_stream(*memory, gpu->transfers, error));
     VT_TRY(vt_gpu_memory_new_pinned(&pinned, gpu, *size, error));
     for (size_t i = 0, at = 0; i < (size_t)planes.count; i++) {
         VtPlane plane = packed(planes.planes[i]);
@@ -130,18 +126,20 @@ VtStatus vt_picture_upload(VtPicture *picture, VtGpuMemory **memory, size_t *siz
 }
 
 VtStatus vt_picture_keep_surface(VtPicture *picture, VtGpuMemory **memory, size_t *size, const VtGpu *gpu,
-                                 VtError *error) {
+                                 CUstream stream, VtError *error) {
     VtPlanes planes = vt_planes_of(picture, component_count(picture), VT_WITHOUT_ALPHA);
     *size = 0;
     for (int i = 0; i < planes.count; i++)
         *size += bytes_of(&planes.planes[i]);
-    VT_TRY(allocate(memory, gpu, *size, error));
+    VT_TRY(vt_gpu_memory_new(memory, gpu, *size, error));
     uint8_t *to = vt_gpu_memory_data(*memory);
-    for (VtPlane *plane = planes.planes; plane < planes.planes + planes.count; plane++) {
-        VT_TRY(VT_CU(gpu, error, cuMemcpyDtoDAsync, to, plane->data, bytes_of(plane), gpu->transfers));
+    VtStatus status = VT_OK;
+    for (VtPlane *plane = planes.planes; plane < planes.planes + planes.count && status == VT_OK; plane++) {
+        status = VT_CU(gpu, error, cuMemcpyDtoDAsync, to, plane->data, bytes_of(plane), stream);
         plane->data = to;
         to += bytes_of(plane);
     }
     point_at(picture, &planes, VT_WITHOUT_ALPHA);
-    return VT_CU(gpu, error, cuStreamSynchronize, gpu->transfers);
+    int waited = VT_CU_RESULT(gpu, cuStreamSynchronize, stream);
+    return status == VT_OK ? vt_gpu_check(gpu, waited, "cuStreamSynchronize", error) : status;
 }

@@ -30,12 +30,13 @@ static inline size_t vt_plane_row_bytes(const VtPlane *plane) {
     return (size_t)((plane->width - 1) * plane->step_bytes + plane->pixel_bytes);
 }
 
-/* Both of these copy a picture to new memory, on the GPU's stream for transfers, and point the picture there.
+/* Both of these copy a picture to new memory, and point the picture there.
  * The source is not needed after they return. The caller releases `*memory`, also after a failure. */
 VtStatus vt_picture_upload(VtPicture *picture, VtGpuMemory **memory, size_t *size, const VtGpu *gpu,
                            VtAlphaUse alpha, VtError *error);
-/* This copies from an NVDEC surface. A decoder has only a few surfaces, and needs each one back at once. */
+/* This copies from an NVDEC surface. A decoder has only a few surfaces, and needs each one back at once. So
+ * it waits for the copy, on the decoder's own stream, where it holds up no other decoder. */
 VtStatus vt_picture_keep_surface(VtPicture *picture, VtGpuMemory **memory, size_t *size, const VtGpu *gpu,
-                                 VtError *error);
+                                 CUstream stream, VtError *error);
 
 #endif

@@ -3,12 +3,23 @@
 
 #include "base/util.h"
 
+/* Says what decoded a read, and why. */
+typedef struct Backend {
+    const char *name, *reason;
+} Backend;
+
+static const Backend for_the_cpu = {"cpu", "the result was for the CPU"};
+static const Backend for_a_gpu[] = {
+    [VT_HWACCEL_AUTO] = {"cpu", "NVDEC hides damage, so it decodes only if hwaccel='nvdec' is given"},
+    [VT_HWACCEL_NVDEC] = {"nvdec", "hwaccel='nvdec' was given"},
+    [VT_HWACCEL_OFF] = {"cpu", "hwaccel='off' was given"}};
+
 typedef struct Decoder {
     PyObject_HEAD VtDecoder *decoder;
     PyObject *name;
     VtPySource source;
-    double max_seconds;      /* 0 means no limit. */
-    VtBackendReport backend; /* This describes the last read. */
+    double max_seconds; /* 0 means no limit. */
+    Backend backend;    /* This describes the last read. Before the first, its strings are NULL. */
 } Decoder;
 
 /* ---- Calling the core ---- */
@@ -151,8 +162,8 @@ static PyObject *get_stats(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static PyObject *get_backend(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    const VtBackendReport *backend = &((Decoder *)self)->backend;
-    return Py_BuildValue("ss", backend->is_nvdec ? "nvdec" : "cpu", backend->reason);
+    const Backend *backend = &((Decoder *)self)->backend;
+    return backend->name ? Py_BuildValue("ss", backend->name, backend->reason) : Py_NewRef(Py_None);
 }
 
 /* ---- Reading ---- */
@@ -182,16 +193,14 @@ static PyObject *read_frames(PyObject *object, PyObject *arguments) {
     PyObject *out = vt_py_batch_prepare(&batch, views, format, target);
     if (!out)
         return NULL;
-    VtBackendReport backend = {.reason = "the result was for the CPU"};
     VtReadOptions options = {.hint = (VtAccessHint)hint,
                              .hwaccel = (VtHwaccel)hwaccel,
-                             .report = &backend,
                              .damaged = marks ? PyArray_DATA(marks) : NULL};
     VtPyCall call;
     if (vt_py_begin_timed_call(&call, self->max_seconds) &&
         end_call(&call, self,
                  vt_decoder_read(self->decoder, numbers, &batch, options, &call.interrupt, &call.error)))
-        self->backend = backend;
+        self->backend = queue.gpu ? for_a_gpu[(unsigned)hwaccel % VT_COUNT_OF(for_a_gpu)] : for_the_cpu;
     else
         Py_CLEAR(out);
     return out;

@@ -2,7 +2,7 @@
  * GPU does so without the GIL. */
 #include "python/binding.h"
 
-#include "media/codec/nvdec.h"
+#include "media/codec/nvdec_pool.h"
 
 static const char memory_name[] = "vidtensor.gpu_memory";
 

@@ -36,7 +36,7 @@ static bool take_gpu_plane(VtImage *image, int plane, PyObject *tuple) {
         return false;
     for (int dim = 0; dim < 3; dim++)
         image->strides[plane][dim] = strides[dim];
-    image->residence = VT_ON_GPU;
+    image->residence.place = VT_ON_GPU;
     return true;
 }
 

@@ -89,7 +89,8 @@ static bool parse_frame(VtGivenFrame *frame, PyObject *object) {
         return parse_array(&frame->array, object);
     if (!vt_py_image(&frame->image, object, VT_PY_READ))
         return false;
-    return frame->image.residence == VT_ON_HOST || PyErr_Format(PyExc_ValueError, "a frame is on a GPU");
+    return frame->image.residence.place == VT_ON_HOST ||
+           PyErr_Format(PyExc_ValueError, "a frame is on a GPU");
 }
 
 /* add(frames). Each item of the tuple is (an HWC array, its dtype, its colour order), or an image. */

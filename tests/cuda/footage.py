@@ -24,6 +24,9 @@ TAKEN = {
 }
 REFUSED = {
     "h264_444.mp4": (f"{X264} -pix_fmt yuv444p", "does not take h264 yuv444p"),
+    "h264_grey.mp4": (f"{X264} -pix_fmt gray", r"grey \(4:0:0\)"),
+    "h264_lossless.mp4": (f"{X264} -qp 0", "lossless"),
+    "h264_lossless_intra.mp4": (f"{X264} -qp 0 -g 1", "lossless"),
     "hevc_small.mp4": (f"{X265} -s 96x64", "does not take hevc yuv420p of 96x64"),
     "vp9_odd.webm": (f"{VP9} -s 191x149", "odd size"),
     "h264_cropped.mp4": (f"{X264} -x264-params crop-rect=0,4,0,0", "cropped at the left or top"),
@@ -31,11 +34,19 @@ REFUSED = {
     "vp9_resized.webm": (None, "VP9 that changes size"),
     "mpeg4.avi": ("-c:v mpeg4", "this is mpeg4"),
 }
-OTHERS = {"h264_twin.mp4": f"{X264} -vf hflip"}
+# Each has other parameter sets than the rest, as ordinary files of one size do. The first needs the most surfaces.
+ALIKE = {
+    "h264_refs.mp4": f"{X264} -refs 5",
+    "h264_25fps.mp4": f"{X264} -vf hflip -r 25",
+    "h264_crf.mp4": f"{X264} -vf vflip -crf 30",
+    "h264_main.mkv": f"{X264} -vf negate -profile:v main -level 4",
+    "h264_baseline.mp4": f"{X264} -vf hflip,vflip -profile:v baseline",
+    "h264_matrices.mov": f"{X264} -vf hflip,negate -x264-params cqm=jvt:bframes=1",
+}
 
 
 def make(name, folder):
-    options = {**TAKEN, **OTHERS}.get(name) or REFUSED[name][0]
+    options = {**TAKEN, **ALIKE}.get(name) or REFUSED[name][0]
     if options is None:  # the ffmpeg program cannot make libvpx change size between keyframes, so this one is kept
         return Path(shutil.copy(Path(__file__).with_name(name), folder))
     source = "-f lavfi -i testsrc2=s=192x150:r=30:d=1.6,noise=alls=12:allf=t"
@@ -51,5 +62,5 @@ def footage(name):
 
 
 if __name__ == "__main__":
-    for name in [*TAKEN, *REFUSED, *OTHERS]:
+    for name in [*TAKEN, *REFUSED, *ALIKE]:
         make(name, Path(sys.argv[1]))

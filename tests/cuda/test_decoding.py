@@ -3,12 +3,13 @@
 import ctypes
 import functools
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import oracle
 import pytest
-from footage import REFUSED, TAKEN, footage
+from footage import ALIKE, REFUSED, TAKEN, footage
 from videos import BASE, damaged, odd, packets_of
 
 import gpu
@@ -82,7 +83,7 @@ def check_histories(path, backend, requests=25, **options):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("name", TAKEN)
 def test_nvdec_gives_the_frames_that_the_cpu_does(name, threads):
-    check_histories(*for_nvdec(name), "nvdec", threads=threads)
+    check_histories(*for_nvdec(name), "nvdec", hwaccel="nvdec", threads=threads)
 
 
 def test_nvdec_at_full_size_straight_through():
@@ -94,54 +95,112 @@ def test_nvdec_at_full_size_straight_through():
     assert pickle.loads(pickle.dumps(decoder))._reader.defaults.hwaccel == "nvdec"
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_uploading_can_be_forced(threads):
-    assert check_histories(BASE, "cpu", hwaccel="off", threads=threads).backend.reason == "hwaccel='off' was given"
+@pytest.mark.parametrize(("hwaccel", "threads", "reason"), [("auto", 1, "hides damage"), ("off", 3, "'off' was given")])
+def test_the_cpu_decodes_unless_nvdec_is_asked_for(hwaccel, threads, reason):
+    assert reason in check_histories(footage("h264.mp4"), "cpu", hwaccel=hwaccel, threads=threads).backend.reason
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_the_fallback_says_why_and_can_be_forbidden(name):
+def test_a_refusal_says_why(name):
     for_nvdec("h264.mp4")
-    path = footage(name)
+    path, reason = footage(name), REFUSED[name][1]
     decoder = vt.VideoDecoder(path, device="cuda", transforms=SMALL, dtype="float32")
-    assert oracle.levels_apart(read(decoder.get_all_frames()), models(path)) <= 0.01 and decoder.backend.name == "cpu"
-    assert REFUSED[name][1] in decoder.backend.reason
-    with pytest.raises(RuntimeError, match=f"{name}.*{REFUSED[name][1]}.*hwaccel='auto'") as raised:
+    if gpu.HAS_HARDWARE and "av1" in name and hardware_refusal("av1.mkv"):
+        reason = "does not take av1"
+    with pytest.raises(RuntimeError, match=f"{name}.*{reason}.*hwaccel='auto'") as raised:
         decoder.get_all_frames(hwaccel="nvdec")
     assert not isinstance(raised.value, vt.VidtensorError)
+    assert oracle.levels_apart(read(decoder.get_all_frames()), models(path)) <= 0.01
+
+
+@pytest.mark.fake_driver
+@pytest.mark.parametrize("card", ["T4", "A100", "H100"])
+def test_a_card_without_av1(card, driver):
+    driver["card"] = gpu.CARDS.index(card)
+    av1, hevc = for_nvdec("av1.mkv", "hevc_10bit.mp4")
+    with pytest.raises(RuntimeError, match="does not take av1"):
+        on_nvdec(av1)[0]
+    check_histories(hevc, "nvdec", requests=2, hwaccel="nvdec")
+
+
+def on_nvdec(path, **options):
+    return vt.VideoDecoder(path, device="cuda", hwaccel="nvdec", transforms=SMALL, dtype="float32", **options)
 
 
 @pytest.mark.fake_driver
 def test_surfaces_stay_on_the_gpu(driver):
-    decoder = vt.VideoDecoder(*for_nvdec("hevc.mp4"), device="cuda", transforms=SMALL)
+    decoder = on_nvdec(*for_nvdec("hevc.mp4"))
     with driver.counting("launches", "bytes downloaded", "bytes uploaded") as growth:
         decoder.get_all_frames()
     assert growth[:2] == [1, 0] and growth[2] < 192 * 150  # only jobs and taps went up
 
 
 @pytest.mark.fake_driver
-def test_one_hardware_decoder_serves_every_seek_and_the_next_file(driver):
-    paths = for_nvdec("h264.mp4", "h264_twin.mp4")
+@pytest.mark.parametrize("name", ["h264.mp4", "hevc.mp4"])
+def test_only_wanted_frames_are_mapped(name, driver):
+    [path] = for_nvdec(name)
+    with driver.counting("frames mapped", "pictures decoded") as growth:
+        got = read(on_nvdec(path).get_frames_at([10, 23]))
+    assert oracle.levels_apart(got, models(path)[[10, 23]]) <= 0.01
+    assert growth[0] == 2 and growth[1] > 6
+
+
+def read_in_turns(paths):
     expected = [models(path) for path in paths]
+    decoders = [on_nvdec(path, threads=1) for path in paths]
+    for indices in ([20, 3], [17], [5, 14]):
+        for decoder, own in zip(decoders, expected, strict=True):
+            assert oracle.levels_apart(read(decoder.get_frames_at(indices)), own[indices]) <= 0.01
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_hardware_decoder_goes_on_from_file_to_file(order):
+    read_in_turns(for_nvdec(*ALIKE)[::order])
+
+
+@pytest.mark.fake_driver
+def test_one_hardware_decoder_serves_six_different_files(driver):
+    paths = for_nvdec(*ALIKE)
     with driver.counting("decoders made") as growth:
-        for turn in range(6):
-            with vt.VideoDecoder(paths[turn % 2], device="cuda", transforms=SMALL, dtype="float32") as decoder:
-                for indices in ([30, 3], [17], [5 + turn, 26]):
-                    assert (
-                        oracle.levels_apart(read(decoder.get_frames_at(indices)), expected[turn % 2][indices]) <= 0.01
-                    )
-                    assert decoder.backend.name == "nvdec" and decoder.metadata.pixel_format == "yuv420p"
+        read_in_turns(paths)
     assert growth == [1]
+
+
+@pytest.mark.fake_driver
+def test_idle_decoders_are_bounded_in_bytes_while_their_videos_are_open(driver, monkeypatch):
+    paths = for_nvdec("h264.mp4", "h264.ts", "h264_open_gop.mkv", "hevc.mp4", "hevc_10bit.mp4", "vp9.webm")
+    monkeypatch.setenv("VIDTENSOR_CUDA_POOL_MB", "48")
+    decoders = [on_nvdec(path, threads=3) for path in paths]
+    for decoder in decoders:
+        decoder.get_frames_at([3, 15, 27])
+    assert driver["live decoders"] == 2 and 0 < driver["live decoder bytes"] < 48 << 20
+    vt.cuda.empty_cache()
+    assert driver["live decoders"] == 0
+    assert oracle.levels_apart(read(decoders[0][4]), models(paths[0])[4]) <= 0.01
+
+
+@pytest.mark.parametrize("hwaccel", ["auto", "nvdec"])
+def test_reading_while_another_thread_captures_a_graph(hwaccel, driver):
+    [path] = for_nvdec("h264.mp4") if hwaccel == "nvdec" else [BASE]
+    indices = [3, 15, 27]
+
+    def read_and_free():
+        with vt.VideoDecoder(path, device="cuda", hwaccel=hwaccel, transforms=SMALL, threads=3) as decoder:
+            decoder.get_frames_at(indices)
+            result = decoder.get_frames_at(indices, dtype="float32").data.cpu()
+        vt.cuda.empty_cache()
+        return np.asarray(result)
+
+    with driver.capturing(driver.stream()), ThreadPoolExecutor(1) as pool:
+        got = pool.submit(read_and_free).result()
+    assert oracle.levels_apart(got, models(path)[indices]) <= 0.01
 
 
 @pytest.mark.fake_driver
 def test_a_picture_that_nvdec_fails_on(driver):
     [path] = for_nvdec("h264.mp4")
-    expected, decoder = models(path), vt.VideoDecoder(path, device="cuda", transforms=SMALL, dtype="float32")
-    for hwaccel, backend in [("auto", "cpu"), ("nvdec", "nvdec")]:
-        driver["failing picture"] = driver["pictures decoded"] + 3
-        assert oracle.levels_apart(read(decoder.get_frames_in_range(0, 30, hwaccel=hwaccel)), expected[:30]) <= 0.01
-        assert decoder.backend.name == backend
+    driver["failing picture"] = driver["pictures decoded"] + 3
+    assert oracle.levels_apart(read(on_nvdec(path).get_frames_in_range(0, 30)), models(path)[:30]) <= 0.01
 
 
 @pytest.mark.parametrize("name", ["rot_flip.mp4", "res_change.ts", "hlg10.mp4", "odd.webm", "packed.avi"])
@@ -169,7 +228,7 @@ def test_a_holed_file_on_nvdec():
     data = whole.read_bytes()
     start = data.index(b"mdat") + 4 + (data.index(b"moov") - data.index(b"mdat")) // 2
     Path("holed.mp4").write_bytes(data[:start] + bytes(20000) + data[start + 20000 :])
-    decoder = vt.VideoDecoder("holed.mp4", device="cuda", transforms=SMALL, dtype="float32")
+    decoder = on_nvdec("holed.mp4")
     with pytest.raises(vt.DecodeError):
         decoder.get_all_frames()
     assert oracle.levels_apart(read(decoder.get_frames_at([2, 45])), models(whole)[[2, 45]]) <= 0.01

@@ -79,8 +79,35 @@ def test_a_driver_that_does_not_serve(function, result, advice):
 @pytest.mark.fake_driver
 def test_no_video_library(tmp_path):
     shutil.copy(gpu.fake_driver_folder() / "libcuda.so.1", tmp_path)
-    code = "decoder = vt.VideoDecoder(sys.argv[1], device='cuda'); decoder[0]; print(*decoder.backend)"
-    assert "cpu the driver's libnvcuvid.so.1 is missing" in run_python(code, BASE, LD_LIBRARY_PATH=str(tmp_path)).stdout
+    code = """
+        decoder = vt.VideoDecoder(sys.argv[1], device="cuda")
+        try:
+            decoder[0], decoder.get_frame_at(0, hwaccel="nvdec")
+        except RuntimeError as error:
+            print(decoder.backend.name, error)
+    """
+    printed = run_python(code, BASE, LD_LIBRARY_PATH=str(tmp_path)).stdout
+    assert printed.startswith("cpu") and "the driver's libnvcuvid.so.1 is missing" in printed
+
+
+@pytest.mark.fake_driver
+def test_an_error_of_the_device_is_not_taken_for_busy(driver):
+    picture, illegal_address = np.zeros((4, 4, 3), "u1"), 700
+    vt.to_tensor(picture, device="cuda")
+    driver["result of cuEventQuery"] = illegal_address
+    with pytest.raises(RuntimeError, match="cuEventQuery"):
+        vt.to_tensor(picture, device="cuda")
+
+
+@pytest.mark.fake_driver
+def test_a_stream_that_is_being_captured_is_left_alone(driver):
+    picture, stream = np.full((4, 4, 3), 7, "u1"), 1  # The fake driver can capture the default stream.
+    freed, kept = vt.to_tensor(picture, device="cuda"), vt.to_tensor(picture, device="cuda")
+    with driver.capturing(stream):
+        del freed
+        with pytest.raises(RuntimeError, match="a CUDA graph is being captured"):
+            vt.to_tensor(picture, device="cuda")
+    assert (gpu.read(kept, stream) == 7).all()
 
 
 @pytest.mark.slow

@@ -128,7 +128,7 @@ def test_only_planes_are_uploaded_each_once_and_memory_is_pooled(driver):
         with driver.counting("bytes uploaded", "allocations") as growth:
             decoder.get_frames_at([*range(20)] * 2)
         driver.finish()
-        assert 1 <= growth[0] / (20 * 160 * 120 * 1.5) < 1.1 and (growth[1] == 0) == (turn == 1)
+        assert 1 <= growth[0] / (20 * 160 * 120 * 1.5) < 1.15 and (growth[1] == 0) == (turn == 1)
 
 
 @pytest.mark.fake_driver

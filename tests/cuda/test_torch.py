@@ -26,7 +26,7 @@ def is_near(got, expected, levels=1):
 
 
 @pytest.mark.hardware
-@pytest.mark.parametrize("hwaccel", ["auto", "off"])
+@pytest.mark.parametrize("hwaccel", ["auto", "nvdec"])
 @pytest.mark.parametrize("output", ["torch", "dlpack"])
 def test_results_on_other_streams(output, hwaccel):
     path = footage("h264.mp4")

@@ -35,6 +35,9 @@ from vidtensor.torch.stream import PlannedStream
 
 _OWN_ATTRIBUTES = ("_settings", "_position", "_resumes", "_set_epoch_calls")
 
+# Each thread keeps one of a GPU's decoding engines busy, and mostly waits for it. An H100 has seven.
+_NVDEC_THREADS = 8
+
 
 class ClipLoader:
     """The batches that a DataLoader gives, decoded by threads straight into each batch's tensor.
@@ -46,7 +49,7 @@ class ClipLoader:
         dataset: A `ClipDataset`, or `Subset`s and `ConcatDataset`s of those; or an `IterableClipDataset` or a
             `PlannedStream`, which bring their own order and ranks.
         batch_size: The samples in each batch. It is needed unless there is a `batch_sampler`.
-        threads: How many threads decode, or 0 for every core allowed. The batches do not depend on it.
+        threads: How many threads decode, or 0 for every core allowed (8 on NVDEC). The batches do not depend on it.
         shuffle: Whether the items come in a random order.
         shuffle_buffer: With `shuffle`, the most clips that wait to be drawn at random. The videos are then shuffled
             rather than the items, and a video's `clips_per_video` clips share one pass through it. 0 turns the buffer
@@ -232,6 +235,8 @@ class ClipLoader:
         elif pins:  # a new thread that pins memory would otherwise start CUDA on the first device
             start_thread = partial(torch.cuda.set_device, torch.cuda.current_device())
         spec, threads = feed.spec.overridden({"device": device}), thread_count(self._settings.threads)
+        if spec.is_for_gpu and spec.hwaccel == "nvdec" and not self._settings.threads:
+            threads = _NVDEC_THREADS
         with recycling() as allocate_recycled:
             allocate = allocator_for(spec, allocate_pinned if pins else allocate_recycled)
             yield Workers(threads, partial(pool, prepare_thread=start_thread), allocate, spec)

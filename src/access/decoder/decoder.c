@@ -2,7 +2,6 @@
 #include "access/decoder/decoder.h"
 
 #include <inttypes.h>
-#include <libavutil/avstring.h>
 #include <string.h>
 
 #include "access/decoder/gpu_backend.h"
@@ -32,8 +31,7 @@ struct VtDecoder {
     VtCounters counters;
     VtWorkerPool pool;
     VtGpuBackend gpu_backend;
-    VtHwaccel hwaccel; /* This and `backend` belong to the current call. */
-    VtBackendReport backend;
+    bool uses_nvdec; /* This belongs to the current call. */
     VtOnError on_error;
     VtSubstitutes substitutes;
     VtTableGuard guard;
@@ -258,10 +256,10 @@ static VtStatus decode_round(VtDecoder *decoder, VtRequest request, Slots slots,
     if (status == VT_OK)
         status = vt_prefetch_packets(&decoder->pool, &wanted, error);
     if (status == VT_OK)
-        status = request.launcher
-                     ? vt_gpu_backend_decode(&decoder->gpu_backend, &decoder->pool, request, decoder->hwaccel,
-                                             &decoder->backend, interrupt, error)
-                     : vt_worker_pool_decode(&decoder->pool, &request, interrupt, error);
+        status =
+            request.launcher && decoder->uses_nvdec
+                ? vt_gpu_backend_decode(&decoder->gpu_backend, &decoder->pool, &request, interrupt, error)
+                : vt_worker_pool_decode(&decoder->pool, &request, interrupt, error);
     *finished = true;
     for (size_t i = 0; i < wanted.count && status == VT_OK; i++) {
         int64_t substitute = -1;
@@ -367,19 +365,10 @@ static VtStatus check_frames(const VtDecoder *decoder, const int64_t *frames, si
 
 static VtStatus decode_for_gpu(VtDecoder *decoder, VtRequest request, Slots slots, VtHwaccel hwaccel,
                                const VtInterrupt *interrupt, VtError *error) {
-    const char *objection =
-        hwaccel != VT_HWACCEL_AUTO               ? NULL
-        : decoder->on_error != VT_ON_ERROR_RAISE ? "on_error expects damage, and NVDEC hides damage"
-        : decoder->stream.is_approximate         ? "NVDEC would not give the pixels of fast_decode"
-                                                 : NULL;
-    decoder->hwaccel = objection ? VT_HWACCEL_OFF : hwaccel;
+    decoder->uses_nvdec = hwaccel == VT_HWACCEL_NVDEC;
     VT_TRY(vt_launcher_begin(&decoder->gpu_backend.launcher, request.batch->queue, slots.count, error));
     request.launcher = decoder->gpu_backend.launcher;
     VtStatus status = decode_frames(decoder, request, slots, interrupt, error);
-    if (objection) {
-        decoder->backend = (VtBackendReport){0};
-        av_strlcpy(decoder->backend.reason, objection, sizeof decoder->backend.reason);
-    }
     return vt_launcher_end(request.launcher, status, error);
 }
 
@@ -394,8 +383,6 @@ VtStatus vt_decoder_read(VtDecoder *decoder, int64_t *frames, const VtBatch *bat
     VtStatus status = batch->queue.gpu
                           ? decode_for_gpu(decoder, request, slots, options.hwaccel, interrupt, error)
                           : decode_frames(decoder, request, slots, interrupt, error);
-    if (options.report && batch->queue.gpu)
-        *options.report = decoder->backend;
     vt_call_unlock(&decoder->lock);
     return status;
 }

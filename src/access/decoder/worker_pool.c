@@ -193,6 +193,9 @@ static void convert_for_others(Thread *thread) {
 
 static void *work(void *opaque) {
     Thread *thread = opaque;
+    /* The calling thread has told the driver this already. The others end with the call. */
+    if (thread->call->pool->gpu && thread->number > 0)
+        vt_gpu_ignore_captures();
     if (thread->number < thread->call->decoding_workers)
         decode_runs(thread);
     convert_for_others(thread);
@@ -259,8 +262,6 @@ static void run_workers(Call *call, Thread *threads) {
 }
 
 static VtStatus retry_failed_runs(Call *call, Thread *caller, VtError *error) {
-    if (call->request->skips_retries)
-        return VT_OK;
     call->workers = 1;
     for (size_t r = 0; r < call->run_count; r++) {
         const VtRun *run = &call->runs[r];
@@ -339,6 +340,10 @@ VtStatus vt_worker_pool_decode(VtWorkerPool *pool, const VtRequest *request, con
                                    .next_frame = wanted->frames[wanted->count - 1]};
     divide_threads(&call);
     VtStatus status = run_call(&call, interrupt, error);
+    /* An idle hardware decoder belongs in the pool, where its memory is bounded and other videos can use it.
+     */
+    for (int i = call.is_sequential ? 1 : 0; pool->gpu && status == VT_OK && i < pool->worker_count; i++)
+        vt_gop_decoder_close_codec(&pool->workers[i]->gop);
     free(call.runs);
     return status;
 }

@@ -44,7 +44,6 @@ typedef struct VtRequest {
     VtAccessHint hint;
     VtPictureInfo *info;
     VtLauncher *launcher; /* A batch on a GPU needs this. */
-    bool skips_retries;   /* Another pool will decode the frames that are not delivered. */
     bool conceals;        /* Damaged frames are delivered too, if they come out of a codec on the CPU. */
     /* Pictures that the wanted frames do not depend on may be left out, so their damage may go unseen. */
     bool may_withhold;

@@ -117,6 +117,7 @@ static VtStatus inspect(VtPass *pass, const AVPacket *packet, int32_t number, Vt
         vt_parser_restart(&gop->headers);
     follow_extradata(gop, number);
     *info = vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
+    VT_TRY(vt_pass_check_format(pass, info));
     gop->is_stale |= info->changes_parameter_sets && !vt_brings_initial_sets(&pass->index->header, info);
     if (is_table(pass))
         VT_TRY(vt_table_check_packet(&gop->table_check, number, info, pass->error));
@@ -146,6 +147,12 @@ static VtStatus judge(VtPass *pass, int32_t number, const VtPacketInfo *info, Vt
     return VT_OK;
 }
 
+/* NVDEC copies each frame that comes out. VP9 and AV1 may show a frame again, so theirs must come out. */
+static bool stays_unseen(const VtPass *pass, int32_t frame) {
+    return pass->gop->tagged.gpu && vt_codec_has_picture_order_count(pass->gop->headers.codec) &&
+           !vt_pass_may_want(pass, frame);
+}
+
 static VtStatus send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
     VtGopDecoder *gop = pass->gop;
     int32_t frame = vt_packet_at(pass->index, number)->frame;
@@ -159,7 +166,8 @@ static VtStatus send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
     VT_TRY(vt_lookahead_advance(pass->ahead, pass, &packet, number));
     VT_TRY(inspect(pass, packet, number, &info));
     VT_TRY(judge(pass, number, &info, &verdict));
-    if (verdict != VT_VERDICT_SHOWN)
+    bool is_unseen = stays_unseen(pass, frame), is_shown = verdict == VT_VERDICT_SHOWN && !is_unseen;
+    if (!is_shown)
         pass->last_dropped_frame = VT_MAX(pass->last_dropped_frame, frame);
     if (verdict == VT_VERDICT_WITHHELD) {
         vt_parser_note_dropped(&gop->headers);
@@ -167,12 +175,14 @@ static VtStatus send_packet(VtPass *pass, AVPacket *packet, int32_t number) {
     }
     if (gop->in_flight_count == VT_MAX_IN_FLIGHT)
         note_missing_before(pass, vt_packet_at(pass->index, gop->in_flight[0].packet)->frame + 1);
-    if (verdict == VT_VERDICT_SHOWN && frame >= gop->first_frame)
+    if (is_shown && frame >= gop->first_frame)
         gop->in_flight[gop->in_flight_count++] =
             (VtInFlight){.packet = number, .is_disposable = info.is_disposable};
     /* FFmpeg reports an error for a packet without a picture, although it takes the parameter sets in it. */
     bool has_no_picture = frame < 0 && !info.has_output && !info.is_malformed && !info.pictures;
-    if (!vt_tagged_codec_send(&gop->tagged, packet, number) && !has_no_picture)
+    bool is_sent = is_unseen ? vt_tagged_codec_send_unseen(&gop->tagged, packet, number)
+                             : vt_tagged_codec_send(&gop->tagged, packet, number);
+    if (!is_sent && !has_no_picture)
         on_error(pass);
     return VT_OK;
 }

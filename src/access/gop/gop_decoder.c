@@ -10,15 +10,19 @@ void vt_gop_decoder_init(VtGopDecoder *gop, const VtVideoStream *stream, const V
     vt_parser_init(&gop->headers, stream->parameters);
 }
 
-void vt_gop_decoder_clear(VtGopDecoder *gop) {
+void vt_gop_decoder_close_codec(VtGopDecoder *gop) {
     vt_gop_decoder_release_held(gop);
     av_frame_free(&gop->picture);
     if (gop->tagged.gpu && gop->tagged.codec.context && !gop->is_stale)
         vt_tagged_codec_close_to_pool(&gop->tagged);
     else
         vt_codec_close(&gop->tagged.codec);
-    vt_packet_reader_clear(&gop->reader);
     gop->position.valid = false;
+}
+
+void vt_gop_decoder_clear(VtGopDecoder *gop) {
+    vt_gop_decoder_close_codec(gop);
+    vt_packet_reader_clear(&gop->reader);
 }
 
 void vt_gop_decoder_after_fork(VtGopDecoder *gop) {

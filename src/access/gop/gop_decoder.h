@@ -70,5 +70,7 @@ void vt_gop_decoder_clear(VtGopDecoder *gop);
 /* Call this in a forked child. It abandons a codec whose threads are gone, without touching it. */
 void vt_gop_decoder_after_fork(VtGopDecoder *gop);
 void vt_gop_decoder_release_held(VtGopDecoder *gop);
+/* A hardware decoder goes to the pool, unless it is stale. The next pass opens a codec again. */
+void vt_gop_decoder_close_codec(VtGopDecoder *gop);
 
 #endif

@@ -76,6 +76,10 @@ static VtStatus read_packet(VtPass *pass, int32_t number, int32_t horizon, AVPac
     return vt_read_packet(&pass->gop->reader, number, horizon, pass->task->interrupt, packet, pass->error);
 }
 
+VtStatus vt_pass_check_format(const VtPass *pass, const VtPacketInfo *info) {
+    return pass->gop->tagged.gpu ? vt_nvdec_check_format(&info->format, pass->error) : VT_OK;
+}
+
 VtStatus vt_pass_send_unchecked(VtPass *pass, AVPacket *packet, int32_t number) {
     if (packet)
         vt_tagged_codec_send(&pass->gop->tagged, packet, number);
@@ -108,7 +112,8 @@ static VtStatus send_parameter_sets(VtPass *pass) {
     AVPacket *packet;
     VT_TRY(read_packet(pass, number, number, &packet));
     if (packet) {
-        vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
+        VtPacketInfo info = vt_parse_packet(&gop->headers, packet->data, packet->size, packet->size);
+        VT_TRY(vt_pass_check_format(pass, &info));
         vt_tagged_codec_send(&gop->tagged, packet, number);
         vt_codec_drain(&gop->tagged.codec);
         for (VtReceived received = VT_RECEIVED_NOTHING; received != VT_RECEIVED_END;)
@@ -163,6 +168,9 @@ static VtStatus open_codec(VtPass *pass, VtPassStart start, const VtPacketInfo *
     VtGopDecoder *gop = pass->gop;
     const VtCodec *codec = &gop->tagged.codec;
     VtCodecMode mode = choose_mode(pass, start, keyframe);
+    gop->tagged.format = keyframe->format;
+    if (!keyframe->format.hash)
+        gop->tagged.format.hash = pass->index->header.sequence_hash;
     if (gop->tagged.gpu && !codec->context && !start.needs_new_codec) {
         vt_tagged_codec_open_from_pool(&gop->tagged);
         note_new_codec(gop);

@@ -57,6 +57,8 @@ VtStatus vt_pass_run(VtPass *pass, VtPassStart start);
 VtStatus vt_pass_send_unchecked(VtPass *pass, AVPacket *packet, int32_t number);
 /* Returns true if the pass has still to deliver this frame, or if the next request is expected to want it. */
 bool vt_pass_may_want(const VtPass *pass, int32_t frame);
+/* Fails, with a VT_ERROR_OPEN, if the pass is on NVDEC and this packet is not for it. */
+VtStatus vt_pass_check_format(const VtPass *pass, const VtPacketInfo *info);
 /* Moves past the wanted frames that have an outcome already. Returns true if a frame is still pending. */
 bool vt_pass_find_pending(VtPass *pass);
 /* Delivers a picture if `is_wanted` says that it is the next wanted frame. Once the run is complete, it holds

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "media/bitstream/parser.h"
+
 /* The packet's number is in a tag's low bits, and the epoch is above them. */
 enum { EPOCH_SHIFT = 32 };
 
@@ -23,8 +25,6 @@ VtCodecConfig vt_indexed_codec_config(const VtVideoStream *stream, const VtIndex
     config.has_exact_slice_ends = header->method == VT_METHOD_SCANNED && header->pps_hash;
     config.width = header->width;
     config.height = header->height;
-    config.sequence_hash = header->sequence_hash;
-    config.pps_hash = header->pps_hash;
     return config;
 }
 
@@ -32,6 +32,8 @@ static VtCodecConfig config_of(const VtTaggedCodec *tagged) {
     VtCodecConfig config = vt_indexed_codec_config(tagged->stream, tagged->index);
     config.outputs_all_frames = tagged->outputs_all_frames;
     config.gpu = tagged->gpu;
+    config.format_hash = tagged->format.hash;
+    config.reference_frames = tagged->format.max_num_ref_frames;
     return config;
 }
 
@@ -42,6 +44,7 @@ VtStatus vt_tagged_codec_open(VtTaggedCodec *tagged, VtCodecMode mode, VtError *
     config.conceals = mode.conceals;
     tagged->is_draining_for_splice = false;
     tagged->epoch = 0;
+    tagged->owes_extradata = false;
     tagged->last_sent = -1;
     return vt_codec_open(&tagged->codec, &config, error);
 }
@@ -51,6 +54,9 @@ void vt_tagged_codec_open_from_pool(VtTaggedCodec *tagged) {
     tagged->last_sent = -1;
     tagged->is_draining_for_splice = false;
     vt_codec_open_from_pool(&tagged->codec, &config, &tagged->epoch);
+    const AVCodecParameters *parameters = config.parameters;
+    tagged->owes_extradata = tagged->codec.context && parameters->extradata_size > 0 &&
+                             vt_codec_has_picture_order_count(parameters->codec_id);
 }
 
 void vt_tagged_codec_close_to_pool(VtTaggedCodec *tagged) {
@@ -93,6 +99,13 @@ bool vt_tagged_codec_make_way(VtTaggedCodec *tagged, int32_t number) {
     return true;
 }
 
+static bool attach(AVPacket *packet, enum AVPacketSideDataType type, const uint8_t *bytes, size_t size) {
+    uint8_t *data = av_packet_new_side_data(packet, type, size);
+    if (data)
+        memcpy(data, bytes, size);
+    return data != NULL;
+}
+
 /* Attaches the latest side data of each kind that the decoder has not seen. */
 static bool attach_side_data(const VtTaggedCodec *tagged, AVPacket *packet, int32_t number) {
     static const enum AVPacketSideDataType types[VT_SIDE_DATA_KIND_COUNT] = {AV_PKT_DATA_NEW_EXTRADATA,
@@ -101,25 +114,35 @@ static bool attach_side_data(const VtTaggedCodec *tagged, AVPacket *packet, int3
     av_packet_free_side_data(packet);
     for (int kind = 0; kind < VT_SIDE_DATA_KIND_COUNT; kind++) {
         const VtSideData *side = vt_index_side_data(index, (VtSideDataKind)kind, tagged->last_sent, number);
-        if (!side)
-            continue;
-        uint8_t *data = av_packet_new_side_data(packet, types[kind], side->size);
-        if (!data)
+        if (side && !attach(packet, types[kind], index->side_data_bytes + side->offset, (size_t)side->size))
             return false;
-        memcpy(data, index->side_data_bytes + side->offset, (size_t)side->size);
     }
-    return true;
+    const AVCodecParameters *parameters = tagged->stream->parameters;
+    if (!tagged->owes_extradata || av_packet_get_side_data(packet, AV_PKT_DATA_NEW_EXTRADATA, NULL))
+        return true;
+    return attach(packet, AV_PKT_DATA_NEW_EXTRADATA, parameters->extradata,
+                  (size_t)parameters->extradata_size);
 }
 
-bool vt_tagged_codec_send(VtTaggedCodec *tagged, AVPacket *packet, int32_t number) {
+static bool send_with_flags(VtTaggedCodec *tagged, AVPacket *packet, int32_t number, int flags) {
     bool attached = attach_side_data(tagged, packet, number);
+    tagged->owes_extradata = false;
     packet->pts = tagged->epoch << EPOCH_SHIFT | number;
     packet->dts = AV_NOPTS_VALUE;
     packet->duration = 0;
-    packet->flags = vt_packet_at(tagged->index, number)->flags & VT_PACKET_KEY ? AV_PKT_FLAG_KEY : 0;
+    packet->flags =
+        flags | (vt_packet_at(tagged->index, number)->flags & VT_PACKET_KEY ? AV_PKT_FLAG_KEY : 0);
     tagged->last_sent = number;
     tagged->counters->frames_decoded++;
     return attached && vt_codec_send(&tagged->codec, packet);
+}
+
+bool vt_tagged_codec_send(VtTaggedCodec *tagged, AVPacket *packet, int32_t number) {
+    return send_with_flags(tagged, packet, number, 0);
+}
+
+bool vt_tagged_codec_send_unseen(VtTaggedCodec *tagged, AVPacket *packet, int32_t number) {
+    return send_with_flags(tagged, packet, number, AV_PKT_FLAG_DISCARD);
 }
 
 static bool is_from_earlier_epoch(const VtTaggedCodec *tagged, const AVFrame *frame) {

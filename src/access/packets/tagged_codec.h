@@ -8,6 +8,7 @@
 
 #include "access/index/index.h"
 #include "access/packets/counters.h"
+#include "media/bitstream/nal_state.h"
 #include "media/codec/codec.h"
 #include "media/container/video_stream.h"
 
@@ -20,6 +21,8 @@ typedef struct VtTaggedCodec {
     const VtGpu *gpu;        /* Its NVDEC decodes. It is NULL for the CPU. */
     bool outputs_all_frames; /* Set this if the index already knows which frames a sequential decode
                                 withholds. */
+    VtSequenceFormat format; /* For NVDEC, set this to the stream's before opening. */
+    bool owes_extradata; /* The codec came from the pool, and has not seen this stream's parameter sets. */
     int64_t epoch;
     int32_t last_sent; /* This is the number of the epoch's latest packet, or -1. */
     bool is_draining_for_splice;
@@ -49,6 +52,8 @@ void vt_tagged_codec_restart_at_idr(VtTaggedCodec *tagged);
 bool vt_tagged_codec_make_way(VtTaggedCodec *tagged, int32_t number);
 /* Overwrites the packet's timestamps, flags and side data. */
 bool vt_tagged_codec_send(VtTaggedCodec *tagged, AVPacket *packet, int32_t number);
+/* Does the same, but the packet's frame never comes out. That spares NVDEC the mapping of its surface. */
+bool vt_tagged_codec_send_unseen(VtTaggedCodec *tagged, AVPacket *packet, int32_t number);
 /* With a frame, `*number` becomes the number of its packet, or -1 if the frame has no valid tag. */
 VtStatus vt_tagged_codec_receive(VtTaggedCodec *tagged, AVFrame *frame, VtReceived *received, int32_t *number,
                                  VtError *error);

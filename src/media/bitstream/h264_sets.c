@@ -63,10 +63,14 @@ static uint32_t read_high_profile_fields(VtSps *sps, VtBits *bits) {
     uint32_t chroma_format_idc = vt_bits_ue(bits);
     if (chroma_format_idc == CHROMA_444)
         sps->separate_colour_plane_flag = vt_bits_flag(bits);
-    vt_bits_ue(bits);         /* bit_depth_luma_minus8 */
-    vt_bits_ue(bits);         /* bit_depth_chroma_minus8 */
-    vt_bits_skip(bits, 1);    /* qpprime_y_zero_transform_bypass_flag */
-    if (vt_bits_flag(bits)) { /* seq_scaling_matrix_present_flag */
+    uint32_t bit_depth_luma_minus8 = vt_bits_ue(bits), bit_depth_chroma_minus8 = vt_bits_ue(bits);
+    /* The lower profiles imply 8-bit 4:2:0, and must have the same hash. */
+    if (chroma_format_idc != CHROMA_420 || bit_depth_luma_minus8 || bit_depth_chroma_minus8)
+        vt_nal_note_format(sps,
+                           chroma_format_idc << 16 | bit_depth_luma_minus8 << 8 | bit_depth_chroma_minus8);
+    sps->format.is_monochrome = chroma_format_idc == MONOCHROME;
+    sps->format.may_be_lossless = vt_bits_flag(bits); /* qpprime_y_zero_transform_bypass_flag */
+    if (vt_bits_flag(bits)) {                         /* seq_scaling_matrix_present_flag */
         int lists_8x8 = chroma_format_idc == CHROMA_444 ? 6 : 2;
         for (int i = 0; i < LISTS_4X4 + lists_8x8; i++)
             if (vt_bits_flag(bits)) /* seq_scaling_list_present_flag */
@@ -140,7 +144,8 @@ void vt_h264_add_sps(VtNalScan *scan, VtNalUnit unit, VtBits *bits) {
     sps->log2_max_frame_num = (uint8_t)(log2_max_frame_num_minus4 + 4);
     if (log2_max_frame_num_minus4 > MAX_LOG2_MINUS4 || !read_pic_order_cnt_fields(sps, bits))
         return;
-    vt_bits_ue(bits); /* max_num_ref_frames */
+    uint32_t max_num_ref_frames = vt_bits_ue(bits);
+    sps->format.max_num_ref_frames = (int)VT_MIN(max_num_ref_frames, VT_MAX_REFERENCES);
     sps->gaps_in_frame_num_value_allowed_flag = vt_bits_flag(bits);
     sps->version.is_usable = read_size(sps, bits, chroma_format_idc) && !vt_bits_overran(bits);
     if (vt_bits_flag(bits)) /* vui_parameters_present_flag */

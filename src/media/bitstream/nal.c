@@ -76,6 +76,9 @@ bool vt_nal_activate(VtNalScan *scan, uint32_t pic_parameter_set_id, VtActiveSet
     scan->info.poc_modulus = sps->log2_max_pic_order_cnt_lsb ? 1 << sps->log2_max_pic_order_cnt_lsb : 0;
     scan->info.fps = sps->fps;
     scan->info.signal_type = sps->signal_type;
+    scan->info.format = sps->format;
+    if (scan->parser->codec == AV_CODEC_ID_HEVC)
+        scan->info.format.hash = sps->version.hash;
     return true;
 }
 
@@ -85,26 +88,28 @@ int64_t vt_nal_unwrap_poc(int64_t previous, uint32_t pic_order_cnt_lsb, int log2
     return previous + (step > max_lsb / 2 ? step - max_lsb : step);
 }
 
+uint32_t vt_nal_note_format(VtSps *sps, uint32_t field) {
+    sps->format.hash = (uint32_t)vt_hash(sps->format.hash, &field, sizeof field);
+    return field;
+}
+
 void vt_nal_read_vui_description(VtSps *sps, VtBits *bits) {
     enum { EXTENDED_SAR = 255 };
-    if (vt_bits_flag(bits)) { /* aspect_ratio_info_present_flag */
-        uint32_t aspect_ratio_idc = vt_bits_read(bits, 8);
-        if (aspect_ratio_idc == EXTENDED_SAR) {
-            vt_bits_skip(bits, 16); /* sar_width */
-            vt_bits_skip(bits, 16); /* sar_height */
-        }
+    if (vt_nal_note_format(sps, vt_bits_flag(bits))) { /* aspect_ratio_info_present_flag */
+        uint32_t aspect_ratio_idc = vt_nal_note_format(sps, vt_bits_read(bits, 8));
+        if (aspect_ratio_idc == EXTENDED_SAR)
+            vt_nal_note_format(sps, vt_bits_read(bits, 2 * 16)); /* sar_width and sar_height */
     }
     if (vt_bits_flag(bits))    /* overscan_info_present_flag */
         vt_bits_skip(bits, 1); /* overscan_appropriate_flag */
     if (vt_bits_flag(bits)) {  /* video_signal_type_present_flag */
         sps->signal_type = VT_SIGNALS_RANGE;
-        vt_bits_skip(bits, 3);    /* video_format */
-        vt_bits_skip(bits, 1);    /* video_full_range_flag */
-        if (vt_bits_flag(bits)) { /* colour_description_present_flag */
+        vt_bits_skip(bits, 3);                       /* video_format */
+        vt_nal_note_format(sps, vt_bits_flag(bits)); /* video_full_range_flag */
+        if (vt_bits_flag(bits)) {                    /* colour_description_present_flag */
             sps->signal_type = VT_SIGNALS_ALL;
-            vt_bits_skip(bits, 8); /* colour_primaries */
-            vt_bits_skip(bits, 8); /* transfer_characteristics */
-            vt_bits_skip(bits, 8); /* matrix_coefficients */
+            /* These are colour_primaries, transfer_characteristics and matrix_coefficients. */
+            vt_nal_note_format(sps, vt_bits_read(bits, 3 * 8));
         }
     }
     if (vt_bits_flag(bits)) { /* chroma_loc_info_present_flag */

@@ -62,6 +62,8 @@ int64_t vt_nal_unwrap_poc(int64_t previous, uint32_t pic_order_cnt_lsb, int log2
 
 /* Reads the start of vui_parameters(), which both standards share, up to the chroma sample locations. */
 void vt_nal_read_vui_description(VtSps *sps, VtBits *bits);
+/* Adds a field to the hash of the SPS's format, and returns it. */
+uint32_t vt_nal_note_format(VtSps *sps, uint32_t field);
 /* Reads num_units_in_tick and time_scale. Returns the ticks per second, or 0 if they make no sense. */
 double vt_nal_read_tick_rate(VtBits *bits);
 

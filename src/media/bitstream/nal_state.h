@@ -23,9 +23,20 @@ typedef struct VtSetVersion {
 /* How much an SPS says about colour. A decoder may keep what an earlier one said beyond that. */
 typedef enum VtSignalType { VT_SIGNALS_NOTHING, VT_SIGNALS_RANGE, VT_SIGNALS_ALL } VtSignalType;
 
+/* What decides whether a hardware decoder can take a stream, and whether it can go on from another. */
+typedef struct VtSequenceFormat {
+    /* This is a hash of the chroma format, the bit depths, the pixel aspect and the colour tags. For HEVC it
+     * is of the whole SPS, since FFmpeg starts anew at any change. */
+    uint32_t hash;
+    /* The rest is for H.264. */
+    int max_num_ref_frames;
+    bool is_monochrome, may_be_lossless;
+} VtSequenceFormat;
+
 typedef struct VtSps {
     VtSetVersion version;
     VtSignalType signal_type;
+    VtSequenceFormat format;
     int width, height; /* after cropping */
     int max_num_reorder;
     double fps; /* It is 0 if the SPS does not say. */

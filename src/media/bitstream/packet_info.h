@@ -40,6 +40,7 @@ typedef struct VtPacketInfo {
 
     /* The rest is for H.264 and HEVC. */
     VtSignalType signal_type;
+    VtSequenceFormat format;
     int slice_offset;    /* The first slice's NAL unit begins here. */
     int max_num_reorder; /* This is the depth of reordering that the picture's SPS declares. */
     int poc_modulus; /* The slice header has only the POC modulo this, or it is 0 if the header has none. */

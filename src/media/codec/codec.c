@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "media/codec/frame_pool.h"
 #include "media/codec/nvdec.h"
+#include "media/codec/nvdec_pool.h"
 #include "media/codec/strictness.h"
 #include "media/ffmpeg/log.h"
 

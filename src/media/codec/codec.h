@@ -57,8 +57,9 @@ void vt_codec_restart_at_idr(VtCodec *codec);
 /* Closes an intact codec on NVDEC, but keeps its hardware decoder in a pool. Restart it first, as for an IDR
  * picture. `note` is handed to the next user, who may receive frames that are still inside. */
 void vt_codec_close_to_pool(VtCodec *codec, int64_t note);
-/* Opens the codec with a decoder from that pool, or leaves it closed if none has this configuration. It
- * ignores the configuration's threads and strictness: the codec has one thread and is not strict. */
+/* Opens the codec with a decoder from that pool, or leaves it closed if none suits this configuration. It
+ * ignores the configuration's threads and strictness: the codec has one thread and is not strict. The first
+ * packet must bring the stream's extradata. */
 void vt_codec_open_from_pool(VtCodec *codec, const VtCodecConfig *config, int64_t *note);
 
 static inline bool vt_frame_is_corrupt(const AVFrame *frame) {

@@ -31,9 +31,10 @@ typedef struct VtCodecConfig {
     /* The rest is for NVDEC. */
     const VtGpu *gpu;  /* It is NULL to decode on the CPU. */
     int width, height; /* This is the size of the decoded frames. */
-    /* These identify the stream's in-band parameter sets, or are 0. A pooled decoder remembers such sets, so
-     * it is reused only for a stream that has the same ones. */
-    uint32_t sequence_hash, pps_hash;
+    /* A pooled decoder is reused only for a stream of the same format, and if it has room for its references.
+     */
+    uint32_t format_hash;
+    int reference_frames;
 } VtCodecConfig;
 
 /* Returns the configuration that decodes a stream from its start, on one thread of the CPU. */

@@ -2,10 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "base/hash.h"
-#include "base/sync.h"
 #include "base/util.h"
-#include "gpu/memory.h"
 
 #define CUDA_VERSION 0 /* Without this, FFmpeg's header would include the CUDA toolkit's. */
 #include <libavutil/hwcontext.h>
@@ -66,8 +63,6 @@ static uintptr_t size_code(int width, int height) { return (uintptr_t)width << 1
 
 /* If the hardware rejects the stream, FFmpeg calls this again without offering it. */
 static enum AVPixelFormat choose_format(AVCodecContext *context, const enum AVPixelFormat *formats) {
-    enum { HIGH_444_PROFILE = 244 }; /* This profile may be lossless, which not every NVDEC supports. */
-    bool is_risky = context->codec_id == AV_CODEC_ID_H264 && context->profile == HIGH_444_PROFILE;
     if (is_refused(context))
         return AV_PIX_FMT_NONE;
     /* VP9 may change size between keyframes, and a new hardware decoder would lack the references. */
@@ -76,43 +71,47 @@ static enum AVPixelFormat choose_format(AVCodecContext *context, const enum AVPi
         context->opaque = &refused_resize;
         return AV_PIX_FMT_NONE;
     }
-    for (; *formats != AV_PIX_FMT_NONE && !is_risky; formats++)
+    for (; *formats != AV_PIX_FMT_NONE; formats++)
         if (*formats == AV_PIX_FMT_CUDA)
             return *formats;
     context->opaque = &refused_format;
     return AV_PIX_FMT_NONE;
 }
 
-/* Left to itself, FFmpeg would create a CUDA context of its own, or set the flags of the primary one, which
- * fails once torch is running. */
-static AVBufferRef *new_device(const VtGpu *gpu) {
-    AVBufferRef *reference = av_hwdevice_ctx_alloc(AV_HWDEVICE_TYPE_CUDA);
-    if (!reference)
-        return NULL;
-    AVCUDADeviceContext *device = ((AVHWDeviceContext *)reference->data)->hwctx;
-    device->cuda_ctx = gpu->context;
-    device->stream = gpu->transfers;
-    if (av_hwdevice_ctx_init(reference) < 0)
-        av_buffer_unref(&reference);
-    return reference;
+static void destroy_stream(AVHWDeviceContext *device) {
+    const VtGpu *gpu = device->user_opaque;
+    VT_CU_RESULT(gpu, cuStreamDestroy, ((AVCUDADeviceContext *)device->hwctx)->stream);
+}
+
+/* Each decoder gets a stream of its own, so that none waits for another's frames. Left to itself, FFmpeg
+ * would create a CUDA context too, or set the flags of the primary one, which fails once torch is running. */
+static VtStatus open_device(AVBufferRef **reference, const VtGpu *gpu, VtError *error) {
+    *reference = av_hwdevice_ctx_alloc(AV_HWDEVICE_TYPE_CUDA);
+    if (!*reference)
+        return refuse(error, "this FFmpeg was built without CUDA");
+    AVHWDeviceContext *device = (AVHWDeviceContext *)(*reference)->data;
+    AVCUDADeviceContext *cuda = device->hwctx;
+    cuda->cuda_ctx = gpu->context;
+    VT_TRY(VT_CU(gpu, error, cuStreamCreate, &cuda->stream, VT_CU_STREAM_NON_BLOCKING));
+    device->user_opaque = (void *)gpu;
+    device->free = destroy_stream;
+    return av_hwdevice_ctx_init(*reference) < 0 ? refuse(error, "FFmpeg cannot use this CUDA driver") : VT_OK;
 }
 
 VtStatus vt_nvdec_attach(AVCodecContext *context, const VtCodecConfig *config, VtError *error) {
-    const VtGpu *gpu = config->gpu;
-    static AVBufferRef *_Atomic devices[VT_MAX_GPUS];
-    if (!devices[gpu->number]) {
-        AVBufferRef *made = new_device(gpu), *none = NULL;
-        if (!made)
-            return refuse(error, "FFmpeg cannot use this CUDA driver");
-        if (!atomic_compare_exchange_strong(&devices[gpu->number], &none, made))
-            av_buffer_unref(&made);
-    }
-    context->hw_device_ctx = av_buffer_ref(devices[gpu->number]);
+    VT_TRY(open_device(&context->hw_device_ctx, config->gpu, error));
     context->opaque = (void *)size_code(config->width, config->height); // NOLINT(*-int-to-ptr)
     vt_lend_surfaces(context);
     context->get_format = choose_format;
     context->extra_hw_frames = VT_NVDEC_SPARE_SURFACES;
-    return context->hw_device_ctx ? VT_OK : vt_fail_memory(error);
+    return VT_OK;
+}
+
+/* FFmpeg would pass grey H.264 to the device as 4:2:0, and does not ask whether the device is lossless. */
+VtStatus vt_nvdec_check_format(const VtSequenceFormat *format, VtError *error) {
+    if (format->is_monochrome)
+        return refuse(error, "NVDEC does not take grey (4:0:0) H.264");
+    return format->may_be_lossless ? refuse(error, "NVDEC is not used for lossless H.264") : VT_OK;
 }
 
 /* ---- Frames ---- */
@@ -147,85 +146,7 @@ VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *
 
 const AVPixFmtDescriptor *vt_nvdec_coded_format(const AVFrame *frame) { return frame->opaque; }
 
-/* ---- The pool ---- */
-
-enum { POOL_SLOTS = 256, DEFAULT_POOL_SIZE = 20 };
-
-typedef struct PooledDecoder {
-    AVCodecContext *context;
-    int64_t note;
-    uint64_t key;
-} PooledDecoder;
-
-/* The global lock guards the pool. Its decoders are ordered from oldest to newest. */
-static PooledDecoder pool[POOL_SLOTS];
-static size_t pool_count;
-static atomic_int pool_size = DEFAULT_POOL_SIZE;
-
-/* Hashes everything that a context is opened with, or learns from a stream whose parameter sets never
- * change. */
-static uint64_t key_of(const VtCodecConfig *config) {
-    const AVCodecParameters *parameters = config->parameters;
-    int64_t fields[] = {
-        config->gpu->number,   parameters->codec_id,        parameters->codec_tag,   parameters->format,
-        parameters->width,     parameters->height,          parameters->color_space, parameters->color_range,
-        parameters->color_trc, parameters->color_primaries, config->width,           config->height,
-        config->reorder_depth, config->x264_build,          config->sequence_hash,   config->pps_hash,
-        config->max_pixels};
-    uint64_t key = vt_hash(0, fields, sizeof fields);
-    return parameters->extradata_size
-               ? vt_hash(key, parameters->extradata, (size_t)parameters->extradata_size)
-               : key;
-}
-
-static PooledDecoder pool_remove(size_t slot) {
-    PooledDecoder pooled = pool[slot];
-    memmove(pool + slot, pool + slot + 1, (--pool_count - slot) * sizeof pooled);
-    return pooled;
-}
-
-static void pool_trim(size_t most) {
-    while (!vt_gpu_is_forked()) {
-        vt_global_lock();
-        PooledDecoder pooled = pool_count > most ? pool_remove(0) : (PooledDecoder){0};
-        vt_global_unlock();
-        if (!pooled.context)
-            return;
-        avcodec_free_context(&pooled.context);
-    }
-}
-
-void vt_nvdec_pool_put(AVCodecContext *context, const VtCodecConfig *config, int64_t note) {
-    PooledDecoder pooled = {context, note, key_of(config)};
-    vt_gpu_set_reclaimer(vt_nvdec_empty_pool);
-    vt_global_lock();
-    bool is_kept = !is_refused(context) && pool_count < POOL_SLOTS;
-    if (is_kept)
-        pool[pool_count++] = pooled;
-    vt_global_unlock();
-    if (!is_kept)
-        avcodec_free_context(&context);
-    pool_trim((size_t)pool_size);
-}
-
-AVCodecContext *vt_nvdec_pool_take(const VtCodecConfig *config, int64_t *note) {
-    uint64_t key = key_of(config);
-    PooledDecoder found = {0};
-    vt_global_lock();
-    for (size_t slot = pool_count; slot-- > 0 && !found.context;)
-        if (pool[slot].key == key)
-            found = pool_remove(slot);
-    vt_global_unlock();
-    *note = found.note;
-    return found.context;
-}
-
-void vt_nvdec_empty_pool(void) { pool_trim(0); }
-
-int vt_nvdec_pool_size(int size) {
-    if (size >= 0) {
-        pool_size = size;
-        pool_trim((size_t)size);
-    }
-    return pool_size;
+CUstream vt_nvdec_stream(const AVFrame *frame) {
+    const AVHWFramesContext *frames = (const AVHWFramesContext *)frame->hw_frames_ctx->data;
+    return ((const AVCUDADeviceContext *)frames->device_ctx->hwctx)->stream;
 }

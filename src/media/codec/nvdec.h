@@ -4,11 +4,12 @@
  * as on the CPU. It is used only for codecs whose standard fixes every bit of the picture, so that a frame is
  * the same on either device.
  *
- * Creating a hardware decoder takes far longer than a short read. So a codec context outlives its video in a
- * small pool, and is reused for the next video that has exactly the same parameters. */
+ * It is used only on request. It conceals damage, and FFmpeg's hwaccel does not ask for its verdict on a
+ * picture (cuvidGetDecodeStatus), or give us the handle to do so. */
 #ifndef VT_MEDIA_CODEC_NVDEC_H
 #define VT_MEDIA_CODEC_NVDEC_H
 
+#include "media/bitstream/nal_state.h"
 #include "media/codec/config.h"
 
 /* A decoder gets this many surfaces beyond those that the codec needs, so its user may hold this many frames.
@@ -20,6 +21,8 @@ enum { VT_NVDEC_SPARE_SURFACES = 4 };
 
 /* Checks that NVDEC is used for this codec at all. */
 VtStatus vt_nvdec_check_codec(enum AVCodecID id, VtError *error);
+/* Checks what a picture's SPS says. Call it before the decoder is given that picture. */
+VtStatus vt_nvdec_check_format(const VtSequenceFormat *format, VtError *error);
 /* Finds the FFmpeg decoder that can run the stream on NVDEC. */
 VtStatus vt_nvdec_find(const AVCodec **codec, const VtCodecConfig *config, VtError *error);
 /* Makes a context decode on the configuration's GPU. Call it before the context is opened. */
@@ -31,14 +34,7 @@ VtStatus vt_nvdec_check(const AVCodecContext *context, AVFrame *frame, VtError *
  * would have decoded it to. */
 enum AVPixelFormat vt_nvdec_surface_format(const AVFrame *frame);
 const AVPixFmtDescriptor *vt_nvdec_coded_format(const AVFrame *frame);
-
-/* Takes over an intact context for the pool. `note` is handed back with it. */
-void vt_nvdec_pool_put(AVCodecContext *context, const VtCodecConfig *config, int64_t note);
-/* Returns a pooled context with the same configuration, or NULL. Without a context, `*note` is 0. */
-AVCodecContext *vt_nvdec_pool_take(const VtCodecConfig *config, int64_t *note);
-/* Frees all pooled decoders. */
-void vt_nvdec_empty_pool(void);
-/* Sets how many decoders the pool may hold, unless `size` is negative. Returns the limit that is in force. */
-int vt_nvdec_pool_size(int size);
+/* Returns the stream on which the frame's surface becomes ready. */
+CUstream vt_nvdec_stream(const AVFrame *frame);
 
 #endif

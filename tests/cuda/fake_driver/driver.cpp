@@ -58,7 +58,7 @@ struct State {
     std::string faults, reported;
     std::map<CUdeviceptr, Block> blocks;
     std::map<const uint8_t *, size_t> pinned;
-    std::set<CUstream> streams, all_streams;
+    std::set<CUstream> streams, all_streams, captured;
     std::set<CUevent> events;
     CUstream_st defaults[DEVICES][2];
     CUctx_st contexts[DEVICES] = {{0}, {1}};
@@ -67,6 +67,7 @@ struct State {
 
 thread_local CUcontext context_stack[8];
 thread_local int context_depth;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 CUstream find_stream(CUstream stream) {
     if ((uintptr_t)stream <= 2)
@@ -80,6 +81,8 @@ CUstream find_stream(CUstream stream) {
 /* The two default streams wait for each other. */
 CUstream stream_to_add_to(CUstream handle) {
     CUstream stream = find_stream(handle), defaults = state.defaults[current_device()];
+    if (state.captured.count(stream))
+        fault("work on a stream that is being captured");
     if ((uintptr_t)handle <= 2) {
         CUstream other = stream == defaults ? defaults + 1 : defaults;
         if (!other->pending.empty())
@@ -122,6 +125,10 @@ CUresult fake_driver::fault(const std::string &what) {
 }
 
 int fake_driver::current_device() { return context_depth ? context_stack[context_depth - 1]->device : -1; }
+
+bool fake_driver::spoils_capture() {
+    return !state.captured.empty() && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+}
 
 CUdeviceptr fake_driver::allocate(size_t size) {
     int64_t room = number("memory limit") ? number("memory limit") : 1LL << 33;
@@ -242,6 +249,8 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 
 CUresult cuCtxSynchronize() {
     NEEDS_CONTEXT;
+    if (!state.captured.empty())
+        return fault("cuCtxSynchronize spoils a capture, in any mode");
     number("device waits")++;
     for (CUstream stream : state.all_streams)
         if (stream->device == current_device())
@@ -254,19 +263,19 @@ CUresult cuCtxSynchronize() {
 /* ---- Memory ---- */
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
-    NEEDS_CONTEXT;
+    UNSAFE_IN_CAPTURE;
     number("allocations")++;
     *address = size ? allocate(size) : 0;
     return *address ? CUDA_SUCCESS : size ? CUDA_ERROR_OUT_OF_MEMORY : fault("an allocation of nothing");
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-    NEEDS_CONTEXT;
+    UNSAFE_IN_CAPTURE;
     return release(address) ? CUDA_SUCCESS : fault("cuMemFree of what is not allocated");
 }
 
 CUresult cuMemHostAlloc(void **data, size_t size, unsigned) {
-    NEEDS_CONTEXT;
+    UNSAFE_IN_CAPTURE;
     state.pinned[(uint8_t *)(*data = malloc(size))] = size;
     number("allocations")++;
     number("live pinned bytes") += (int64_t)size;
@@ -274,7 +283,7 @@ CUresult cuMemHostAlloc(void **data, size_t size, unsigned) {
 }
 
 CUresult cuMemFreeHost(void *data) {
-    NEEDS_CONTEXT;
+    UNSAFE_IN_CAPTURE;
     auto block = state.pinned.extract((uint8_t *)data);
     if (!block)
         return fault("cuMemFreeHost of what is not pinned");
@@ -316,7 +325,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamSynchronize(CUstream handle) {
-    NEEDS_CONTEXT;
+    UNSAFE_IN_CAPTURE;
     number("stream waits")++;
     CUstream stream = stream_to_add_to(handle);
     if (stream)
@@ -361,13 +370,45 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
 
 CUresult cuEventQuery(CUevent event) {
     NEEDS_EVENT;
+    if (spoils_capture())
+        return fault("cuEventQuery spoils a capture");
+    if (int64_t result = number("result of cuEventQuery"))
+        return (CUresult)result;
     return event->stream && event->stream->done < event->count ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
     NEEDS_EVENT;
+    if (spoils_capture())
+        return fault("cuEventSynchronize spoils a capture");
     if (event->stream)
         event->stream->run_to(event->count);
+    return CUDA_SUCCESS;
+}
+
+/* ---- Capturing a graph, always in the global mode, which is torch's ---- */
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+    NEEDS_CONTEXT;
+    state.captured.insert(find_stream(stream));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    NEEDS_CONTEXT;
+    *graph = nullptr;
+    return state.captured.erase(find_stream(stream)) ? CUDA_SUCCESS : fault("the end of no capture");
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    NEEDS_CONTEXT;
+    *status = state.captured.count(find_stream(stream)) ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                        : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    std::swap(*mode, capture_mode);
     return CUDA_SUCCESS;
 }
 }

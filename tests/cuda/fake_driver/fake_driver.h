@@ -19,6 +19,12 @@
     if (fake_driver::current_device() < 0)                                                                   \
     return fake_driver::fault(std::string(__func__) + " without a context")
 
+/* For a call that may allocate or wait, and so would spoil another thread's capture of a graph. */
+#define UNSAFE_IN_CAPTURE                                                                                    \
+    NEEDS_CONTEXT;                                                                                           \
+    if (fake_driver::spoils_capture())                                                                       \
+    return fake_driver::fault(std::string(__func__) + " spoils a capture")
+
 namespace fake_driver {
 
 std::recursive_mutex &mutex();
@@ -26,6 +32,7 @@ std::recursive_mutex &mutex();
 int64_t &number(const std::string &name);
 CUresult fault(const std::string &what);
 int current_device();
+bool spoils_capture();
 
 CUdeviceptr allocate(size_t size);
 bool release(CUdeviceptr address);

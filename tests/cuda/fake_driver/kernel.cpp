@@ -9,8 +9,8 @@
 using std::max;
 using std::min;
 
-struct alignas(8) uint2 {
-    uint32_t x, y;
+struct alignas(16) uint4 {
+    uint32_t x, y, z, w;
 };
 struct float3 {
     float x, y, z;
@@ -23,7 +23,7 @@ struct Index {
 };
 
 static Index blockIdx, gridDim;
-static float *sums;
+static float4 *sums;
 static int device;
 
 template <typename Type> static Type *at(uint64_t address) {
@@ -47,6 +47,10 @@ static uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     return result;
 }
 
+template <int SHIFT> static uint32_t dot_of_pair(uint32_t halves, uint32_t bytes, uint32_t sum) {
+    return sum + (halves & 0xFFFF) * (bytes >> SHIFT & 255) + (halves >> 16) * (bytes >> (SHIFT + 8) & 255);
+}
+
 static uint32_t to_float16(float value) {
     uint32_t sign = std::signbit(value) << 15;
     int exponent = max(std::ilogb(max(std::fabs(value), 1e-9F)), -14);
@@ -60,10 +64,15 @@ static uint32_t to_float16(float value) {
 #define EACH_THREAD(thread)                                                                                  \
     for (int nth = 0, thread;                                                                                \
          thread = blockIdx.x % 2 ? nth : VT_BLOCK_THREADS - 1 - nth, nth < VT_BLOCK_THREADS; nth++)
+#define EACH_THREAD_AT_LAST EACH_THREAD
 #define AT(Type, address) at<Type>(address)
 #define LOAD(Type, address) (*at<const Type>(address))
 #define UNROLL
-#define UNROLL_4
+#define UNROLL_BY(count)
+#define VT_PIXEL_METHOD
+#define __dp2a_lo dot_of_pair<0>
+#define __dp2a_hi dot_of_pair<16>
+#define KEEP_ROLLED
 #define TO_FLOAT16 to_float16
 #define __byte_perm permute_bytes
 #define __uint_as_float same_bits<float>
@@ -104,13 +113,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned columns, unsigned rows, un
     fake_driver::number("launches with shared memory") += shared_bytes > 0;
     return fake_driver::enqueue(stream, [=, manifest = *(uint64_t *)arguments[0]] {
         std::unique_ptr<float4[]> shared(new float4[shared_bytes / sizeof(float4)]);
-        sums = (float *)shared.get();
+        sums = shared.get();
         device = own_device;
         gridDim = {columns, rows};
         for (blockIdx.y = rows; blockIdx.y-- > 0;) {
             for (blockIdx.x = columns; blockIdx.x-- > 0;) {
                 memset(sums, 0xFF, shared_bytes); /* This fills shared memory with NaNs. */
-                vt_convert(manifest);
+                vt_convert(at<const VtGpuJob>(manifest));
             }
         }
     });

@@ -37,7 +37,7 @@ __all__ = [
 
 @contextmanager
 def set_cuda_backend(backend: str) -> Iterator[None]:
-    """A context manager that changes nothing: vidtensor has one way to NVDEC, which every name selects.
+    """A context manager that changes nothing: here the CPU decodes, and the GPU converts.
 
     Args:
         backend: "nvdec", "beta" or "ffmpeg".
