@@ -1,9 +1,12 @@
 """The kernel against the GPU's copy bandwidth and torch, and from file to tensor against the CPU's way."""
 
 import argparse
+import importlib.util
+import random
 import statistics
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +16,12 @@ from torch.nn.functional import interpolate
 
 import vidtensor as vt
 from vidtensor.bench._job import MEAN, STD
+from vidtensor.torch import ClipDataset, ClipLoader
 
 SIZE, HEIGHT, WIDTH = (224, 224), 1080, 1920
 OPTIONS = {"transforms": [vt.Resize(SIZE), vt.Normalize(MEAN, STD)], "dtype": "float16", "output": "torch"}
 READS = {"16 frames, step 4": range(70, 134, 4), "128 frames": range(128)}
+CLIP_FRAMES, CLIP_STEP, BATCH_SIZE, CLIP_COUNT, LOADER_THREADS = 16, 4, 8, 128, 8
 
 
 class TorchPreprocessing:
@@ -77,11 +82,21 @@ def measure_kernel(device: torch.device, count: int, rounds: int) -> Iterator[Fi
     ours, theirs, copying = device_ms(calls, rounds, device)
     what = f"{count} NV12 frames of 1080p to 224x224 float16"
     bandwidths = moved / ours / 1e6, 2 * moved / copying / 1e6
-    yield Finding(f"{what}: bytes read and written, kernel / copy", *bandwidths, "GB/s", "at least 0.5")
+    yield Finding(f"{what}: bytes read and written, kernel / copy", *bandwidths, "GB/s", "at least 0.6")
     yield Finding(f"{what}: torch / kernel", theirs, ours, "ms", "at least 5")
     start = time.perf_counter()
     fused()
     yield Finding(f"{what}: the host's time / kernel", 1000 * (time.perf_counter() - start), ours, "ms", "-")
+
+
+def usable_ways(path: Path, device: torch.device) -> dict[str, str]:
+    ways = {"planes uploaded": "off", "NVDEC": "nvdec"}
+    try:
+        vt.VideoDecoder(path, device=device, hwaccel="nvdec")[0]
+    except RuntimeError as error:
+        print(f"NVDEC is left out: {error}")
+        del ways["NVDEC"]
+    return ways
 
 
 def measure_file(path: Path, device: torch.device, threads: int, rounds: int) -> Iterator[Finding]:
@@ -100,12 +115,7 @@ def measure_file(path: Path, device: torch.device, threads: int, rounds: int) ->
         with vt.VideoDecoder(path, threads=threads, device=device, hwaccel=hwaccel, **OPTIONS) as decoder:
             return done(decoder.get_frames_at(list(frames)).data)
 
-    ways = {"planes uploaded": "off", "NVDEC": "nvdec"}
-    try:
-        fused(range(1), "nvdec")
-    except RuntimeError as error:
-        print(f"NVDEC is left out: {error}")
-        del ways["NVDEC"]
+    ways = usable_ways(path, device)
     for name, frames in READS.items():
         calls = [partial(fused, frames, hwaccel) for hwaccel in ways.values()]
         for call in calls:
@@ -116,9 +126,51 @@ def measure_file(path: Path, device: torch.device, threads: int, rounds: int) ->
             yield Finding(what, theirs, own, "ms", "at least 2")
 
 
+def torchcodec_pass(paths: Sequence[Path], device: torch.device, in_torch: TorchPreprocessing) -> None:
+    from torchcodec.decoders import VideoDecoder
+
+    def clip(path: Path) -> torch.Tensor:
+        decoder, span = VideoDecoder(path, device=device, seek_mode="approximate"), CLIP_FRAMES * CLIP_STEP
+        start = random.randrange(len(decoder) - span + CLIP_STEP)
+        return in_torch.rgb(decoder.get_frames_at(list(range(start, start + span, CLIP_STEP))).data)
+
+    with ThreadPoolExecutor(LOADER_THREADS) as pool:
+        for first in range(0, len(paths), BATCH_SIZE):
+            batch = torch.stack(list(pool.map(clip, paths[first : first + BATCH_SIZE])))
+    batch.sum().item()
+
+
+def measure_dataset(files: Sequence[Path], device: torch.device, rounds: int) -> Iterator[Finding]:
+    """One random clip from each of many short files, with as many threads on every side."""
+    paths, in_torch = [files[i % len(files)] for i in range(CLIP_COUNT)], TorchPreprocessing(device)
+    clips = {"num_frames_per_clip": CLIP_FRAMES, "num_indices_between_frames": CLIP_STEP}
+    fused = {key: OPTIONS[key] for key in ("transforms", "dtype")}
+
+    def our_pass(hwaccel: str) -> None:
+        dataset = ClipDataset(paths, **clips, **fused, hwaccel=hwaccel)
+        for batch in ClipLoader(dataset, BATCH_SIZE, threads=LOADER_THREADS, device=device):
+            video = batch["video"]
+        video.sum().item()
+
+    def cpu_pass() -> None:
+        for batch in ClipLoader(ClipDataset(paths, **clips), BATCH_SIZE, threads=LOADER_THREADS):
+            video = in_torch.rgb(batch["video"].to(device, non_blocking=True).flatten(0, 1))
+        video.sum().item()
+
+    others: dict[str, Call] = {"RGB on the CPU and torch": cpu_pass}
+    if importlib.util.find_spec("torchcodec"):
+        others["torchcodec"] = partial(torchcodec_pass, paths, device, in_torch)
+    ways = usable_ways(files[0], device)
+    times = interleave([*others.values(), *(partial(our_pass, hwaccel) for hwaccel in ways.values())], rounds)
+    for other, theirs in zip(others, times, strict=False):
+        for way, own in zip(ways, times[len(others) :], strict=True):
+            yield Finding(f"{CLIP_COUNT} clips of {len(files)} files: {other} / {way}", theirs, own, "ms", "at least 2")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="videos of at least 134 frames")
+    parser.add_argument("--short-files", nargs="+", type=Path, help="different videos of one size, for a loader")
     parser.add_argument("--device", type=torch.device, default="cuda", help="'cpu' only tries this script out")
     parser.add_argument("--frames", type=int, default=64, help="in the kernel's batch (default: 64)")
     parser.add_argument("--rounds", type=int, default=7)
@@ -128,6 +180,8 @@ def main() -> None:
     findings = list(measure_kernel(device, arguments.frames, 3 * rounds))
     for path in arguments.files:
         findings += [finding for threads in (1, 4) for finding in measure_file(path, device, threads, rounds)]
+    if arguments.short_files:
+        findings += measure_dataset(arguments.short_files, device, rounds)
     print(findings_table(findings))
 
 

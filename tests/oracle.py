@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from recorded import recorded
 
 import vidtensor as vt
 
@@ -44,6 +45,7 @@ def _picture(frame):
     return Picture(planes, depth, False, full_range, frame.colorspace, display, frame.time)
 
 
+@recorded
 def sequential_decode(path, stream=None):
     import av  # which the GPU bundle does without
 

@@ -6,7 +6,6 @@ import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import av
 import cv2
 import numpy as np
 import oracle
@@ -219,6 +218,8 @@ def test_pyav_frames_go_in_and_out_with_their_tags(name, rng):
 
 @pytest.mark.parametrize("name", ["yuyv422", "rgb565le", "gbrp", "yuva420p", "argb", "rgb48be", "yuv410p", "yuvj422p"])
 def test_other_formats_are_read(name):
+    import av  # which the GPU bundle does without
+
     rgb = cv2.GaussianBlur(vt.VideoDecoder(BASE, layout="NHWC")[0], None, 12)
     theirs = av.VideoFrame.from_ndarray(rgb, "rgb24").reformat(format=name)
     frame, rgb = RawFrame.from_av(theirs), theirs.reformat(format="rgb24", interpolation="POINT").to_ndarray()

@@ -8,7 +8,6 @@ import subprocess
 from fractions import Fraction
 from pathlib import Path
 
-import av
 import numpy as np
 import oracle
 import pytest
@@ -30,6 +29,8 @@ def encoded_model(path):
 
 @pytest.mark.parametrize(("name", "peak"), [("hdr_pq_ramp.mp4", 1000), ("hdr_pq_4000.mp4", 4000)])
 def test_hdr_is_mapped_by_default_on_every_path_to_its_own_peak(name, peak):
+    import av  # which the GPU bundle does without
+
     path = case(name)
     expected, decoder = oracle.tone_mapped(encoded_model(path), "smpte2084", peak=peak), vt.VideoDecoder(path)
     raw, first = decoder.get_raw_frame_at(0), ClipDataset([path], num_frames_per_clip=5)[0]["video"][0].numpy()
@@ -211,12 +212,16 @@ def test_exif_in_motion_jpeg(orientation, container):
 
 @pytest.mark.parametrize("name", ["rot90.mp4", "rot_flip.mp4"])
 def test_to_tensor_turns_a_pyav_frame(name):
+    import av  # which the GPU bundle does without
+
     with av.open(str(odd(name))) as container:
         frame = next(container.decode(video=0))
     assert oracle.levels_apart(vt.to_tensor([frame, frame]), oracle.clip_model(odd(name), [0, 0])) <= 0.6
 
 
 def test_to_tensor_carries_a_keyframes_orientation_on():
+    import av  # which the GPU bundle does without
+
     path = case("orientation_sei.mp4")
     with av.open(str(path)) as turned, av.open(str(BASE)) as plain:
         frames, others = list(turned.decode(video=0)), list(plain.decode(video=0))

@@ -11,6 +11,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from recorded import recorded
 
 ROOT = Path(__file__).parents[1]
 CLIPS = Path(__file__).parent / "clips"
@@ -58,6 +59,7 @@ def listed_clips(costly_above=math.inf):
     ]
 
 
+@recorded
 def ffmpeg(arguments, data=None, library=False):
     """With `library`, the program of the FFmpeg that vidtensor was built on, rather than the system's."""
     command = [
