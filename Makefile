@@ -38,6 +38,7 @@ export NVCC
 
 .PHONY: demo build lib install-lib test lint lint-python lint-c format docs wheel gpu-bundle bench bench-kernels clean
 .PHONY: check-all check-sanitize check-sanitize-quick check-slow check-arm check-ffmpeg check-wheel check-fuzz fuzz
+.PHONY: check-frameworks
 .SECONDARY:
 JOBS := -j$(shell getconf _NPROCESSORS_ONLN)
 
@@ -132,11 +133,17 @@ check-slow: build $(VENV)/has-test $(VENV)/has-slow
 	@tools/install-system cuda
 	$(BIN)/pytest $(PYTEST_FLAGS) -m 'slow or costly'
 
-check-arm:
+check-arm: $(VENV)/has-build
 	@tools/install-system arm
 	@mkdir -p build
 	aarch64-linux-gnu-gcc $(C_FLAGS) -Werror -static tests/c/test_kernels.c $(CONVERTER) -lm -o build/test_kernels_arm
 	$(TIMEOUT) qemu-aarch64 build/test_kernels_arm
+	$(MAKE) wheel WHEEL_ARCH=aarch64
+	VIDTENSOR_TEST_CLIPS= tools/test-arm-wheel -q -m 'not slow and not costly and not forks' -k 'not cuda and not simd_level' \
+		$(patsubst %,tests/test_%.py,files getters pixels)
+
+check-frameworks: build
+	tools/frameworks-python -m pytest -q --confcutdir tests/frameworks tests/frameworks/test_*.py
 
 check-ffmpeg: build $(VENV)/has-test
 	@tools/install-system cuda
@@ -153,7 +160,7 @@ check-fuzz:
 	rm -rf build/corpus-check
 	$(MAKE) fuzz CORPUS=build/corpus-check FUZZ_FLAGS='-seed=1 -runs=3000'
 
-check-all: test lint docs check-sanitize check-fuzz check-slow check-arm check-ffmpeg check-wheel
+check-all: test lint docs check-sanitize check-fuzz check-slow check-frameworks check-arm check-ffmpeg check-wheel
 	$(TIMEOUT) $(MAKE) -s $(JOBS) check-threads
 
 build/fuzz_%: tests/fuzz/%.c $(CORE) $(HEADERS) | build

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -84,6 +85,8 @@ class BuildCore(build_ext):
         return os.path.join(*fullname.split(".")) + ".abi3.so"
 
     def build_extension(self, extension: Extension) -> None:
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            sys.exit("vidtensor does not support free-threaded Python. Install it in a build with the GIL.")
         link_ffmpeg(extension)
         if nvcc := find_nvcc():
             compile_kernel(nvcc, fatbin := Path(self.build_temp, "kernel.fatbin"))

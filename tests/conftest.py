@@ -1,5 +1,6 @@
 import faulthandler
 import os
+import signal
 import sys
 
 # Idle BLAS threads spin, which takes cores from other tests. They would also make forks unsafe under the sanitizers.
@@ -25,6 +26,7 @@ def pytest_configure(config):
     """A variant's run must test that variant, and not fall back on the usual build."""
     assert vt._core.__file__.startswith(os.environ.get("VIDTENSOR_VARIANT", ""))
     assert vt.ffmpeg_version().startswith(os.environ.get("VIDTENSOR_EXPECT_FFMPEG", ""))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would ignore Ctrl-C.
     config.stash[TERMINAL] = os.dup(sys.__stderr__.fileno())  # The original is captured while a test runs.
 
 

@@ -1,5 +1,7 @@
 """The adapters, against the real packages on their own default routes."""
 
+import importlib.util
+import runpy
 import shutil
 
 import numpy as np
@@ -244,3 +246,40 @@ def test_the_adapters_square_pixels_and_map_hdr(qwen, install_in_transformers):
             assert oracle.levels_apart(frames[0], expected) <= 1.1
     height, width = qwen.fetch_video({"video": str(odd("sar.mp4"))}).shape[2:]
     assert width / height == pytest.approx(228 / 120, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("adapter", "function"),
+    [
+        ("qwen_vl_utils", "qwen_vl_utils.vision_process.smart_nframes"),
+        ("transformers", "transformers.video_utils.load_video"),
+    ],
+)
+def test_another_interface_or_an_old_version_is_refused(adapter, function, monkeypatch):
+    path = importlib.util.find_spec(f"vidtensor.compat.{adapter}").origin
+    runpy.run_path(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(function, lambda fps, video: None)
+        with pytest.raises(ImportError, match=r"cannot adapt .* takes \(fps, video\), where it expects"):
+            runpy.run_path(path)
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "0.0.9")
+    with pytest.raises(ImportError, match=r"or later, and this is 0\.0\.9"):
+        runpy.run_path(path)
+
+
+def test_install_takes_decoder_options(video, qwen, install_in_transformers):
+    from transformers.video_utils import load_video
+
+    from vidtensor.compat.qwen_vl_utils import install as install_in_qwen
+
+    for install, read in [
+        (install_in_transformers, lambda: load_video(video, backend="vidtensor")),
+        (install_in_qwen, lambda: qwen.fetch_video({"video": video})),
+    ]:
+        with pytest.raises(TypeError, match="unknown key 'limit'"):
+            install(limit=3)
+        install(limits=vt.Limits(max_pixels=999))
+        with pytest.raises(vt.LimitError):
+            read()
+        install()
+        read()

@@ -52,7 +52,7 @@ def test_sample():
     [
         (["probe", "missing.mp4"], "No such file"),
         (["sample", CLIPS / "damaged" / "no_moov.mp4"], "moov"),
-        (["sample", BASE, "-o", "clips.gif"], ".npy or .png"),
+        (["sample", BASE, "-o", "clips.txt"], "must end in .npy, .png, .mp4"),
         (["sample", BASE, "--clips", 0], "num_clips"),
         (["sample", BASE, "--size", "big"], "HEIGHTxWIDTH"),
         (["bench", "missing.mp4"], "No such file"),

@@ -11,7 +11,7 @@ import numpy as np
 import oracle
 import pytest
 from PIL import Image
-from videos import BASE, ROOT, case, damaged, encode, ffmpeg, run_python
+from videos import BASE, ROOT, damaged, encode, ffmpeg, run_python
 
 import vidtensor as vt
 
@@ -89,43 +89,3 @@ def test_the_recipe_for_an_encoder_keeps_colours():
     )
     for got in (vt.VideoDecoder("colours.mp4", layout="NHWC")[:], by_ffmpeg.reshape(frames.shape)):
         assert np.abs(got - frames.astype(int)).max() <= 2
-
-
-@pytest.fixture
-def recipes():
-    names = {}
-    exec(examples((ROOT / "docs" / "integrations.md").read_text().partition("## vLLM")[2]), names)
-    return names
-
-
-def test_the_recipe_for_vllm(recipes):
-    load_bytes = recipes["load_bytes"]
-    for arguments, indices in [({"num_frames": 4}, [0, 19, 39, 59]), ({"fps": 0.1}, [0]), ({}, [*range(60)])]:
-        frames, facts = load_bytes(BASE.read_bytes(), **arguments)
-        assert frames.dtype == np.uint8 and frames.flags.c_contiguous
-        assert oracle.levels_apart(frames.transpose(0, 3, 1, 2), oracle.clip_model(BASE, indices)) <= 0.6
-        assert (facts["frames_indices"], facts["do_sample_frames"]) == (indices, not arguments)
-    cut = damaged("cut_tail.mp4").read_bytes()
-    with pytest.raises(vt.DecodeError):
-        load_bytes(cut, 2)
-    facts = load_bytes(cut, 2, frame_recovery=True)[1]
-    assert 0 < facts["frames_indices"][1] < facts["total_num_frames"] - 1
-    variable = case("burst_then_still.mp4")
-    frames, facts = load_bytes(variable.read_bytes(), 8)
-    times, stated = (
-        np.array(facts["frames_indices"]) / facts["fps"],
-        [it.seconds for it in oracle.sequential_decode(variable)],
-    )
-    on_screen = np.searchsorted(stated, times + 1e-3) - 1
-    assert np.diff(times).min() > 8
-    assert oracle.levels_apart(frames.transpose(0, 3, 1, 2), oracle.clip_model(variable, on_screen)) <= 0.6
-
-
-def test_the_recipes_for_lerobot(recipes):
-    frames = recipes["decode_video_frames"](BASE, [0.9, 0.7], 1e-4)
-    assert oracle.levels_apart(frames.numpy(), oracle.clip_model(BASE, [27, 21])) <= 0.1
-    with pytest.raises(ValueError, match="beyond the tolerance"):
-        recipes["decode_video_frames"](BASE, [0.71], 1e-4)
-    depths = np.random.default_rng(0).integers(4096, size=(5, 1, 16, 24), dtype="u2")
-    ffmpeg("-f rawvideo -pix_fmt gray12le -s 24x16 -r 10 -i - -c:v ffv1 depth.mkv", depths.tobytes())
-    assert np.array_equal(recipes["decode_depth_frames"]("depth.mkv", [0.3, 0.1], 1e-4), depths[[3, 1]])

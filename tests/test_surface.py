@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 MODULES = ["", ".samplers", ".cuda", ".data", ".torch", ".bench", ".compat.transformers", ".compat.qwen_vl_utils"]
-MODULES += [f".compat.torchcodec{part}" for part in ("", ".decoders", ".samplers", ".transforms")]
+MODULES += [f".compat.torchcodec{part}" for part in ("", ".decoders", ".encoders", ".samplers", ".transforms")]
+MODULES += [".compat.decord", ".compat.decord.bridge"]
 # They take no arguments from users: vidtensor makes them, and their docstrings list attributes.
-NEVER_CONSTRUCTED = ("VideoStreamMetadata", "CpuFallbackStatus", "Results")
+NEVER_CONSTRUCTED = ("VideoStreamMetadata", "AudioStreamMetadata", "StreamMetadata", "CpuFallbackStatus", "Results")
 
 
 def public_callables(module):

@@ -159,8 +159,8 @@ def test_a_seekable_file_object_gets_the_whole_video_or_nothing():
     with pytest.raises(ValueError, match="size"):
         vt.write_video(file, iter([scene(), scene(1, 20, 20)]), 30)
     assert file.getvalue() == b"before"
-    vt.write_video(file, scene(), 30)
-    vt.write_video("a.mp4", scene(), 30)
+    vt.write_video(file, scene(), 30, codec="mpeg4")  # With AVX-512, x264 does not repeat its bytes.
+    vt.write_video("a.mp4", scene(), 30, codec="mpeg4")
     assert file.getvalue() == b"before" + Path("a.mp4").read_bytes()
     with open("named.webm", "wb") as named:
         vt.write_video(named, scene(), 30)

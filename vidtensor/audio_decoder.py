@@ -96,6 +96,8 @@ class AudioDecoder:
         ValueError: An argument has an invalid value.
     """
 
+    _keeps_power = False  # when it mixes channels, as other libraries' decoders do
+
     def __init__(
         self,
         source: Source,
@@ -187,7 +189,7 @@ class AudioDecoder:
                 begin, total = info["begin_seconds"], info["samples"]
                 first, end = (min(max(sample_at(seconds - begin, rate), 0), total) for seconds in (start, stop))
                 data = new_samples((channels, end - first), self._limits, self._name)
-                if self._sound.read(first, rate, data):
+                if self._sound.read(first, rate, data, self._keeps_power):
                     return AudioSamples(
                         wrap_samples(data, self._spec), begin + first / rate, (end - first) / rate, rate
                     )

@@ -19,13 +19,14 @@ static void layout_of(AVChannelLayout *layout, const AVChannelLayout *stated) {
 }
 
 /* Mono is the mean of the channels, and goes to every channel. Any other change is libswresample's, scaled so
- * that it cannot clip. */
+ * that it cannot clip. That is unless the power is to be kept. */
 static VtStatus find_weights(VtAudioOutput *output, const AVFrame *frame, VtError *error) {
     AVChannelLayout from, to;
     layout_of(&from, &frame->ch_layout);
     int inputs = from.nb_channels, channels = output->room.channels;
-    if (output->weights_for == channels && output->layout.nb_channels == inputs &&
-        output->layout.u.mask == from.u.mask)
+    bool keeps_power = output->room.keeps_power;
+    if (output->weights_for == channels && output->weights_keep_power == keeps_power &&
+        output->layout.nb_channels == inputs && output->layout.u.mask == from.u.mask)
         return VT_OK;
     output->weights_for = 0;
     free(output->weights);
@@ -33,18 +34,19 @@ static VtStatus find_weights(VtAudioOutput *output, const AVFrame *frame, VtErro
     if (!output->weights)
         return vt_fail_memory(error);
     av_channel_layout_default(&to, channels);
-    if (inputs == channels || inputs == 1 || channels == 1) {
+    if (inputs == channels || (!keeps_power && (inputs == 1 || channels == 1))) {
         for (int c = 0; c < channels; c++)
             for (int input = 0; input < inputs; input++)
                 output->weights[c * VT_MAX_CHANNELS + input] = inputs == channels ? input == c : 1.0 / inputs;
     } else if (from.order != AV_CHANNEL_ORDER_NATIVE || to.order != AV_CHANNEL_ORDER_NATIVE ||
-               swr_build_matrix2(&from, &to, M_SQRT1_2, M_SQRT1_2, 0, 1, 1, output->weights, VT_MAX_CHANNELS,
-                                 AV_MATRIX_ENCODING_NONE, NULL) < 0) {
+               swr_build_matrix2(&from, &to, M_SQRT1_2, M_SQRT1_2, 0, keeps_power ? INT_MAX : 1, 1,
+                                 output->weights, VT_MAX_CHANNELS, AV_MATRIX_ENCODING_NONE, NULL) < 0) {
         return vt_fail(error, VT_ERROR_DECODE, "there is no usual way to mix its %d channels to %d", inputs,
                        channels);
     }
     output->layout = from;
     output->weights_for = channels;
+    output->weights_keep_power = keeps_power;
     return VT_OK;
 }
 

@@ -11,6 +11,7 @@ typedef struct VtSamples {
     float *data;
     int channels, rate;
     int64_t count, stride;
+    bool keeps_power; /* Channels are mixed as libswresample mixes floats, so that mono is 0.707 (L + R). */
 } VtSamples;
 
 /* A zeroed one is ready for use. It keeps its filter from one part of a stream to the next. */
@@ -22,6 +23,7 @@ typedef struct VtAudioOutput {
     int resampled_channels;
     AVChannelLayout layout; /* The weights are for frames of this layout, and for `weights_for` channels. */
     int weights_for;
+    bool weights_keep_power;
     double *weights;
     float *scratch;
     size_t scratch_capacity;

@@ -183,8 +183,12 @@ static VtStatus read_sections(VtSound *sound, int64_t first, VtSamples samples, 
         int64_t start = VT_MAX(heard.start, first), end = VT_MIN(heard.end, first + samples.count);
         if (start >= end)
             continue;
-        VtSamples room = {samples.data + (start - first), samples.channels, samples.rate, end - start,
-                          samples.stride};
+        VtSamples room = {samples.data + (start - first),
+                          samples.channels,
+                          samples.rate,
+                          end - start,
+                          samples.stride,
+                          samples.keeps_power};
         VT_TRY(
             vt_audio_output_begin(&state->output, room, start - heard.start, section->rate, &input, error));
         VT_TRY(

@@ -115,22 +115,26 @@ static PyObject *get_info(PyObject *object, PyObject *arguments) {
                          (long long)info.samples);
 }
 
-/* read(first, rate, out) -> whether `out` is filled. It is float32 of [channels, samples], with contiguous
- * rows. */
+/* read(first, rate, out, keeps_power=False) -> whether `out` is filled. It is float32 of [channels, samples],
+ * with contiguous rows. */
 static PyObject *read_samples(PyObject *object, PyObject *arguments) {
     Sound *self = (Sound *)object;
     long long first;
-    int rate;
+    int rate, keeps_power = false;
     PyArrayObject *out;
-    if (!PyArg_ParseTuple(arguments, "LiO!", &first, &rate, &PyArray_Type, &out))
+    if (!PyArg_ParseTuple(arguments, "LiO!|p", &first, &rate, &PyArray_Type, &out, &keeps_power))
         return NULL;
     if (PyArray_NDIM(out) != 2 || PyArray_TYPE(out) != NPY_FLOAT32 || !PyArray_ISBEHAVED(out) ||
         PyArray_DIM(out, 0) > VT_MAX_CHANNELS ||
         (PyArray_DIM(out, 1) > 1 && PyArray_STRIDE(out, 1) != sizeof(float)) || rate < 1 ||
         rate > VT_MAX_SAMPLE_RATE || llabs(first) > VT_MAX_POSITION)
         return PyErr_Format(PyExc_ValueError, "malformed request");
-    VtSamples samples = {PyArray_DATA(out), (int)PyArray_DIM(out, 0), rate, PyArray_DIM(out, 1),
-                         PyArray_STRIDE(out, 0) / (npy_intp)sizeof(float)};
+    VtSamples samples = {PyArray_DATA(out),
+                         (int)PyArray_DIM(out, 0),
+                         rate,
+                         PyArray_DIM(out, 1),
+                         PyArray_STRIDE(out, 0) / (npy_intp)sizeof(float),
+                         keeps_power};
     bool is_filled;
     VtPyCall call;
     if (!vt_py_begin_timed_call(&call, self->max_seconds) ||

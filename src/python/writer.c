@@ -29,16 +29,20 @@ static bool parse_options(AVDictionary **options, PyObject *pairs) {
 }
 
 /* Writer(name, descriptor, format, codec, pixel_format, (numerator, denominator), crf, keyframe_interval,
- * threads, options, (low, high), sample_rate). `options` is a tuple of pairs of str. */
+ * threads, options, (low, high), (sample_rate, stored_rate, stored_channels, bit_rate)). `options` is a tuple
+ * of pairs of str. A numerator of 0 means sound alone. */
 static PyObject *new_writer(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     VtWriterOptions options = {0};
     VtEncoding *encoding = &options.encoding;
+    VtSoundEncoding *sound = &options.sound;
     PyObject *name, *pairs;
-    if (!PyArg_ParseTuple(arguments, "Uizzi(ii)diiO!(ff)i", &name, &options.descriptor, &options.format,
+    if (!PyArg_ParseTuple(arguments, "Uizzi(ii)diiO!(ff)(iiii)", &name, &options.descriptor, &options.format,
                           &options.codec, &options.pixel_format, &encoding->fps.num, &encoding->fps.den,
                           &encoding->crf, &encoding->keyframe_interval, &encoding->threads, &PyTuple_Type,
-                          &pairs, &options.value_range.low, &options.value_range.high, &options.sample_rate))
+                          &pairs, &options.value_range.low, &options.value_range.high, &sound->sample_rate,
+                          &sound->stored_rate, &sound->stored_channels, &sound->bit_rate))
         return NULL;
+    options.lacks_video = encoding->fps.num == 0;
     Writer *self = parse_options(&encoding->options, pairs) ? (Writer *)PyType_GenericAlloc(type, 0) : NULL;
     VtError error;
     VtStatus status = self ? vt_writer_open(&self->writer, &options, &error) : VT_OK;

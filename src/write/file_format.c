@@ -18,6 +18,13 @@ static const VtFileFormat formats[] = {
     {"mov", "h264,hevc,mpeg4,mjpeg,prores", .sound_encoder = "aac", .has_colour_tags = true},
     {"mpegts", "h264,hevc", .sound_encoder = "aac"},
     {"avi", "mpeg4,mjpeg,ffv1,h264", .sound_encoder = "pcm_s16le"},
+    {"wav", "", .sound_encoder = "pcm_s16le"},
+    {"flac", "", .sound_encoder = "flac"},
+    {"ipod", "", .sound_encoder = "aac"},
+    {"adts", "", .sound_encoder = "aac"},
+    {"opus", "", .sound_encoder = "libopus"},
+    {"ogg", "", .sound_encoder = "libvorbis"},
+    {"mp3", "", .sound_encoder = "libmp3lame"},
 };
 
 static bool holds(const VtFileFormat *format, enum AVCodecID codec) {

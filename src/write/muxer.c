@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "media/ffmpeg/log.h"
 
-enum { VIDEO_STREAM, SOUND_STREAM };
+enum { VIDEO_STREAM, SOUND_STREAM }; /* In a file of sound alone, the sound is the first stream. */
 
 static VtStatus check(const VtMuxer *muxer, int result, VtError *error) {
     if (muxer->output.system_errno)
@@ -25,7 +25,7 @@ VtStatus vt_muxer_open(VtMuxer *muxer, const VtFileFormat *file_format, int desc
     if (!muxer->packet || !format)
         return vt_fail_memory(error);
     format->oformat = av_guess_format(file_format->name, NULL, NULL);
-    /* The same frames give the same file. */
+    /* The same packets give the same file. */
     format->flags |= AVFMT_FLAG_BITEXACT;
     /* However far one stream is ahead, its packets wait for the other's. */
     format->max_interleave_delta = 0;
@@ -39,7 +39,9 @@ void vt_muxer_prepare_encoder(const VtMuxer *muxer, AVCodecContext *encoder) {
         encoder->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
 }
 
-static bool is_mp4(const VtMuxer *muxer) { return av_match_name(muxer->format->oformat->name, "mp4,mov"); }
+static bool is_mp4(const VtMuxer *muxer) {
+    return av_match_name(muxer->format->oformat->name, "mp4,mov,ipod");
+}
 
 static VtStatus add_stream(VtMuxer *muxer, const AVCodecContext *encoder, VtError *error) {
     AVStream *stream = avformat_new_stream(muxer->format, NULL);
@@ -64,7 +66,7 @@ static int write_header(VtMuxer *muxer, const AVCodecContext *video) {
                                  ? "frag_keyframe+empty_moov+delay_moov+default_base_moof+write_colr"
                                  : "faststart+write_colr",
                              0);
-    if (video->codec_id == AV_CODEC_ID_GIF)
+    if (video && video->codec_id == AV_CODEC_ID_GIF)
         result = av_dict_set_int(&options, "final_delay",
                                  av_rescale_q(1, video->time_base, (AVRational){1, GIF_TICKS_PER_SECOND}), 0);
     if (result >= 0)
@@ -87,7 +89,8 @@ static void free_early_packets(VtMuxer *muxer) {
 
 VtStatus vt_muxer_begin(VtMuxer *muxer, const AVCodecContext *video, const AVCodecContext *sound,
                         VtError *error) {
-    VT_TRY(add_stream(muxer, video, error));
+    if (video)
+        VT_TRY(add_stream(muxer, video, error));
     if (sound)
         VT_TRY(add_stream(muxer, sound, error));
     int result = write_header(muxer, video);
@@ -117,7 +120,7 @@ VtStatus vt_muxer_encode(VtMuxer *muxer, AVCodecContext *encoder, const AVFrame 
     bool is_video = encoder->codec_type == AVMEDIA_TYPE_VIDEO;
     int result = avcodec_send_frame(encoder, frame);
     while (result >= 0 && (result = avcodec_receive_packet(encoder, packet)) >= 0) {
-        packet->stream_index = is_video ? VIDEO_STREAM : SOUND_STREAM;
+        packet->stream_index = is_video || muxer->format->nb_streams == 1 ? VIDEO_STREAM : SOUND_STREAM;
         packet->time_base = encoder->time_base;
         if (is_video)
             packet->duration = 1;

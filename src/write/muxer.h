@@ -20,7 +20,7 @@ typedef struct VtMuxer {
 VtStatus vt_muxer_open(VtMuxer *muxer, const VtFileFormat *format, int descriptor, VtError *error);
 /* Call this on an encoder before it is opened. */
 void vt_muxer_prepare_encoder(const VtMuxer *muxer, AVCodecContext *encoder);
-/* Writes the header, and the packets that have waited for it. `sound` may be NULL. */
+/* Writes the header, and the packets that have waited for it. Either encoder may be NULL. */
 VtStatus vt_muxer_begin(VtMuxer *muxer, const AVCodecContext *video, const AVCodecContext *sound,
                         VtError *error);
 /* Encodes a frame, or drains the encoder if `frame` is NULL. */

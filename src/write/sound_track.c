@@ -18,7 +18,9 @@ static int stored_rate(enum AVCodecID codec, int rate) {
 
 static enum AVSampleFormat stored_format(enum AVCodecID codec) {
     switch (codec) {
-    case AV_CODEC_ID_AAC: return AV_SAMPLE_FMT_FLTP;
+    case AV_CODEC_ID_AAC:
+    case AV_CODEC_ID_MP3:
+    case AV_CODEC_ID_VORBIS: return AV_SAMPLE_FMT_FLTP;
     case AV_CODEC_ID_OPUS: return AV_SAMPLE_FMT_FLT;
     case AV_CODEC_ID_FLAC: return AV_SAMPLE_FMT_S32;
     default: return AV_SAMPLE_FMT_S16;
@@ -33,36 +35,44 @@ static uint64_t layout_of(enum AVCodecID codec, int channels) {
     return codec == AV_CODEC_ID_AAC && channels == 4 ? AV_CH_LAYOUT_4POINT0 : layouts[channels - 1];
 }
 
-static int open_parts(VtSoundTrack *track, const AVCodec *codec, int sample_rate, int channels,
+static int open_parts(VtSoundTrack *track, const AVCodec *codec, VtSoundEncoding encoding, int given_channels,
                       const VtMuxer *muxer) {
+    int channels = encoding.stored_channels ? encoding.stored_channels : given_channels;
+    track->given_channels = given_channels;
     AVCodecContext *encoder = track->encoder = avcodec_alloc_context3(codec);
     track->frame = av_frame_alloc();
     track->waiting = av_audio_fifo_alloc(stored_format(codec->id), channels, SAMPLES_AT_A_TIME);
     if (!encoder || !track->frame || !track->waiting)
         return AVERROR(ENOMEM);
-    encoder->sample_rate = stored_rate(codec->id, sample_rate);
+    encoder->sample_rate =
+        encoding.stored_rate ? encoding.stored_rate : stored_rate(codec->id, encoding.sample_rate);
     encoder->sample_fmt = stored_format(codec->id);
     encoder->time_base = (AVRational){1, encoder->sample_rate};
-    encoder->bit_rate = (int64_t)BITS_PER_SECOND_AND_CHANNEL * channels;
+    /* Vorbis refuses a bit rate that does not suit the sample rate. Without one it has a good quality. */
+    int usual_bit_rate = codec->id == AV_CODEC_ID_VORBIS ? 0 : BITS_PER_SECOND_AND_CHANNEL * channels;
+    encoder->bit_rate = encoding.bit_rate ? encoding.bit_rate : usual_bit_rate;
     encoder->bits_per_raw_sample = codec->id == AV_CODEC_ID_FLAC ? FLAC_BITS : 0;
     av_channel_layout_from_mask(&encoder->ch_layout, layout_of(codec->id, channels));
     vt_muxer_prepare_encoder(muxer, encoder);
+    AVChannelLayout given;
+    av_channel_layout_from_mask(&given, layout_of(codec->id, given_channels));
     int result = avcodec_open2(encoder, codec, NULL);
     if (result >= 0)
         result = swr_alloc_set_opts2(&track->resampler, &encoder->ch_layout, encoder->sample_fmt,
-                                     encoder->sample_rate, &encoder->ch_layout, AV_SAMPLE_FMT_FLTP,
-                                     sample_rate, encoder->log_level_offset, NULL);
+                                     encoder->sample_rate, &given, AV_SAMPLE_FMT_FLTP, encoding.sample_rate,
+                                     encoder->log_level_offset, NULL);
     return result < 0 ? result : swr_init(track->resampler);
 }
 
-VtStatus vt_sound_track_open(VtSoundTrack *track, const char *encoder, int sample_rate, int channels,
+VtStatus vt_sound_track_open(VtSoundTrack *track, const char *encoder, VtSoundEncoding encoding, int channels,
                              const VtMuxer *muxer, VtError *error) {
-    int result = open_parts(track, avcodec_find_encoder_by_name(encoder), sample_rate, channels, muxer);
+    int result = open_parts(track, avcodec_find_encoder_by_name(encoder), encoding, channels, muxer);
     if (result >= 0)
         return VT_OK;
     vt_sound_track_close(track);
     return vt_fail(error, VT_ERROR_ARGUMENT, "the encoder %s refuses %d channels at %d Hz: %s", encoder,
-                   channels, sample_rate, av_err2str(result));
+                   encoding.stored_channels ? encoding.stored_channels : channels,
+                   encoding.stored_rate ? encoding.stored_rate : encoding.sample_rate, av_err2str(result));
 }
 
 static VtStatus renew_frame(VtSoundTrack *track, int samples, VtError *error) {
@@ -89,7 +99,8 @@ static VtStatus encode_waiting(VtSoundTrack *track, bool is_last, VtMuxer *muxer
     while (av_audio_fifo_size(track->waiting) >= (is_last ? 1 : whole)) {
         VT_TRY(renew_frame(track, VT_MIN(av_audio_fifo_size(track->waiting), whole), error));
         av_audio_fifo_read(track->waiting, (void **)track->frame->data, track->frame->nb_samples);
-        bool adds_delay = track->encoder->codec_id == AV_CODEC_ID_OPUS && !VT_MATROSKA_ADDS_CODEC_DELAY;
+        bool adds_delay = track->encoder->codec_id == AV_CODEC_ID_OPUS && !VT_MATROSKA_ADDS_CODEC_DELAY &&
+                          strcmp(muxer->format->oformat->name, "webm") == 0;
         track->frame->pts = track->samples_encoded + (adds_delay ? track->encoder->initial_padding : 0);
         track->samples_encoded += track->frame->nb_samples;
         VT_TRY(vt_muxer_encode(muxer, track->encoder, track->frame, error));

@@ -17,9 +17,16 @@ typedef struct VtSoundRows {
     ptrdiff_t stride; /* This is in samples. */
 } VtSoundRows;
 
+typedef struct VtSoundEncoding {
+    int sample_rate; /* This is the rate of the samples that are given. It is 0 for a file without sound. */
+    /* Each of these is 0 for the default. */
+    int stored_rate, stored_channels, bit_rate;
+} VtSoundEncoding;
+
 /* A zeroed track is closed. */
 typedef struct VtSoundTrack {
     AVCodecContext *encoder;
+    int given_channels;
     SwrContext *resampler;
     AVAudioFifo *waiting;
     AVFrame *frame;
@@ -27,7 +34,7 @@ typedef struct VtSoundTrack {
 } VtSoundTrack;
 
 /* After a failure the track is closed. */
-VtStatus vt_sound_track_open(VtSoundTrack *track, const char *encoder, int sample_rate, int channels,
+VtStatus vt_sound_track_open(VtSoundTrack *track, const char *encoder, VtSoundEncoding encoding, int channels,
                              const VtMuxer *muxer, VtError *error);
 VtStatus vt_sound_track_add(VtSoundTrack *track, VtSoundRows rows, VtMuxer *muxer, VtError *error);
 VtStatus vt_sound_track_finish(VtSoundTrack *track, VtMuxer *muxer, VtError *error);

@@ -10,7 +10,9 @@
 struct VtWriter {
     const VtFileFormat *format;
     VtEncoding encoding;
-    int pixel_format, sample_rate;
+    VtSoundEncoding sound_encoding;
+    int pixel_format;
+    bool lacks_video;
     VtValueRange value_range;
     VtDescription first; /* This describes the first frame, once the video track is open. */
     VtMuxer muxer;
@@ -31,7 +33,22 @@ static VtStatus choose_codec(VtWriter *writer, const VtWriterOptions *options, V
                                options->codec ? (*codec)->id : AV_CODEC_ID_NONE, error));
     if (options->codec)
         return VT_OK;
+    if (!*writer->format->codecs)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "%s cannot hold video", writer->format->name);
     return vt_encoder_find(codec, avcodec_get_name(vt_file_format_default_codec(writer->format)), error);
+}
+
+static VtStatus check_sound(const VtWriter *writer, VtError *error) {
+    const VtFileFormat *format = writer->format;
+    if (writer->sound_encoding.sample_rate && !format->sound_encoder)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "%s cannot hold sound", format->name);
+    if (writer->sound_encoding.sample_rate && !avcodec_find_encoder_by_name(format->sound_encoder))
+        return vt_fail(error, VT_ERROR_ARGUMENT, "sound in %s needs the encoder %s, which this FFmpeg lacks",
+                       format->name, format->sound_encoder);
+    if (writer->sound_encoding.stored_channels > VT_MAX_WRITTEN_CHANNELS)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "sound can have at most %d channels",
+                       VT_MAX_WRITTEN_CHANNELS);
+    return VT_OK;
 }
 
 static VtStatus check_choices(const VtWriter *writer, VtError *error) {
@@ -40,11 +57,6 @@ static VtStatus check_choices(const VtWriter *writer, VtError *error) {
     if (format->max_fps && av_q2d(writer->encoding.fps) > format->max_fps)
         return vt_fail(error, VT_ERROR_ARGUMENT, "%s plays at most %d frames a second, not %g", format->name,
                        format->max_fps, av_q2d(writer->encoding.fps));
-    if (writer->sample_rate && !format->sound_encoder)
-        return vt_fail(error, VT_ERROR_ARGUMENT, "%s cannot hold sound", format->name);
-    if (writer->sample_rate && !avcodec_find_encoder_by_name(format->sound_encoder))
-        return vt_fail(error, VT_ERROR_ARGUMENT, "sound in %s needs the encoder %s, which this FFmpeg lacks",
-                       format->name, format->sound_encoder);
     int chosen = writer->pixel_format;
     if (chosen >= 0 && !vt_encoder_takes(codec, chosen))
         return vt_fail(error, VT_ERROR_ARGUMENT, "the encoder %s does not take the pixel format %s",
@@ -61,8 +73,13 @@ static VtStatus open_writer(VtWriter *writer, const VtWriterOptions *options, Vt
         return vt_fail_memory(error);
     if (options->stored)
         writer->first = *options->stored;
-    VT_TRY(choose_codec(writer, options, error));
-    VT_TRY(check_choices(writer, error));
+    if (writer->lacks_video) {
+        VT_TRY(vt_file_format_find(&writer->format, options->format, AV_CODEC_ID_NONE, error));
+    } else {
+        VT_TRY(choose_codec(writer, options, error));
+        VT_TRY(check_choices(writer, error));
+    }
+    VT_TRY(check_sound(writer, error));
     VT_TRY(vt_muxer_open(&writer->muxer, writer->format, options->descriptor, error));
     return options->stored ? vt_video_track_open(&writer->video, &writer->encoding, options->stored,
                                                  &writer->muxer, error)
@@ -76,7 +93,8 @@ VtStatus vt_writer_open(VtWriter **result, const VtWriterOptions *options, VtErr
         return vt_fail_memory(error);
     *writer = (VtWriter){.encoding = options->encoding,
                          .pixel_format = options->pixel_format,
-                         .sample_rate = options->sample_rate,
+                         .sound_encoding = options->sound,
+                         .lacks_video = options->lacks_video,
                          .value_range = options->value_range,
                          .fork_generation = vt_fork_generation()};
     VtStatus status = open_writer(writer, options, error);
@@ -99,7 +117,8 @@ static VtStatus end_on_failure(VtWriter *writer, VtStatus status) {
 }
 
 static VtStatus begin_if_ready(VtWriter *writer, VtError *error) {
-    if (writer->muxer.has_header || !writer->video.encoder || (writer->sample_rate && !writer->sound.encoder))
+    if (writer->muxer.has_header || (!writer->lacks_video && !writer->video.encoder) ||
+        (writer->sound_encoding.sample_rate && !writer->sound.encoder))
         return VT_OK;
     return end_on_failure(
         writer, vt_muxer_begin(&writer->muxer, writer->video.encoder, writer->sound.encoder, error));
@@ -190,6 +209,8 @@ static VtStatus add_frame(VtWriter *writer, const VtGivenFrame *frame, VtError *
 VtStatus vt_writer_add(VtWriter *writer, const VtGivenFrame *frames, size_t count,
                        const VtInterrupt *interrupt, VtError *error) {
     VT_TRY(check_usable(writer, error));
+    if (writer->lacks_video)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "this file is of sound alone");
     if (count == 0)
         return VT_OK;
     VtDescription first = writer->video.encoder ? writer->first : description_of(frames);
@@ -239,20 +260,20 @@ VtStatus vt_writer_add_sound(VtWriter *writer, VtSoundRows rows, const VtInterru
                              VtError *error) {
     VT_TRY(check_usable(writer, error));
     VtSoundTrack *sound = &writer->sound;
-    if (!writer->sample_rate)
+    if (!writer->sound_encoding.sample_rate)
         return vt_fail(error, VT_ERROR_ARGUMENT, "to write sound, give the writer a sample_rate");
     if (rows.channels < 1 || rows.channels > VT_MAX_WRITTEN_CHANNELS)
         return vt_fail(error, VT_ERROR_ARGUMENT,
                        "sound must be [channels, samples] with 1 to %d channels, not [%d, %" PRId64 "]",
                        VT_MAX_WRITTEN_CHANNELS, rows.channels, rows.count);
-    if (sound->encoder && rows.channels != sound->encoder->ch_layout.nb_channels)
+    if (sound->encoder && rows.channels != sound->given_channels)
         return vt_fail(error, VT_ERROR_ARGUMENT, "this sound has %d channels, but the sound so far had %d",
-                       rows.channels, sound->encoder->ch_layout.nb_channels);
+                       rows.channels, sound->given_channels);
     for (int64_t first = 0; first < rows.count; first += PART_SAMPLES)
         VT_TRY(check_samples(writer, part_of(rows, first), error));
     if (!sound->encoder && rows.count > 0)
-        VT_TRY(vt_sound_track_open(sound, writer->format->sound_encoder, writer->sample_rate, rows.channels,
-                                   &writer->muxer, error));
+        VT_TRY(vt_sound_track_open(sound, writer->format->sound_encoder, writer->sound_encoding,
+                                   rows.channels, &writer->muxer, error));
     VT_TRY(begin_if_ready(writer, error));
     for (int64_t first = 0; first < rows.count; first += PART_SAMPLES) {
         VT_TRY(vt_poll(interrupt, error));
@@ -267,11 +288,14 @@ VtStatus vt_writer_add_sound(VtWriter *writer, VtSoundRows rows, const VtInterru
 VtStatus vt_writer_finish(VtWriter *writer, VtError *error) {
     VT_TRY(check_usable(writer, error));
     writer->is_over = true;
-    if (writer->video.frame_count == 0)
+    if (writer->lacks_video && !writer->sound.encoder)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "no samples were written, so there is no sound");
+    if (!writer->lacks_video && writer->video.frame_count == 0)
         return vt_fail(error, VT_ERROR_ARGUMENT, "no frames were written, so there is no video");
     if (!writer->muxer.has_header)
         VT_TRY(vt_muxer_begin(&writer->muxer, writer->video.encoder, NULL, error));
-    VT_TRY(vt_muxer_encode(&writer->muxer, writer->video.encoder, NULL, error));
+    if (writer->video.encoder)
+        VT_TRY(vt_muxer_encode(&writer->muxer, writer->video.encoder, NULL, error));
     if (writer->sound.encoder)
         VT_TRY(vt_sound_track_finish(&writer->sound, &writer->muxer, error));
     return vt_muxer_finish(&writer->muxer, error);

@@ -22,7 +22,8 @@ typedef struct VtWriterOptions {
      */
     const VtDescription *stored;
     VtValueRange value_range;
-    int sample_rate; /* It is 0 for a file without sound. */
+    VtSoundEncoding sound;
+    bool lacks_video; /* Then `format` and `sound` are all that counts. */
 } VtWriterOptions;
 
 /* A frame is an array if `array.data` is set, and otherwise an image in the CPU's memory. */

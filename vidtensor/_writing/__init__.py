@@ -2,4 +2,4 @@
 
 from vidtensor._writing.arrays import channels_last, frames_of_array, sound_rows
 from vidtensor._writing.destination import Destination, Writable
-from vidtensor._writing.encoder import Encoder, Settings
+from vidtensor._writing.encoder import NO_VIDEO, Encoder, Settings, StoredSound

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from types import NoneType
-from typing import Any, Self, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,11 @@ _FORMATS = {
     "m4v": "mp4",
     "mkv": "matroska",
     "ts": "mpegts",
+}
+_SOUND_FORMATS = {
+    **{name: name for name in ("wav", "flac", "opus", "ogg", "mp3", "adts")},
+    "m4a": "ipod",
+    "aac": "adts",
 }
 _CODEC_SPELLINGS = {"h265": "hevc", "avc1": "h264", "mp4v": "mpeg4"}
 _LARGEST_TERM = 65535  # of a frame rate; MPEG-4 takes no more
@@ -41,6 +46,17 @@ class Settings(TypedDict, total=False):
     options: Mapping[str, object] | None
 
 
+class StoredSound(NamedTuple):
+    """Each is 0 for the default."""
+
+    sample_rate: int = 0
+    channels: int = 0
+    bit_rate: int = 0
+
+
+NO_VIDEO = object()  # in place of the frame rate, for a file of sound alone
+
+
 def _rate(fps: object) -> tuple[int, int]:
     """People write 29.97 and 23.976 for rates that are really so many thousands over 1001."""
     rate = Fraction(checks.positive("fps", fps))
@@ -52,14 +68,14 @@ def _rate(fps: object) -> tuple[int, int]:
     return rate.limit_denominator(min(int(_LARGEST_TERM / rate), _LARGEST_TERM)).as_integer_ratio()
 
 
-def _format(given: str | None, destination: Destination) -> str | None:
+def _format(given: str | None, destination: Destination, formats: Mapping[str, str]) -> str | None:
     if given is not None:
-        return _FORMATS[checks.choice("format", given, _FORMATS)]
+        return formats[checks.choice("format", given, formats)]
     suffix = os.path.splitext(destination.name)[1][1:].lower()
-    if suffix not in _FORMATS and destination.needs_suffix:
-        suffixes = ", ".join(f".{name}" for name in _FORMATS if name not in ("matroska", "mpegts"))
+    if suffix not in formats and destination.needs_suffix:
+        suffixes = ", ".join(f".{name}" for name in formats if name not in ("matroska", "mpegts", "adts"))
         raise ValueError(f"{printable(destination.name)} must end in one of {suffixes}, unless format is given")
-    return _FORMATS.get(suffix)
+    return formats.get(suffix)
 
 
 def _pixel_format(name: str | None) -> int:
@@ -107,24 +123,26 @@ def _abandon(destination: Destination, process: int) -> None:
 class Encoder:
     """Threads may share it."""
 
-    def __init__(self, dest: Writable, fps: object, settings: Settings) -> None:
+    def __init__(self, dest: Writable, fps: object, settings: Settings, sound: StoredSound = StoredSound()) -> None:  # noqa: B008
         codec = settings.get("codec")
         checks.instance("codec", codec, (str, NoneType), "a name such as 'h264'")
         self.sample_rate = _count("sample_rate", settings.get("sample_rate"), _MAX_SAMPLE_RATE)
         arguments = (
             codec and _CODEC_SPELLINGS.get(codec.lower(), codec.lower()),
             _pixel_format(settings.get("pixel_format")),
-            _rate(fps),
+            (0, 1) if fps is NO_VIDEO else _rate(fps),
             _crf(settings.get("crf")),
             _count("keyframe_interval", settings.get("keyframe_interval")),
             min(checks.integer("threads", settings.get("threads", 0), 0), 4 * _core.cpu_count()),
             _options(settings.get("options")),
             _value_range(settings.get("value_range")),
-            self.sample_rate,
+            (self.sample_rate, *sound),
         )
         self._destination = destination = Destination.of(dest)
         try:
-            container = _format(settings.get("format"), destination)
+            container = _format(
+                settings.get("format"), destination, _FORMATS | _SOUND_FORMATS if fps is NO_VIDEO else _FORMATS
+            )
             destination.open()
             self._core: _core.Writer | None = _core.Writer(
                 destination.name, destination.descriptor, container, *arguments

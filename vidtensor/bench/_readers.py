@@ -42,7 +42,8 @@ def _import_peer(name: str) -> None:
 
 def _bundled_avcodec() -> str:
     """Returns the version of the libavcodec that a peer's wheel has loaded."""
-    for line in Path("/proc/self/maps").read_text().splitlines():
+    maps = Path("/proc/self/maps")
+    for line in maps.read_text().splitlines() if maps.exists() else ():
         if ".libs/libavcodec" in line:
             number = ctypes.CDLL(line.split(maxsplit=5)[5]).avcodec_version()
             return f"libavcodec {number >> 16}.{number >> 8 & 255}"

@@ -102,7 +102,8 @@ def _reply(connection: Connection, call: Callable[[], object]) -> None:
 
 
 def _serve_job(connection: Connection, reader: Reader, job: Job) -> None:
-    if job.threads == 1:  # Cores differ in how busy their neighbours are, so all readers get the same one.
+    # Cores differ in how busy their neighbours are, so all readers get the same one.
+    if job.threads == 1 and sys.platform == "linux":
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     session = Session(reader, job)
     for method, *arguments in iter(connection.recv, None):

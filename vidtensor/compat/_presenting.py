@@ -1,4 +1,4 @@
-"""A video as language models' libraries take it to be: at a constant rate from time 0, with square pixels."""
+"""Media as other libraries take them to be: at a constant rate from time 0, with square pixels, and mixed their way."""
 
 import math
 
@@ -6,10 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor._output import DEFAULT_SPEC
+from vidtensor.audio_decoder import AudioDecoder
 from vidtensor.decoder import VideoDecoder, reader_of
 from vidtensor.transforms import SquarePixels
 
 _MOST_REPEATS = 32  # of a frame, on average, because a caller may ask for them all
+
+
+class PowerKeepingAudioDecoder(AudioDecoder):
+    """Models have been trained on the gain of libswresample's mix, which torchcodec and decord both give."""
+
+    _keeps_power = True
 
 
 def square_pixel_size(decoder: VideoDecoder) -> tuple[int, int]:

@@ -1,22 +1,36 @@
 """qwen-vl-utils, reading its videos through vidtensor."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import qwen_vl_utils
 import torch
 from qwen_vl_utils import vision_process
 
 import vidtensor as vt
+from vidtensor.compat._patching import InstalledOptions, check_library
 from vidtensor.compat._presenting import constant_rate_frames, square_pixel_size
 
 __all__ = ["install"]
 
+check_library(
+    "qwen-vl-utils",
+    "0.0.14",
+    {
+        "qwen_vl_utils.vision_process:fetch_video": (
+            "ele, image_patch_size, return_video_sample_fps, return_video_metadata"
+        ),
+        "qwen_vl_utils.vision_process:calculate_video_frame_range": "ele, total_frames, video_fps",
+        "qwen_vl_utils.vision_process:smart_nframes": "ele, total_frames, video_fps",
+    },
+)
+
+_options = InstalledOptions(threads=0)
 _their_fetch_video = vision_process.fetch_video
 _PLAN = "_vidtensor_plan"
 
 
 def _open(element: dict[str, Any]) -> vt.VideoDecoder:
-    return vt.VideoDecoder(element["video"], threads=0, output="torch")
+    return vt.VideoDecoder(element["video"], output="torch", **_options.current)
 
 
 def _choose_frames(element: dict[str, Any], decoder: vt.VideoDecoder) -> tuple[Any, dict[str, Any], float]:
@@ -55,11 +69,19 @@ def _fetch_video(
     return (result, rate) if return_video_sample_fps else result
 
 
-def install() -> None:
+def install(**decoder_options: Unpack[vt.DecoderOptions]) -> None:
     """Makes `process_vision_info` and `fetch_video` read through vidtensor, and resize as they decode.
 
     A video that cannot be read raises vidtensor's error, rather than falling back on torchvision.
+
+    Args:
+        **decoder_options: How videos are opened, such as `limits` for uploads. See `DecoderOptions`.
+
+    Raises:
+        TypeError: An option is unknown, or of the wrong kind.
+        ValueError: An option has an invalid value.
     """
+    _options.set(decoder_options)
     vision_process.VIDEO_READER_BACKENDS["vidtensor"] = _backend
     vision_process.FORCE_QWENVL_VIDEO_READER = "vidtensor"
     vision_process.get_video_reader_backend.cache_clear()

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from transformers import video_utils
@@ -11,10 +11,24 @@ from transformers.video_processing_utils import BaseVideoProcessor
 
 import vidtensor as vt
 from vidtensor._base import Device, checks
+from vidtensor.compat._patching import InstalledOptions, check_library
 from vidtensor.compat._presenting import constant_rate_frames, square_pixel_size
 
 __all__ = ["install", "video_inputs"]
 
+check_library(
+    "transformers",
+    "5",
+    {
+        "transformers.video_utils:load_video": "video, num_frames, fps, backend, sample_indices_fn, ...",
+        "transformers.video_utils:VideoMetadata": "total_num_frames, fps, width, height, duration, video_backend, ...",
+        "transformers.video_processing_utils:BaseVideoProcessor.fetch_videos": (
+            "self, video_url_or_urls, sample_indices_fn"
+        ),
+    },
+)
+
+_options = InstalledOptions(threads=0)
 _their_load_video, _SOURCE = video_utils.load_video, "vidtensor_source"
 Videos: TypeAlias = "vt.Source | Sequence[Videos]"
 _YOUTUBE = tuple(f"{scheme}://{www}youtube.com/" for scheme in ("http", "https") for www in ("", "www."))
@@ -23,7 +37,9 @@ _YOUTUBE = tuple(f"{scheme}://{www}youtube.com/" for scheme in ("http", "https")
 def _read(source: Any, choose: Callable[..., Any] | None, **options: Any) -> tuple[Any, video_utils.VideoMetadata]:
     """Processors take a frame's time to be its index over `fps`, so they are shown the video at a constant rate."""
     transforms = [vt.SquarePixels(), *options.get("transforms", ())]
-    with vt.VideoDecoder(source, **{"threads": 0, "output": "torch", **options, "transforms": transforms}) as decoder:
+    with vt.VideoDecoder(
+        source, **{**_options.current, "output": "torch", **options, "transforms": transforms}
+    ) as decoder:
         frames, fps = constant_rate_frames(decoder)
         height, width = square_pixel_size(decoder)
         metadata = video_utils.VideoMetadata(
@@ -59,22 +75,30 @@ def _load_video(
     return _their_load_video(video, num_frames, fps, backend, *rest, **more)
 
 
-def _fetch_videos(self: Any, videos: Any, sample_indices_fn: Callable[..., Any] | None = None) -> Any:
-    if isinstance(videos, list):
-        return list(zip(*(self.fetch_videos(video, sample_indices_fn) for video in videos), strict=True))
-    if _is_ours_to_open(videos):
-        return _read(videos, sample_indices_fn)
-    return _their_load_video(videos, backend="vidtensor", sample_indices_fn=sample_indices_fn)
+def _fetch_videos(self: Any, video_url_or_urls: Any, sample_indices_fn: Callable[..., Any] | None = None) -> Any:
+    if isinstance(video_url_or_urls, list):
+        return list(zip(*(self.fetch_videos(video, sample_indices_fn) for video in video_url_or_urls), strict=True))
+    if _is_ours_to_open(video_url_or_urls):
+        return _read(video_url_or_urls, sample_indices_fn)
+    return _their_load_video(video_url_or_urls, backend="vidtensor", sample_indices_fn=sample_indices_fn)
 
 
-def install() -> None:
+def install(**decoder_options: Unpack[vt.DecoderOptions]) -> None:
     """Makes video processors read through vidtensor, and `load_video` take `backend="vidtensor"`.
 
-    Frames are uint8 TCHW tensors, as from the torchcodec backend.
+    Frames are uint8 TCHW tensors, as from the torchcodec backend. The options hold for `video_inputs` too.
+
+    Args:
+        **decoder_options: How videos are opened, such as `limits` for uploads. See `DecoderOptions`.
+
+    Raises:
+        TypeError: An option is unknown, or of the wrong kind.
+        ValueError: An option has an invalid value.
     """
+    _options.set(decoder_options)
     video_utils.VIDEO_DECODERS["vidtensor"] = _backend  # type: ignore[assignment]
     video_utils.load_video = _load_video
-    BaseVideoProcessor.fetch_videos = _fetch_videos  # type: ignore[method-assign,assignment]
+    BaseVideoProcessor.fetch_videos = _fetch_videos  # type: ignore[method-assign]
 
 
 def _sources(videos: Videos) -> list[Any]:

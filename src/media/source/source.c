@@ -13,6 +13,11 @@
 #include "base/hash.h"
 #include "base/util.h"
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
 enum { FINGERPRINT_SAMPLE_BYTES = 4096, SMALL_SOURCE_BYTES = 8 << 20 };
 
 typedef enum Kind { FROM_FILE, FROM_MEMORY, FROM_CALLBACK, FROM_PIPE } Kind;

@@ -1,4 +1,4 @@
-"""Pixels and their times, as torchcodec hands them out."""
+"""Pixels, samples and their times, as torchcodec hands them out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ def describe(name: str, fields: dict[str, Any]) -> str:
     return f"{name}:\n" + "".join(f"  {field}: {value}\n" for field, value in fields.items())
 
 
-def _describe_frames(frames: "Frame | FrameBatch") -> str:
+def _describe_frames(frames: "Frame | FrameBatch | AudioSamples") -> str:
     times = {"pts_seconds": frames.pts_seconds, "duration_seconds": frames.duration_seconds}
     return describe(type(frames).__name__, {"data (shape)": frames.data.shape, **times})
 
@@ -80,3 +80,34 @@ class FrameBatch:
 
     def __repr__(self) -> str:
         return _describe_frames(self)
+
+
+@dataclass
+class AudioSamples:
+    """Sound. It unpacks as its four fields.
+
+    Args:
+        data: float32 of (channels, samples).
+        pts_seconds: When it begins, on the container's clock.
+        duration_seconds: How long it lasts.
+        sample_rate: The samples in a second.
+
+    Raises:
+        ValueError: `data` does not have two dimensions.
+    """
+
+    data: Tensor
+    pts_seconds: float
+    duration_seconds: float
+    sample_rate: int
+
+    def __post_init__(self) -> None:
+        if self.data.ndim != 2:
+            raise ValueError(f"data must be 2-dimensional, not of shape {tuple(self.data.shape)}")
+        self.pts_seconds, self.sample_rate = float(self.pts_seconds), int(self.sample_rate)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.data, self.pts_seconds, self.duration_seconds, self.sample_rate))
+
+    def __repr__(self) -> str:
+        return _describe_frames(self) + f"  sample_rate: {self.sample_rate}\n"

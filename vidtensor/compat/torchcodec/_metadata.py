@@ -15,11 +15,8 @@ _OF_A_PICTURE = set(PICTURE_FIELDS) - {"bit_depth", "color_range", "field_order"
 
 
 @dataclass
-class VideoStreamMetadata:
-    """A stream's properties, with torchcodec's fields and on the container's clock. It comes from `decoder.metadata`.
-
-    Aspect, colour and pixel format need a decoded frame, so for a path or bytes they are read on first use.
-    """
+class StreamMetadata:
+    """What every kind of stream has. A field is None if the file does not say."""
 
     duration_seconds_from_header: float | None
     begin_stream_seconds_from_header: float | None
@@ -28,6 +25,15 @@ class VideoStreamMetadata:
     time_base: Fraction | None
     stream_index: int
     media_type: str
+
+
+@dataclass
+class VideoStreamMetadata(StreamMetadata):
+    """A stream's properties, with torchcodec's fields and on the container's clock. It comes from `decoder.metadata`.
+
+    Aspect, colour and pixel format need a decoded frame, so for a path or bytes they are read on first use.
+    """
+
     width: int
     height: int
     num_frames_from_header: int | None

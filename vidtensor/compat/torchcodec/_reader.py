@@ -1,6 +1,7 @@
 """The native decoder, giving what torchcodec's would for frames that are known to exist."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -14,29 +15,42 @@ from vidtensor._base import checks
 from vidtensor.compat.torchcodec._frames import Frame, FrameBatch
 from vidtensor.compat.torchcodec.transforms import native_passes
 from vidtensor.decoder import reader_of
-from vidtensor.errors import NoVideoStreamError, StreamIndexError
+from vidtensor.errors import NoAudioStreamError, NoVideoStreamError, StreamIndexError
 
 
-def open_native(source: vt.Source | Tensor, stream_index: int | None, threads: int) -> vt.VideoDecoder:
-    """Opens the native decoder, and raises what torchcodec would."""
+def native_source(source: vt.Source | Tensor) -> vt.Source:
     if isinstance(source, Tensor):
         if source.dtype != torch.uint8:
-            raise RuntimeError(f"a video in a tensor must be uint8, not {source.dtype}")
-        source = source.cpu().numpy()
+            raise RuntimeError(f"a file in a tensor must be uint8, not {source.dtype}")
+        return source.cpu().numpy()
     if isinstance(source, bytes) and not source:
         raise ValueError("the source is empty")
-    if stream_index is not None and stream_index != -1:
-        checks.integer("stream_index", stream_index, 0)
+    return source
+
+
+@contextmanager
+def opening_errors() -> Iterator[None]:
+    """Raises what torchcodec would."""
     try:
-        return vt.VideoDecoder(source, stream_index=None if stream_index == -1 else stream_index, threads=threads)
+        yield
     except TypeError as error:  # callers match torchcodec's "Unknown source type"
         raise TypeError(str(error)[:1].upper() + str(error)[1:]) from None
     except NoVideoStreamError as error:
         raise ValueError(f"The best video stream is unknown: {error}") from error
+    except NoAudioStreamError as error:
+        raise ValueError(f"The best audio stream is unknown: {error}") from error
     except (ImportError, RuntimeError, StreamIndexError):
         raise
     except Exception as error:
         raise RuntimeError(f"Could not open input file: {error}") from error
+
+
+def open_native(source: vt.Source | Tensor, stream_index: int | None, threads: int) -> vt.VideoDecoder:
+    source = native_source(source)
+    if stream_index is not None and stream_index != -1:
+        checks.integer("stream_index", stream_index, 0)
+    with opening_errors():
+        return vt.VideoDecoder(source, stream_index=None if stream_index == -1 else stream_index, threads=threads)
 
 
 class Reader:

@@ -1,4 +1,4 @@
-"""torchcodec's VideoDecoder over vidtensor's."""
+"""torchcodec's decoders over vidtensor's."""
 
 import json
 import math
@@ -17,16 +17,24 @@ from torch import Tensor
 import vidtensor as vt
 from vidtensor import _core
 from vidtensor._base import checks
+from vidtensor.compat.torchcodec._audio import AudioDecoder, AudioStreamMetadata, WavDecoder
+from vidtensor.compat.torchcodec._container import ContainerMetadata, get_container_metadata
 from vidtensor.compat.torchcodec._frames import Frame, FrameBatch
-from vidtensor.compat.torchcodec._metadata import VideoStreamMetadata, metadata_of
+from vidtensor.compat.torchcodec._metadata import StreamMetadata, VideoStreamMetadata, metadata_of
 from vidtensor.compat.torchcodec._reader import Reader, open_native
 from vidtensor.decoder import contact_sheet_of, reader_of
 
 __all__ = [
+    "AudioDecoder",
+    "AudioStreamMetadata",
+    "ContainerMetadata",
     "CpuFallbackStatus",
     "SimpleVideoDecoder",
+    "StreamMetadata",
     "VideoDecoder",
     "VideoStreamMetadata",
+    "WavDecoder",
+    "get_container_metadata",
     "get_nvdec_cache_capacity",
     "set_cuda_backend",
     "set_nvdec_cache_capacity",
@@ -102,11 +110,18 @@ def _check_mappings(mappings: Any, seek_mode: str) -> None:
     if seek_mode == "approximate":
         raise ValueError("custom_frame_mappings is incompatible with seek_mode='approximate'")
     try:
-        keys = json.loads(mappings.read() if hasattr(mappings, "read") else mappings)["frames"][0].keys()
-    except (ValueError, LookupError, TypeError) as error:
-        raise ValueError(f"Invalid custom frame mappings: they must be JSON with 'frames' ({error!r})") from error
+        parsed = json.loads(mappings.read() if hasattr(mappings, "read") else mappings)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"Invalid custom frame mappings: they must be JSON ({error!r})") from error
+    try:
+        keys = parsed["frames"][0].keys()
+    except (LookupError, TypeError, AttributeError):
+        raise ValueError(
+            "Invalid custom frame mappings. The input is empty or missing the required 'frames' key."
+        ) from None
     if not all(keys & names for names in ({"pts", "pkt_pts"}, {"duration", "pkt_duration"}, {"key_frame"})):
-        raise ValueError("Invalid custom frame mappings: a frame needs 'pts', 'duration' and 'key_frame'")
+        names = "'pts', 'duration' and 'key_frame'"
+        raise ValueError(f"Invalid custom frame mappings: the {names} keys are required in the frame metadata.")
 
 
 def _frame_number(index: int, count: int) -> int:

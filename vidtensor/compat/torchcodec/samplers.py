@@ -39,6 +39,10 @@ def _by_index(
     _check(decoder, policy, num_frames_per_clip=length, num_clips=count, num_indices_between_frames=step)
     check_request(decoder, count * length)
     clip, frame_count, (start, end) = ClipSpec(length, policy, int(step)), len(decoder), span
+    if end is None and (latest := max(frame_count - clip.reach, 1)) <= start < frame_count:
+        raise ValueError(
+            f"We determined that sampling_range_end should be {latest}, which is not after the start, {start}"
+        )
     first, stop = clip.index_range(frame_count, max(int(start), -frame_count), None if end is None else int(end))
     first += min(int(start) + frame_count, 0)  # a start from before the video counts from its end once more
     if is_random:
@@ -121,7 +125,14 @@ def _by_time(
     facts, begin = decoder.metadata, decoder.metadata.begin_stream_seconds
     for what, value in {"average fps": facts.average_fps, "stream end": facts.end_stream_seconds}.items():
         if value is None:
-            raise ValueError(f"Could not infer {what} from the metadata: use an index-based sampler")
+            raise ValueError(f"Could not infer {what} from video metadata: use an index-based sampler")
+    for name, bound in {"sampling_range_start": start, "sampling_range_end": end}.items():
+        if bound is not None and bound < begin:
+            raise ValueError(f"{name} ({bound}) must be at least {begin}")
+    if start is not None and start >= facts.end_stream_seconds:
+        raise ValueError(f"sampling_range_start ({start}) must be smaller than {facts.end_stream_seconds}")
+    if start is not None and end is not None and start >= end:
+        raise ValueError(f"sampling_range_start ({start}) must be smaller than sampling_range_end ({end})")
     clip = ClipSpec(length, policy, seconds=float(1 / facts.average_fps if spacing is None else spacing))
     return clip, *clip.time_range(begin, facts.end_stream_seconds, begin if start is None else start, end)
 

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 import vidtensor as vt
-from vidtensor.transforms import _torchvision
 
 __all__ = ["CenterCrop", "DecoderTransform", "RandomCrop", "Resize"]
 
@@ -78,6 +77,25 @@ def _native(transform: DecoderTransform, height: int, width: int) -> vt.Transfor
     return vt.Crop(top, left, rows, columns)
 
 
+def _rules(kind: type, transform: Any) -> dict[str, bool]:
+    """Returns what torchcodec asks of a torchvision transform, and whether this one keeps to it."""
+    if kind is Resize:
+        return {
+            "it must use bilinear interpolation": getattr(transform.interpolation, "value", transform.interpolation)
+            == "bilinear",
+            "it must have antialias enabled": transform.antialias is not False,
+            "it must have a size specified": transform.size is not None,
+        }
+    if kind is RandomCrop:
+        return {
+            "it must not specify padding": transform.padding is None,
+            "it must not specify pad_if_needed": not transform.pad_if_needed,
+            "its fill must be 0": transform.fill == 0,
+            "its padding_mode must be constant": transform.padding_mode == "constant",
+        }
+    return {}
+
+
 def _as_ours(transform: Any) -> DecoderTransform:
     if isinstance(transform, DecoderTransform):
         return transform
@@ -87,12 +105,9 @@ def _as_ours(transform: Any) -> DecoderTransform:
     bases = [base for base in type(transform).__mro__ if base.__module__.startswith("torchvision.transforms.v2")]
     if not bases or (kind := kinds.get(bases[0].__name__)) is None:
         raise ValueError(f"Unsupported transform: {transform!r}; it must be a Resize, a CenterCrop or a RandomCrop")
-    if kind is Resize and (_torchvision.interpolation_of(transform) != "bilinear" or transform.size is None):
-        raise ValueError(f"{transform!r} must use bilinear interpolation, and have a size specified")
-    if kind is RandomCrop:
-        padding = transform.padding, transform.pad_if_needed, transform.fill, transform.padding_mode
-        if padding != (None, False, 0, "constant"):
-            raise ValueError(f"{transform!r} must not specify padding, pad_if_needed, fill or padding_mode")
+    for rule, is_kept in _rules(kind, transform).items():
+        if not is_kept:
+            raise ValueError(f"{transform!r}: {rule}")
     return kind(transform.size)
 
 

@@ -1,0 +1,101 @@
+"""LeRobot, reading its datasets' videos through vidtensor."""
+
+import os
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Unpack
+
+import numpy as np
+import torch
+from lerobot.datasets import video_utils
+
+import vidtensor as vt
+from vidtensor.compat._patching import InstalledOptions, check_library
+
+__all__ = ["decode_video_frames", "install"]
+
+check_library(
+    "lerobot",
+    "0.7",
+    {
+        "lerobot.datasets.video_utils:decode_video_frames": (
+            "video_path, timestamps, tolerance_s, backend, return_uint8, is_depth"
+        )
+    },
+)
+
+_their_decode_video_frames = video_utils.decode_video_frames
+_options = InstalledOptions()
+_OPEN_VIDEOS = 100  # as many as LeRobot keeps
+_DEPTH_FORMAT = "gray12le"
+
+
+@lru_cache(_OPEN_VIDEOS)
+def _open(path: str, version: object) -> vt.VideoDecoder:
+    """Threads and forked workers may share a decoder."""
+    return vt.VideoDecoder(path, output="torch", tone_map=False, **_options.current)
+
+
+def _version_of(path: str) -> object:
+    """LeRobot rewrites a video when it appends an episode. A URL has no such state."""
+    try:
+        state = os.stat(path)
+    except OSError:
+        return None
+    return state.st_ino, state.st_size, state.st_mtime_ns
+
+
+def decode_video_frames(
+    video_path: str | os.PathLike[str],
+    timestamps: Sequence[float],
+    tolerance_s: float,
+    backend: str | None = None,
+    return_uint8: bool = False,
+    is_depth: bool = False,
+) -> torch.Tensor:
+    """LeRobot's function of this name. It returns the frame nearest to each time, as (frames, channels, height, width).
+
+    Args:
+        video_path: A path or a URL.
+        timestamps: Times in seconds, on the container's clock.
+        tolerance_s: How far a frame may be from its time.
+        backend: It is ignored.
+        return_uint8: Whether RGB is uint8, and not float32 from 0 to 1.
+        is_depth: Whether the video is a depth map. Its 12-bit codes come unscaled, as uint16.
+
+    Raises:
+        ValueError: A frame is beyond the tolerance, which is LeRobot's `FrameTimestampError`. Or a depth map is not
+            12-bit grey.
+        VidtensorError: The video cannot be read.
+    """
+    path = os.fspath(video_path)
+    decoder = _open(path, _version_of(path))
+    seconds = np.asarray(timestamps, np.float64) - decoder.metadata.container_start_seconds
+    try:
+        indices = decoder.index.nearest(seconds, tolerance_s)
+    except (ValueError, IndexError) as error:
+        raise video_utils.FrameTimestampError(f"{path}: {error}") from None
+    if not is_depth:
+        frames: torch.Tensor = decoder.get_frames_at(indices, dtype="uint8" if return_uint8 else "float32").data
+        return frames
+    if decoder.metadata.pixel_format != _DEPTH_FORMAT:
+        raise ValueError(f"{path}: a depth map must be {_DEPTH_FORMAT}, not {decoder.metadata.pixel_format}")
+    return torch.from_numpy(np.stack([decoder.get_raw_frame_at(index).planes[:1] for index in indices]))
+
+
+def install(**decoder_options: Unpack[vt.DecoderOptions]) -> None:
+    """Makes `LeRobotDataset` read through vidtensor, whatever its `video_backend` says.
+
+    Args:
+        **decoder_options: How videos are opened, such as `limits` or `threads`. See `DecoderOptions`.
+
+    Raises:
+        TypeError: An option is unknown, or of the wrong kind.
+        ValueError: An option has an invalid value.
+    """
+    _options.set(decoder_options)
+    _open.cache_clear()
+    for name, module in list(sys.modules.items()):  # several have imported the function by name
+        if name.startswith("lerobot.") and vars(module).get("decode_video_frames") is _their_decode_video_frames:
+            vars(module)["decode_video_frames"] = decode_video_frames
