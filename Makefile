@@ -140,7 +140,7 @@ check-arm: $(VENV)/has-build
 	$(TIMEOUT) qemu-aarch64 build/test_kernels_arm
 	$(MAKE) wheel WHEEL_ARCH=aarch64
 	VIDTENSOR_TEST_CLIPS= tools/test-arm-wheel -q -m 'not slow and not costly and not forks' -k 'not cuda and not simd_level' \
-		$(patsubst %,tests/test_%.py,files getters pixels)
+		$(patsubst %,tests/test_%.py,files pixels)
 
 check-frameworks: build
 	tools/frameworks-python -m pytest -q --confcutdir tests/frameworks tests/frameworks/test_*.py

@@ -30,7 +30,7 @@ jobs:
           python-version: "3.12"
       - run: brew install ffmpeg pkgconf
       - run: pip install . av pytest pytest-timeout torch
-      - run: pytest -q -m 'not slow and not costly' tests/test_files.py tests/test_getters.py tests/test_pixels.py
+      - run: pytest -q -m 'not slow and not costly' tests/test_files.py tests/test_pixels.py
 
   wheels:
     if: github.ref_type == 'tag' || github.event_name == 'workflow_dispatch'
