@@ -1,6 +1,7 @@
 """The torchcodec drop-in's sound and encoders, against torchcodec and the ffmpeg program."""
 
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,10 @@ def by_ffmpeg(path, channels):
 @pytest.mark.parametrize("suffix", ["wav", "flac", "m4a", "opus", "mp4", "mkv", "webm", "mp3", "ogg"])
 def test_sound_alone_comes_back_in_place(suffix):
     encoder, path = encoders.AudioEncoder(tones(), sample_rate=48000), Path(f"a.{suffix}")
+    if suffix in ("mp3", "ogg") and "VIDTENSOR_TEST_WHEEL" in os.environ:
+        with pytest.raises(RuntimeError, match="this FFmpeg"):
+            encoder.to_file(path)
+        return
     encoder.to_file(path)
     error = (by_ffmpeg(path, 2)[:, 2000:46000] - tones()[:, 2000:46000]).abs().mean()
     assert error < (2e-5 if suffix in ("wav", "flac", "mkv") else 0.02)

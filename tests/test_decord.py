@@ -135,7 +135,8 @@ def test_sound(mono, theirs):
     assert readers[0].shape == readers[1].shape == (2 - mono, 88200) and readers[0].duration() == 2
     for call in (lambda it: it[:], lambda it: it[500], lambda it: it[-1], lambda it: it.get_batch([9, 4, 9])):
         got, expected = (call(reader).asnumpy() for reader in readers)
-        assert got.shape == expected.shape and np.abs(got - expected)[0].max() < 1e-4  # its second channel is wrong
+        assert got.shape == expected.shape
+        assert not mono or np.abs(got - expected).max() < 1e-4  # decord jumbles the two channels of a WAV file
     expected = np.frombuffer(ffmpeg(f"-i {path} -ar 16000 -f f32le -"), "f4").reshape(-1, 2).T
     got = decord.AudioReader(path, sample_rate=16000, mono=mono)[:].asnumpy()
     np.testing.assert_allclose(got, expected.sum(0, keepdims=True) * 0.5**0.5 if mono else expected, atol=2e-4)
