@@ -106,4 +106,5 @@ def test_names_stay_text_in_the_table_the_html_and_the_chart(name, shown):
 def test_every_script_of_the_benchmarks_imports():
     names = [path.stem for path in (ROOT / "benchmarks").glob("*.py")]
     assert "run" in names
+    names.remove("robot_items")  # It needs LeRobot, so tests/frameworks imports it.
     run_python(f"sys.path.insert(0, sys.argv[1]); import {', '.join(names)}", ROOT / "benchmarks")

@@ -9,7 +9,7 @@ import pytest
 import torch
 from lerobot.datasets import dataset_reader, video_utils
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
-from videos import BASE, ffmpeg, odd
+from videos import BASE, ROOT, ffmpeg, odd
 
 import vidtensor as vt
 from vidtensor.compat import lerobot as adapter
@@ -92,3 +92,8 @@ def test_another_interface_is_refused(monkeypatch):
     )
     with pytest.raises(ImportError, match="cannot adapt lerobot"):
         runpy.run_path(adapter.__file__)
+
+
+def test_the_benchmark_imports(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    assert "main" in runpy.run_path(ROOT / "benchmarks" / "robot_items.py")

@@ -15,12 +15,14 @@ class ContainerMetadata:
 
     Attributes:
         duration_seconds_from_header: How long the file lasts, or None if it does not say.
+        bit_rate_from_header: It is always None here.
         best_video_stream_index: The first video stream that is marked as the default, or else the first, or None.
         best_audio_stream_index: The same for sound.
         streams: Every stream, in the file's order.
     """
 
     duration_seconds_from_header: float | None
+    bit_rate_from_header: float | None
     best_video_stream_index: int | None
     best_audio_stream_index: int | None
     streams: list[StreamMetadata]
@@ -48,4 +50,4 @@ def get_container_metadata(source: vt.Source | Tensor) -> ContainerMetadata:
         StreamMetadata(it.duration_seconds, None, None, it.codec, None, it.index, it.kind.replace("cover_art", "video"))
         for it in info.streams
     ]
-    return ContainerMetadata(info.duration_seconds, _best(info, "video"), _best(info, "audio"), streams)
+    return ContainerMetadata(info.duration_seconds, None, _best(info, "video"), _best(info, "audio"), streams)
