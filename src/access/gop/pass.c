@@ -76,8 +76,15 @@ static VtStatus read_packet(VtPass *pass, int32_t number, int32_t horizon, AVPac
     return vt_read_packet(&pass->gop->reader, number, horizon, pass->task->interrupt, packet, pass->error);
 }
 
+/* FFmpeg would pass grey H.264 to the device as 4:2:0, and does not ask whether the device is lossless. */
 VtStatus vt_pass_check_format(const VtPass *pass, const VtPacketInfo *info) {
-    return pass->gop->tagged.gpu ? vt_nvdec_check_format(&info->format, pass->error) : VT_OK;
+    if (!pass->gop->tagged.gpu)
+        return VT_OK;
+    if (info->format.is_monochrome)
+        return vt_fail(pass->error, VT_ERROR_OPEN, "NVDEC does not take grey (4:0:0) H.264");
+    if (info->format.may_be_lossless)
+        return vt_fail(pass->error, VT_ERROR_OPEN, "NVDEC is not used for lossless H.264");
+    return VT_OK;
 }
 
 VtStatus vt_pass_send_unchecked(VtPass *pass, AVPacket *packet, int32_t number) {

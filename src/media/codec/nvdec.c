@@ -107,13 +107,6 @@ VtStatus vt_nvdec_attach(AVCodecContext *context, const VtCodecConfig *config, V
     return VT_OK;
 }
 
-/* FFmpeg would pass grey H.264 to the device as 4:2:0, and does not ask whether the device is lossless. */
-VtStatus vt_nvdec_check_format(const VtSequenceFormat *format, VtError *error) {
-    if (format->is_monochrome)
-        return refuse(error, "NVDEC does not take grey (4:0:0) H.264");
-    return format->may_be_lossless ? refuse(error, "NVDEC is not used for lossless H.264") : VT_OK;
-}
-
 /* ---- Frames ---- */
 
 enum AVPixelFormat vt_nvdec_surface_format(const AVFrame *frame) {

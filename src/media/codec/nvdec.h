@@ -9,7 +9,6 @@
 #ifndef VT_MEDIA_CODEC_NVDEC_H
 #define VT_MEDIA_CODEC_NVDEC_H
 
-#include "media/bitstream/nal_state.h"
 #include "media/codec/config.h"
 
 /* A decoder gets this many surfaces beyond those that the codec needs, so its user may hold this many frames.
@@ -21,8 +20,6 @@ enum { VT_NVDEC_SPARE_SURFACES = 4 };
 
 /* Checks that NVDEC is used for this codec at all. */
 VtStatus vt_nvdec_check_codec(enum AVCodecID id, VtError *error);
-/* Checks what a picture's SPS says. Call it before the decoder is given that picture. */
-VtStatus vt_nvdec_check_format(const VtSequenceFormat *format, VtError *error);
 /* Finds the FFmpeg decoder that can run the stream on NVDEC. */
 VtStatus vt_nvdec_find(const AVCodec **codec, const VtCodecConfig *config, VtError *error);
 /* Makes a context decode on the configuration's GPU. Call it before the context is opened. */
