@@ -95,6 +95,7 @@ VtStatus vt_muxer_begin(VtMuxer *muxer, const AVCodecContext *video, const AVCod
         VT_TRY(add_stream(muxer, sound, error));
     int result = write_header(muxer, video);
     muxer->has_header = true;
+    muxer->owes_trailer = result >= 0;
     for (size_t i = 0; i < muxer->early_count && result >= 0; i++)
         result = write_packet(muxer, muxer->early[i]);
     free_early_packets(muxer);
@@ -130,12 +131,19 @@ VtStatus vt_muxer_encode(VtMuxer *muxer, AVCodecContext *encoder, const AVFrame 
 }
 
 VtStatus vt_muxer_finish(VtMuxer *muxer, VtError *error) {
+    muxer->owes_trailer = false;
     int result = av_write_trailer(muxer->format);
     avio_flush(muxer->output.io);
     return check(muxer, result, error);
 }
 
 void vt_muxer_clear(VtMuxer *muxer) {
+    /* GIF's muxer frees its last packet only in the trailer. The file may be closed, so that goes to memory.
+     */
+    if (muxer->owes_trailer && strcmp(muxer->format->oformat->name, "gif") == 0) {
+        muxer->output.descriptor = VT_TO_STREAM;
+        av_write_trailer(muxer->format);
+    }
     avformat_free_context(muxer->format);
     vt_output_clear(&muxer->output);
     free_early_packets(muxer);

@@ -10,7 +10,7 @@ typedef struct VtMuxer {
     VtOutput output;
     AVFormatContext *format;
     AVPacket *packet;
-    bool has_header;
+    bool has_header, owes_trailer;
     /* The header describes both streams, so the packets of the one that begins first wait here. */
     AVPacket **early;
     size_t early_count, early_capacity;
