@@ -138,7 +138,7 @@ VtStatus vt_muxer_finish(VtMuxer *muxer, VtError *error) {
 }
 
 void vt_muxer_clear(VtMuxer *muxer) {
-    /* GIF's muxer frees its last packet only in the trailer. The file may be closed, so that goes to memory.
+    /* GIF's muxer frees its last packet only in the trailer. The file may be closed, so it is not written to.
      */
     if (muxer->owes_trailer && strcmp(muxer->format->oformat->name, "gif") == 0) {
         muxer->output.descriptor = VT_TO_STREAM;
