@@ -129,6 +129,9 @@ def test_only_planes_are_uploaded_each_once_and_memory_is_pooled(driver):
             decoder.get_frames_at([*range(20)] * 2)
         driver.finish()
         assert 1 <= growth[0] / (20 * 160 * 120 * 1.5) < 1.15 and (growth[1] == 0) == (turn == 1)
+    with driver.counting("bytes uploaded") as fewer:  # The jobs and the tables are the same.
+        decoder.get_frames_at([*range(10)] * 4)
+    assert growth[0] - fewer[0] == 10 * (160 * 120 + 2 * 96 * 60)  # Rows are padded to 32 bytes.
 
 
 @pytest.mark.fake_driver
