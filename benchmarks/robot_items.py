@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -9,14 +10,16 @@ import numpy as np
 import torch
 from lerobot.datasets import dataset_reader, video_utils
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
-from timing import Call, findings_table, time_pair
+from timing import Call, Finding, findings_table, time_pair
 
 import vidtensor as vt
-from vidtensor.compat.lerobot import decode_video_frames
+from vidtensor.compat import lerobot as adapter
+from vidtensor.data import FrameCache
 
 FPS, SIZE, EPISODE_FRAMES, EPISODES, ITEMS = 30, (480, 640), 40, 3, 40
 CAMERAS = ["observation.images.top", "observation.images.wrist"]
 WINDOWS = {"one frame": None, "two adjacent frames": [-1 / FPS, 0]}
+THEIRS = video_utils.decode_video_frames
 
 
 def record(video: Path, root: Path) -> None:
@@ -37,6 +40,21 @@ def read_items(dataset: LeRobotDataset, decode: Call) -> None:
         dataset[index]
 
 
+def measure(root: Path, cache: str, rounds: int) -> Iterator[Finding]:
+    """The first round, which is not counted, fills a lazy cache."""
+    for name, window in WINDOWS.items():
+        for dtype in ("float32", "uint8"):
+            options = {"delta_timestamps": window and dict.fromkeys(CAMERAS, window), "return_uint8": dtype == "uint8"}
+            dataset = LeRobotDataset("benchmark/items", root, video_backend="torchcodec", **options)
+            calls = [partial(read_items, dataset, decode) for decode in (THEIRS, adapter.decode_video_frames)]
+            what = f"{ITEMS} items, {name} of {dtype}: torchcodec / vidtensor with {cache}"
+            yield time_pair(what, *calls, "at least 2", rounds)
+
+
+def bytes_of(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path, help="the footage that two cameras are made to see")
@@ -45,18 +63,12 @@ def main() -> None:
     torch.set_num_threads(1)  # as in a DataLoader's worker
     with tempfile.TemporaryDirectory() as folder:
         record(arguments.video, root := Path(folder, "dataset"))
-        for name, window in WINDOWS.items():
-            for dtype in ("float32", "uint8"):
-                options = {
-                    "delta_timestamps": window and dict.fromkeys(CAMERAS, window),
-                    "return_uint8": dtype == "uint8",
-                }
-                dataset = LeRobotDataset("benchmark/items", root, video_backend="torchcodec", **options)
-                calls = [
-                    partial(read_items, dataset, it) for it in (video_utils.decode_video_frames, decode_video_frames)
-                ]
-                what = f"{ITEMS} items, {name} of {dtype}: torchcodec / vidtensor"
-                findings.append(time_pair(what, *calls, "at least 2", arguments.rounds))
+        findings += measure(root, "no cache", arguments.rounds)
+        for format in ("lossless", "raw"):
+            adapter.install(cache=(cache := FrameCache.lazy(Path(folder, format), format=format)))
+            findings += measure(root, f"a {format} cache", arguments.rounds)
+            sizes = bytes_of(cache.root.glob("*.mkv")), bytes_of(root.rglob("*.mp4"))
+            findings.append(Finding(f"disk: {format} cache / videos", *sizes, "bytes", ""))
     print(findings_table(findings))
 
 

@@ -1,5 +1,6 @@
 """The adapter inside LeRobot, on a dataset that LeRobot records."""
 
+import pickle
 import runpy
 import shutil
 
@@ -13,6 +14,7 @@ from videos import BASE, ROOT, ffmpeg, odd
 
 import vidtensor as vt
 from vidtensor.compat import lerobot as adapter
+from vidtensor.data import FrameCache
 
 CAMERAS = ["observation.images.top", "observation.images.wrist"]
 
@@ -34,7 +36,8 @@ def root(tmp_path_factory):
 def install(monkeypatch):
     for module in (dataset_reader, video_utils):
         monkeypatch.setattr(module, "decode_video_frames", adapter._their_decode_video_frames)
-    return adapter.install
+    yield adapter.install
+    adapter.install()
 
 
 @pytest.mark.parametrize("return_uint8", [False, True])
@@ -52,6 +55,51 @@ def test_items_have_the_same_frames_as_with_torchcodec(return_uint8, root, insta
     install(limits=vt.Limits(max_pixels=99))
     with pytest.raises(vt.LimitError):
         dataset[0]
+
+
+@pytest.mark.parametrize(("format", "levels"), [("lossless", 0), ("raw", 4)])
+@pytest.mark.parametrize("return_uint8", [False, True])
+def test_items_come_from_a_cache(format, levels, return_uint8, root, install, tmp_path):
+    options = {"delta_timestamps": {CAMERAS[0]: [-0.1, 0, 0.2]}, "return_uint8": return_uint8}
+    dataset = LeRobotDataset("tests/base", root, **options)
+    install()
+    expected = [dataset[i] for i in range(60)]
+    install(cache=(cache := FrameCache.lazy(tmp_path / "frames", format=format)))
+    for items in (torch.utils.data.DataLoader(dataset, None, num_workers=2), [dataset[i] for i in range(60)]):
+        for got, direct in zip(items, expected, strict=True):
+            for camera in CAMERAS:
+                assert (got[camera].shape, got[camera].dtype) == (direct[camera].shape, direct[camera].dtype)
+                error = (got[camera].double() - direct[camera]).abs() * (1 if return_uint8 else 255)
+                assert error.mean() <= levels / 4 and error.quantile(0.99) <= levels
+    assert [video in cache for video in root.rglob("*.mp4")] == [True, True]
+
+
+def test_a_damaged_entry_gives_way_to_the_video(install, tmp_path):
+    cache = FrameCache.build([BASE], tmp_path, format="raw", progress=False)
+    (entry,) = tmp_path.glob("*.mkv")
+    with entry.open("r+b") as file:
+        file.seek(5000)  # within the first frame
+        file.write(bytes(1000))
+    install(cache=cache)
+    with pytest.warns(RuntimeWarning, match="not the frame cache"):
+        frames = adapter.decode_video_frames(BASE, [0], 1e-4)
+    assert oracle.levels_apart(frames.numpy(), oracle.clip_model(BASE, [0])) <= 0.1
+
+
+def test_a_cache_that_resizes_is_refused(install, tmp_path):
+    with pytest.raises(ValueError, match="recorded size"):
+        install(cache=FrameCache.lazy(tmp_path, size=64))
+
+
+def test_spawned_workers_get_the_adapter_with_its_options(root, install, tmp_path):
+    """LeRobot's trainer spawns them by default."""
+    dataset = LeRobotDataset("tests/base", root)
+    install(cache=(cache := FrameCache.lazy(tmp_path, format="lossless")), stream_index=0)
+    loader = torch.utils.data.DataLoader(dataset, None, sampler=[7], num_workers=1, multiprocessing_context="spawn")
+    (item,) = loader
+    assert len(list(cache.root.glob("*-stream0.mkv"))) == len(CAMERAS)
+    assert torch.equal(item[CAMERAS[0]], dataset[7][CAMERAS[0]])
+    assert b"vidtensor" not in pickle.dumps(dataset)
 
 
 def test_the_fourth_argument_is_the_backend(install):
