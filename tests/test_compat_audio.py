@@ -13,6 +13,8 @@ from videos import BASE, X264, encode, ffmpeg
 import vidtensor as vt
 from vidtensor.compat.torchcodec import decoders, encoders
 
+FRAGMENTS = {"movflags": "+frag_every_frame+empty_moov", "flush_packets": 1}
+
 pytestmark = pytest.mark.plain_build
 TONES = "-f lavfi -i aevalsrc='0.5*sin(2000*t)|0.4*sin(3000*t)':s=44100:d=2"
 
@@ -118,15 +120,67 @@ def test_a_video_in_one_call():
     assert vt.VideoDecoder(encoder.to_tensor("webm").numpy()).metadata.average_fps == pytest.approx(25)
 
 
+def test_several_streams_of_each_kind():
+    frames, encoder = decoders.VideoDecoder(BASE)[:9], encoders.Encoder()
+    pictures, samples = [frames, frames[:5, :, :32, :48]], [tones(), tones(8000)[1:]]
+    sounds = [encoder.add_audio(sample_rate=it.shape[1], num_channels=len(it)) for it in samples]
+    videos = [
+        encoder.add_video(height=it.shape[2], width=it.shape[3], frame_rate=len(it), codec="ffv1") for it in pictures
+    ]
+    with encoder.open_file("a.mkv"):
+        for number in (1, 0):
+            sounds[number].add_samples(samples[number])
+            videos[number].add_frames(pictures[number])
+    for number in (0, 1):
+        stored = ffmpeg(f"-i a.mkv -map 0:{number} -pix_fmt rgb24 -f rawvideo -")
+        assert stored == pictures[number].permute(0, 2, 3, 1).numpy().tobytes()
+        assert (by_ffmpeg(f"a.mkv -map 0:{2 + number}", len(samples[number])) - samples[number]).abs().max() < 1e-6
+
+
+@pytest.mark.parametrize(("space", "color_range"), [("bt709", "pc"), ("bt470bg", "tv"), ("bt2020nc", "pc")])
+def test_colour_options_change_the_pixels_with_the_tags(space, color_range):
+    frames = torch.tensor([200, 40, 90], dtype=torch.uint8).view(1, 3, 1, 1).expand(2, 3, 32, 32)
+    options = {"colorspace": space, "color_range": color_range}
+    encoders.VideoEncoder(frames, frame_rate=1).to_file("a.mp4", crf=1, extra_options=options)
+    description = vt.VideoDecoder("a.mp4").get_raw_frame_at(0).desc
+    assert (description.color_space, description.color_range) == (space, color_range)
+    assert np.abs(oracle.clip_model("a.mp4", [0, 1]) * 255 - frames.numpy()).max() <= 2
+
+
+def test_settings_that_an_encoder_lacks_are_ignored():
+    encoder = encoders.VideoEncoder(decoders.VideoDecoder(BASE)[:3], frame_rate=25)
+    given = encoder.to_tensor("avi", crf=5, preset="fast", extra_options={"tune": "film"})
+    assert torch.equal(given, encoder.to_tensor("avi"))
+
+
+def test_fragments_can_be_read_while_the_file_grows():
+    frames, encoder = decoders.VideoDecoder(BASE)[:20], encoders.Encoder()
+    video = encoder.add_video(height=120, width=160, frame_rate=30, codec="mpeg4", extra_options=FRAGMENTS)
+    with encoder.open_file("a.mp4"):
+        video.add_frames(frames[:10])
+        assert np.abs(oracle.clip_model("a.mp4", range(5)) * 255 - frames[:5].numpy()).mean() < 5
+        video.add_frames(frames[10:])
+    assert len(vt.VideoDecoder("a.mp4")) == 20
+
+
+def test_loud_samples_are_clipped():
+    encoders.AudioEncoder(loud := 4 * tones(), sample_rate=48000).to_file("a.wav")
+    assert (by_ffmpeg("a.wav", 2) - loud.clamp(-1, 1)).abs().max() < 1e-4
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda sound, video: sound.to_file("old.txt"), "must end in"),
         (lambda sound, video: sound.to_file("old.wav", num_channels=9), "at most 8"),
         (lambda sound, video: sound.to_file("old.wav", sample_rate=0), "must be > 0"),
-        (lambda sound, video: sound.to_tensor("opus", sample_rate=44100), "refuses 2 channels at 44100"),
+        (lambda sound, video: sound.to_tensor("opus", sample_rate=44100), "invalid sample rate=44100"),
         (lambda sound, video: sound.to_tensor("gif"), "cannot hold sound"),
         (lambda sound, video: video.to_file("old.wav"), "must end in"),
+        (lambda sound, video: video.to_file("old.wav", crf=99, extra_options=FRAGMENTS), "crf must be at most"),
+        (lambda sound, video: video.to_tensor("avi", extra_options={"colorspace": "bt709"}), "would not match"),
+        (lambda sound, video: video.to_tensor("mp4", extra_options={"colorspace": "ictcp"}), "colorspace"),
+        (lambda sound, video: encoders.AudioEncoder(tones() * 32767, sample_rate=8000).to_file("old.wav"), "-1 to 1"),
         (lambda sound, video: video.to_tensor("mp4", codec="nothing"), "nothing"),
     ],
 )

@@ -344,7 +344,7 @@ def test_kinds_of_sound():
         ("a.mp4", {"pixel_format": "yuv"}, "unknown pixel_format"),
         ("a.mp4", {"options": {"presett": "slow"}}, "no option 'presett'"),
         ("a.mp4", {"options": {"g": "often"}}, "does not take 'often' for g"),
-        ("a.mp4", {"options": {"colorspace": "bt470bg"}}, "would not match the frames"),
+        ("a.mp4", {"options": {"video_size": "8x8"}}, "would not match the frames"),
         ("a.mp4", {"value_range": (1, 0)}, "value_range"),
     ],
 )

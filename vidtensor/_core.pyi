@@ -195,19 +195,12 @@ class Writer:
         name: str,
         descriptor: int,
         format: str | None,
-        codec: str | None,
-        pixel_format: int,
-        fps: tuple[int, int],
-        crf: float,
-        keyframe_interval: int,
-        threads: int,
-        options: tuple[tuple[str, str], ...],
-        value_range: tuple[float, float],
-        sound: tuple[int, int, int, int],
+        videos: tuple[tuple[object, ...], ...],
+        sounds: tuple[tuple[object, ...], ...],
         /,
     ) -> Self: ...
-    def add(self, frames: tuple[object, ...], /) -> bytes: ...
-    def add_sound(self, samples: NDArray[np.float32], /) -> bytes: ...
+    def add(self, stream: int, frames: tuple[object, ...], /) -> bytes: ...
+    def add_sound(self, stream: int, samples: NDArray[np.float32], /) -> bytes: ...
     def finish(self) -> bytes: ...
 
 @final

@@ -2,21 +2,30 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 from vidtensor import _core
 from vidtensor._base import Layout, Pixels, checks
 from vidtensor._pictures import as_array, is_instance
-from vidtensor._writing import Encoder, Settings, Writable, frames_of_array, sound_rows
+from vidtensor._writing import Destination, Encoder, SoundSettings, VideoSettings, Writable, frames_of_array, sound_rows
 from vidtensor.audio import AudioSamples
 from vidtensor.frames import Frame, FrameBatch
 from vidtensor.raw import RawFrame, picture_of
 
 
-class WriterOptions(Settings, total=False):
+class WriterOptions(TypedDict, total=False):
     """The keywords of `VideoWriter`, which `write_video` takes too."""
 
+    codec: str | None
+    pixel_format: str | None
+    crf: float | None
+    keyframe_interval: int | None
+    format: str | None
     layout: Layout
+    value_range: tuple[float, float] | None
+    sample_rate: int | None
+    threads: int
+    options: Mapping[str, object] | None
 
 
 def _calls(frames: Any, layout: Layout) -> Iterator[list[Any]]:
@@ -58,7 +67,7 @@ class VideoWriter:
         value_range: What floats span, from black to white. The default is (0, 1).
         sample_rate: The rate of the samples that `write_audio` will be given.
         threads: The encoder's threads, or 0 for every core allowed.
-        options: FFmpeg's options of the encoder, such as `{"preset": "slow"}`. They override all of the above.
+        options: FFmpeg's options of the encoder or the muxer, such as `{"preset": "slow"}`. They override the above.
 
     Raises:
         OSError: The file cannot be made.
@@ -83,18 +92,9 @@ class VideoWriter:
         options: Mapping[str, object] | None = None,
     ) -> None:
         self._layout = checks.choice("layout", layout, _core.LAYOUTS)
-        settings = Settings(
-            codec=codec,
-            pixel_format=pixel_format,
-            crf=crf,
-            keyframe_interval=keyframe_interval,
-            format=format,
-            value_range=value_range,
-            sample_rate=sample_rate,
-            threads=threads,
-            options=options,
-        )
-        self._encoder = Encoder(dest, fps, settings)
+        video = VideoSettings(fps, codec, pixel_format, crf, keyframe_interval, value_range, threads, options)
+        sounds = [] if sample_rate is None else [SoundSettings(sample_rate)]
+        self._encoder, self._sample_rate = Encoder(Destination.of(dest), format, [video], sounds), sample_rate
 
     def write(self, frames: Pixels | Iterable[Pixels]) -> None:
         """Adds any number of frames. If an array or a list is refused, none of it is added, and the writer can go on.
@@ -126,8 +126,8 @@ class VideoWriter:
             ValueError: The writer has no `sample_rate` or another one, or the number of channels has changed.
         """
         if isinstance(samples, AudioSamples):
-            if self._encoder.sample_rate not in (0, samples.sample_rate):
-                rates = f"{samples.sample_rate} Hz, but the writer's sample_rate is {self._encoder.sample_rate}"
+            if self._sample_rate not in (None, samples.sample_rate):
+                rates = f"{samples.sample_rate} Hz, but the writer's sample_rate is {self._sample_rate}"
                 raise ValueError(f"these samples are at {rates}")
             samples = samples.data
         self._encoder.add_sound(sound_rows(samples))

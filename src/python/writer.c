@@ -28,32 +28,69 @@ static bool parse_options(AVDictionary **options, PyObject *pairs) {
     return true;
 }
 
-/* Writer(name, descriptor, format, codec, pixel_format, (numerator, denominator), crf, keyframe_interval,
- * threads, options, (low, high), (sample_rate, stored_rate, stored_channels, bit_rate)). `options` is a tuple
- * of pairs of str. A numerator of 0 means sound alone. */
-static PyObject *new_writer(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
-    VtWriterOptions options = {0};
-    VtEncoding *encoding = &options.encoding;
-    VtSoundEncoding *sound = &options.sound;
-    PyObject *name, *pairs;
-    if (!PyArg_ParseTuple(arguments, "Uizzi(ii)diiO!(ff)(iiii)", &name, &options.descriptor, &options.format,
-                          &options.codec, &options.pixel_format, &encoding->fps.num, &encoding->fps.den,
-                          &encoding->crf, &encoding->keyframe_interval, &encoding->threads, &PyTuple_Type,
-                          &pairs, &options.value_range.low, &options.value_range.high, &sound->sample_rate,
-                          &sound->stored_rate, &sound->stored_channels, &sound->bit_rate))
+/* Each is (codec, pixel_format, (numerator, denominator), crf, keyframe_interval, threads, options,
+ * is_lenient, (low, high), (height, width)). `options` is a tuple of pairs of str. A size other than zeros
+ * announces uint8 RGB. */
+static bool parse_video(VtVideoOptions *video, VtDescription *expected, PyObject *tuple) {
+    VtEncoding *encoding = &video->encoding;
+    VtArray frame = {.dtype = VT_UINT8, .color = VT_RGB, .channels = 3};
+    PyObject *pairs;
+    int is_lenient;
+    if (!PyArg_ParseTuple(tuple, "zi(ii)diiO!p(ff)(ii)", &video->codec, &video->pixel_format,
+                          &encoding->fps.num, &encoding->fps.den, &encoding->crf,
+                          &encoding->keyframe_interval, &encoding->threads, &PyTuple_Type, &pairs,
+                          &is_lenient, &video->value_range.low, &video->value_range.high, &frame.height,
+                          &frame.width))
+        return false;
+    encoding->is_lenient = is_lenient;
+    *expected = vt_array_description(&frame);
+    video->expected = frame.height ? expected : NULL;
+    return parse_options(&encoding->options, pairs);
+}
+
+/* Each is (sample_rate, channels, peak, stored_rate, stored_channels, bit_rate). */
+static bool parse_sound(VtSoundEncoding *sound, PyObject *tuple) {
+    return PyArg_ParseTuple(tuple, "iifiii", &sound->sample_rate, &sound->channels, &sound->peak,
+                            &sound->stored_rate, &sound->stored_channels, &sound->bit_rate);
+}
+
+static PyObject *open_writer(PyTypeObject *type, PyObject *name, const VtWriterOptions *options) {
+    Writer *self = (Writer *)PyType_GenericAlloc(type, 0);
+    if (!self)
         return NULL;
-    options.lacks_video = encoding->fps.num == 0;
-    Writer *self = parse_options(&encoding->options, pairs) ? (Writer *)PyType_GenericAlloc(type, 0) : NULL;
+    self->name = Py_NewRef(name);
     VtError error;
-    VtStatus status = self ? vt_writer_open(&self->writer, &options, &error) : VT_OK;
-    av_dict_free(&encoding->options);
-    if (status != VT_OK) {
-        Py_DECREF(self);
-        return vt_py_raise(&error, name);
-    }
-    if (self)
-        self->name = Py_NewRef(name);
-    return (PyObject *)self;
+    if (vt_writer_open(&self->writer, options, &error) == VT_OK)
+        return (PyObject *)self;
+    Py_DECREF(self);
+    return vt_py_raise(&error, name);
+}
+
+/* Writer(name, descriptor, format, videos, sounds). The last two are tuples. */
+static PyObject *new_writer(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    enum { MAX_STREAMS = 64 };
+    VtVideoOptions videos[MAX_STREAMS] = {0};
+    VtDescription expected[MAX_STREAMS];
+    VtSoundEncoding sounds[MAX_STREAMS];
+    VtWriterOptions options = {.videos = videos, .sounds = sounds};
+    PyObject *name, *video_tuples, *sound_tuples;
+    if (!PyArg_ParseTuple(arguments, "UizO!O!", &name, &options.descriptor, &options.format, &PyTuple_Type,
+                          &video_tuples, &PyTuple_Type, &sound_tuples))
+        return NULL;
+    options.video_count = (size_t)PyTuple_Size(video_tuples);
+    options.sound_count = (size_t)PyTuple_Size(sound_tuples);
+    size_t count = options.video_count + options.sound_count;
+    if (count < 1 || count > MAX_STREAMS)
+        return PyErr_Format(PyExc_ValueError, "a file must have from 1 to %d streams", MAX_STREAMS);
+    bool valid = true;
+    for (size_t i = 0; i < options.video_count && valid; i++)
+        valid = parse_video(&videos[i], &expected[i], PyTuple_GetItem(video_tuples, (Py_ssize_t)i));
+    for (size_t i = 0; i < options.sound_count && valid; i++)
+        valid = parse_sound(&sounds[i], PyTuple_GetItem(sound_tuples, (Py_ssize_t)i));
+    PyObject *self = valid ? open_writer(type, name, &options) : NULL;
+    for (size_t i = 0; i < options.video_count; i++)
+        av_dict_free(&videos[i].encoding.options);
+    return self;
 }
 
 /* Each method returns the bytes that a stream has gained. */
@@ -97,11 +134,12 @@ static bool parse_frame(VtGivenFrame *frame, PyObject *object) {
            PyErr_Format(PyExc_ValueError, "a frame is on a GPU");
 }
 
-/* add(frames). Each item of the tuple is (an HWC array, its dtype, its colour order), or an image. */
+/* add(stream, frames). Each item of the tuple is (an HWC array, its dtype, its colour order), or an image. */
 static PyObject *add(PyObject *object, PyObject *arguments) {
     Writer *self = (Writer *)object;
     PyObject *tuple, *result = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!", &PyTuple_Type, &tuple))
+    unsigned stream;
+    if (!PyArg_ParseTuple(arguments, "IO!", &stream, &PyTuple_Type, &tuple))
         return NULL;
     size_t count = (size_t)PyTuple_Size(tuple);
     VtGivenFrame *frames = vt_array_new(count, sizeof *frames);
@@ -113,18 +151,19 @@ static PyObject *add(PyObject *object, PyObject *arguments) {
     if (valid) {
         VtPyCall call;
         vt_py_begin_call(&call);
-        result =
-            end_call(self, &call, vt_writer_add(self->writer, frames, count, &call.interrupt, &call.error));
+        result = end_call(self, &call,
+                          vt_writer_add(self->writer, stream, frames, count, &call.interrupt, &call.error));
     }
     free(frames);
     return result;
 }
 
-/* add_sound(samples). They are C-contiguous float32 of [channels, samples]. */
+/* add_sound(stream, samples). They are C-contiguous float32 of [channels, samples]. */
 static PyObject *add_sound(PyObject *object, PyObject *arguments) {
     Writer *self = (Writer *)object;
     PyArrayObject *samples;
-    if (!PyArg_ParseTuple(arguments, "O!", &PyArray_Type, &samples))
+    unsigned stream;
+    if (!PyArg_ParseTuple(arguments, "IO!", &stream, &PyArray_Type, &samples))
         return NULL;
     if (PyArray_NDIM(samples) != 2 || PyArray_TYPE(samples) != NPY_FLOAT32 || !PyArray_ISCARRAY_RO(samples))
         return PyErr_Format(PyExc_ValueError, "malformed sound");
@@ -132,7 +171,8 @@ static PyObject *add_sound(PyObject *object, PyObject *arguments) {
                         PyArray_DIM(samples, 1), PyArray_DIM(samples, 1)};
     VtPyCall call;
     vt_py_begin_call(&call);
-    return end_call(self, &call, vt_writer_add_sound(self->writer, rows, &call.interrupt, &call.error));
+    return end_call(self, &call,
+                    vt_writer_add_sound(self->writer, stream, rows, &call.interrupt, &call.error));
 }
 
 static PyObject *finish(PyObject *object, PyObject *Py_UNUSED(ignored)) {

@@ -132,16 +132,16 @@ static VtStatus prepare(VtRecorder *recorder, const VtImage *first, int descript
     }
     recorder->stored_transfer = stored.transfer;
     Settings settings = settings_of(recorder->recording);
-    VtWriterOptions options = {.descriptor = descriptor,
-                               .format = "matroska",
-                               .codec = settings.encoder,
-                               .encoding = {.fps = {fps, 1}, .crf = VT_DEFAULT_CRF, .threads = 1},
-                               .pixel_format = -1,
-                               .stored = &stored};
-    VtStatus status = av_dict_parse_string(&options.encoding.options, settings.options, "=", " ", 0) < 0
+    VtVideoOptions video = {.codec = settings.encoder,
+                            .encoding = {.fps = {fps, 1}, .crf = VT_DEFAULT_CRF, .threads = 1},
+                            .pixel_format = -1,
+                            .expected = &stored,
+                            .is_stored_as_expected = true};
+    VtWriterOptions options = {descriptor, "matroska", .videos = &video, .video_count = 1};
+    VtStatus status = av_dict_parse_string(&video.encoding.options, settings.options, "=", " ", 0) < 0
                           ? vt_fail_memory(error)
                           : vt_writer_open(&recorder->writer, &options, error);
-    av_dict_free(&options.encoding.options);
+    av_dict_free(&video.encoding.options);
     return status;
 }
 
@@ -165,7 +165,7 @@ VtStatus vt_recorder_open(VtRecorder **result, int descriptor, VtRecording recor
 static VtStatus add_image(VtRecorder *recorder, const VtImage *image, VtError *error) {
     VtGivenFrame frame = {.image = *image};
     frame.image.description.transfer = recorder->stored_transfer;
-    return vt_writer_add(recorder->writer, &frame, 1, NULL, error);
+    return vt_writer_add(recorder->writer, 0, &frame, 1, NULL, error);
 }
 
 VtStatus vt_recorder_add(VtRecorder *recorder, const VtImage *frame, bool *fits, VtError *error) {

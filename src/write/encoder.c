@@ -73,14 +73,19 @@ bool vt_encoder_takes(const AVCodec *codec, int pixel_format) {
     return !format || *format != AV_PIX_FMT_NONE;
 }
 
-static VtStatus check_options(AVCodecContext *trial, const VtEncoding *encoding, VtError *error) {
-    static const char described_by_frames[] = "video_size,pixel_format,colorspace,color_range,time_base";
+static VtStatus check_options(AVCodecContext *trial, const VtEncoding *encoding, VtMuxer *muxer,
+                              VtError *error) {
+    static const char described_by_frames[] = "video_size,pixel_format,time_base";
     const AVDictionaryEntry *option = NULL;
     while ((option = av_dict_get(encoding->options, "", option, AV_DICT_IGNORE_SUFFIX))) {
         if (av_match_name(option->key, described_by_frames))
             return vt_fail(error, VT_ERROR_ARGUMENT,
                            "the option '%.40s' would not match the frames that are given", option->key);
         int result = av_opt_set(trial, option->key, option->value, AV_OPT_SEARCH_CHILDREN);
+        if (result == AVERROR_OPTION_NOT_FOUND)
+            result = vt_muxer_set_option(muxer, option->key, option->value);
+        if (result == AVERROR_OPTION_NOT_FOUND && encoding->is_lenient)
+            continue;
         if (result == AVERROR_OPTION_NOT_FOUND)
             return vt_fail(error, VT_ERROR_ARGUMENT, "the encoder %s has no option '%.40s'",
                            encoding->codec->name, option->key);
@@ -91,8 +96,14 @@ static VtStatus check_options(AVCodecContext *trial, const VtEncoding *encoding,
     return VT_OK;
 }
 
-VtStatus vt_encoding_check(const VtEncoding *encoding, VtError *error) {
+static bool has_option(const VtEncoding *encoding, const char *key) {
+    return av_dict_get(encoding->options, key, NULL, AV_DICT_MATCH_CASE);
+}
+
+VtStatus vt_encoding_settle(VtEncoding *encoding, VtMuxer *muxer, VtError *error) {
     const Tuning *tuning = tuning_of(encoding->codec);
+    if (encoding->is_lenient && !tuning->max_crf)
+        encoding->crf = VT_DEFAULT_CRF;
     if (encoding->crf != VT_DEFAULT_CRF && !tuning->max_crf)
         return vt_fail(error, VT_ERROR_ARGUMENT, "crf means nothing to the encoder %s; see options",
                        encoding->codec->name);
@@ -103,15 +114,17 @@ VtStatus vt_encoding_check(const VtEncoding *encoding, VtError *error) {
     if (!trial)
         return vt_fail_memory(error);
     trial->log_level_offset = vt_log_level_offset();
-    VtStatus status = check_options(trial, encoding, error);
+    VtStatus status = check_options(trial, encoding, muxer, error);
+    encoding->colour = (VtAskedColour){has_option(encoding, "colorspace") ? (int)trial->colorspace : -1,
+                                       has_option(encoding, "color_range") ? (int)trial->color_range : -1};
     avcodec_free_context(&trial);
     return status;
 }
 
-static bool sets_the_quality(const AVDictionary *options) {
+static bool sets_the_quality(const VtEncoding *encoding) {
     static const char *const keys[] = {"b", "crf", "qp", "qmin", "qmax", "lossless"};
     for (size_t i = 0; i < VT_COUNT_OF(keys); i++)
-        if (av_dict_get(options, keys[i], NULL, AV_DICT_MATCH_CASE))
+        if (has_option(encoding, keys[i]))
             return true;
     return false;
 }
@@ -130,11 +143,11 @@ static int set_crf(AVDictionary **options, const Tuning *tuning, double crf) {
 static int gather_options(AVDictionary **options, const VtEncoding *encoding) {
     const Tuning *tuning = tuning_of(encoding->codec);
     int result = av_dict_parse_string(options, tuning->options, "=", " ", 0);
-    if (av_dict_get(encoding->options, "b", NULL, AV_DICT_MATCH_CASE))
+    if (has_option(encoding, "b"))
         av_dict_set(options, "flags", NULL, 0); /* A fixed quantiser would override the bit rate. */
     if (result >= 0 && encoding->crf != VT_DEFAULT_CRF)
         result = set_crf(options, tuning, encoding->crf);
-    else if (result >= 0 && tuning->max_crf && !sets_the_quality(encoding->options))
+    else if (result >= 0 && tuning->max_crf && !sets_the_quality(encoding))
         result = set_crf(options, tuning, tuning->default_crf);
     if (result >= 0 && encoding->keyframe_interval)
         result = av_dict_set_int(options, "g", encoding->keyframe_interval, 0);

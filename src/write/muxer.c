@@ -5,8 +5,6 @@
 #include "base/util.h"
 #include "media/ffmpeg/log.h"
 
-enum { VIDEO_STREAM, SOUND_STREAM }; /* In a file of sound alone, the sound is the first stream. */
-
 static VtStatus check(const VtMuxer *muxer, int result, VtError *error) {
     if (muxer->output.system_errno)
         return vt_fail_system(error, muxer->output.system_errno);
@@ -43,8 +41,17 @@ static bool is_mp4(const VtMuxer *muxer) {
     return av_match_name(muxer->format->oformat->name, "mp4,mov,ipod");
 }
 
-static VtStatus add_stream(VtMuxer *muxer, const AVCodecContext *encoder, VtError *error) {
-    AVStream *stream = avformat_new_stream(muxer->format, NULL);
+int vt_muxer_set_option(VtMuxer *muxer, const char *key, const char *value) {
+    const AVClass *classes[] = {avformat_get_class(), muxer->format->oformat->priv_class};
+    for (size_t i = 0; i < VT_COUNT_OF(classes); i++)
+        if (classes[i] &&
+            av_opt_find((void *)&classes[i], key, NULL, AV_OPT_FLAG_ENCODING_PARAM, AV_OPT_SEARCH_FAKE_OBJ))
+            return av_dict_set(&muxer->options, key, value, 0);
+    return AVERROR_OPTION_NOT_FOUND;
+}
+
+VtStatus vt_muxer_add_stream(VtMuxer *muxer, AVCodecContext *encoder, VtError *error) {
+    AVStream *stream = encoder->opaque = avformat_new_stream(muxer->format, NULL);
     if (!stream || avcodec_parameters_from_context(stream->codecpar, encoder) < 0)
         return vt_fail_memory(error);
     stream->time_base = encoder->time_base;
@@ -55,7 +62,7 @@ static VtStatus add_stream(VtMuxer *muxer, const AVCodecContext *encoder, VtErro
     return VT_OK;
 }
 
-static int write_header(VtMuxer *muxer, const AVCodecContext *video) {
+static int write_header(VtMuxer *muxer) {
     enum { GIF_TICKS_PER_SECOND = 100 };
     AVDictionary *options = NULL;
     int result = 0;
@@ -66,19 +73,25 @@ static int write_header(VtMuxer *muxer, const AVCodecContext *video) {
                                  ? "frag_keyframe+empty_moov+delay_moov+default_base_moof+write_colr"
                                  : "faststart+write_colr",
                              0);
-    if (video && video->codec_id == AV_CODEC_ID_GIF)
-        result = av_dict_set_int(&options, "final_delay",
-                                 av_rescale_q(1, video->time_base, (AVRational){1, GIF_TICKS_PER_SECOND}), 0);
+    if (strcmp(muxer->format->oformat->name, "gif") == 0)
+        result = av_dict_set_int(
+            &options, "final_delay",
+            av_rescale_q(1, muxer->format->streams[0]->time_base, (AVRational){1, GIF_TICKS_PER_SECOND}), 0);
+    if (result >= 0)
+        result = av_dict_copy(&options, muxer->options, 0);
     if (result >= 0)
         result = avformat_write_header(muxer->format, &options);
     av_dict_free(&options);
     return result;
 }
 
+/* The packet's `opaque` is its encoder. */
 static int write_packet(VtMuxer *muxer, AVPacket *packet) {
-    AVRational time_base = muxer->format->streams[packet->stream_index]->time_base;
-    av_packet_rescale_ts(packet, packet->time_base, time_base);
-    packet->time_base = time_base;
+    const AVCodecContext *encoder = packet->opaque;
+    const AVStream *stream = encoder->opaque;
+    av_packet_rescale_ts(packet, encoder->time_base, stream->time_base);
+    packet->time_base = stream->time_base;
+    packet->stream_index = stream->index;
     return av_interleaved_write_frame(muxer->format, packet);
 }
 
@@ -87,13 +100,8 @@ static void free_early_packets(VtMuxer *muxer) {
         av_packet_free(&muxer->early[--muxer->early_count]);
 }
 
-VtStatus vt_muxer_begin(VtMuxer *muxer, const AVCodecContext *video, const AVCodecContext *sound,
-                        VtError *error) {
-    if (video)
-        VT_TRY(add_stream(muxer, video, error));
-    if (sound)
-        VT_TRY(add_stream(muxer, sound, error));
-    int result = write_header(muxer, video);
+VtStatus vt_muxer_begin(VtMuxer *muxer, VtError *error) {
+    int result = write_header(muxer);
     muxer->has_header = true;
     muxer->owes_trailer = result >= 0;
     for (size_t i = 0; i < muxer->early_count && result >= 0; i++)
@@ -118,12 +126,10 @@ static int keep_packet(VtMuxer *muxer, AVPacket *packet) {
 
 VtStatus vt_muxer_encode(VtMuxer *muxer, AVCodecContext *encoder, const AVFrame *frame, VtError *error) {
     AVPacket *packet = muxer->packet;
-    bool is_video = encoder->codec_type == AVMEDIA_TYPE_VIDEO;
     int result = avcodec_send_frame(encoder, frame);
     while (result >= 0 && (result = avcodec_receive_packet(encoder, packet)) >= 0) {
-        packet->stream_index = is_video || muxer->format->nb_streams == 1 ? VIDEO_STREAM : SOUND_STREAM;
-        packet->time_base = encoder->time_base;
-        if (is_video)
+        packet->opaque = encoder;
+        if (encoder->codec_type == AVMEDIA_TYPE_VIDEO)
             packet->duration = 1;
         result = muxer->has_header ? write_packet(muxer, packet) : keep_packet(muxer, packet);
     }
@@ -149,4 +155,5 @@ void vt_muxer_clear(VtMuxer *muxer) {
     free_early_packets(muxer);
     free((void *)muxer->early);
     av_packet_free(&muxer->packet);
+    av_dict_free(&muxer->options);
 }

@@ -5,15 +5,21 @@
 enum { BITS_PER_SECOND_AND_CHANNEL = 96000, SAMPLES_AT_A_TIME = 4096, OPUS_RATE = 48000, FLAC_BITS = 24 };
 
 /* Returns the lowest rate of the codec that loses nothing, or else its highest. */
-static int stored_rate(enum AVCodecID codec, int rate) {
-    static const int aac_rates[] = {8000,  11025, 12000, 16000, 22050, 24000,
-                                    32000, 44100, 48000, 64000, 88200, 96000};
-    if (codec != AV_CODEC_ID_AAC)
-        return codec == AV_CODEC_ID_OPUS ? OPUS_RATE : rate;
-    size_t i = 0;
-    while (i + 1 < VT_COUNT_OF(aac_rates) && aac_rates[i] < rate)
-        i++;
-    return aac_rates[i];
+static int nearest_rate(const AVCodec *codec, int rate) {
+    int lowest = 0, highest = 0;
+    for (const int *it = vt_encoder_sample_rates(codec); it && *it; it++) {
+        highest = VT_MAX(highest, *it);
+        if (*it >= rate && (!lowest || *it < lowest))
+            lowest = *it;
+    }
+    return lowest ? lowest : highest ? highest : rate;
+}
+
+static int default_rate(const AVCodec *codec, int rate) {
+    enum { LOWEST_RATE = 8000 }; /* AAC also has 7350, which few players take. */
+    if (codec->id == AV_CODEC_ID_OPUS)
+        return OPUS_RATE;
+    return nearest_rate(codec, codec->id == AV_CODEC_ID_AAC ? VT_MAX(rate, LOWEST_RATE) : rate);
 }
 
 static enum AVSampleFormat stored_format(enum AVCodecID codec) {
@@ -45,12 +51,12 @@ static int open_parts(VtSoundTrack *track, const AVCodec *codec, VtSoundEncoding
     if (!encoder || !track->frame || !track->waiting)
         return AVERROR(ENOMEM);
     encoder->sample_rate =
-        encoding.stored_rate ? encoding.stored_rate : stored_rate(codec->id, encoding.sample_rate);
+        encoding.stored_rate ? encoding.stored_rate : default_rate(codec, encoding.sample_rate);
     encoder->sample_fmt = stored_format(codec->id);
     encoder->time_base = (AVRational){1, encoder->sample_rate};
     /* Vorbis refuses a bit rate that does not suit the sample rate. Without one it has a good quality. */
     int usual_bit_rate = codec->id == AV_CODEC_ID_VORBIS ? 0 : BITS_PER_SECOND_AND_CHANNEL * channels;
-    encoder->bit_rate = encoding.bit_rate ? encoding.bit_rate : usual_bit_rate;
+    encoder->bit_rate = encoding.bit_rate ? VT_MAX(encoding.bit_rate, 0) : usual_bit_rate;
     encoder->bits_per_raw_sample = codec->id == AV_CODEC_ID_FLAC ? FLAC_BITS : 0;
     av_channel_layout_from_mask(&encoder->ch_layout, layout_of(codec->id, channels));
     vt_muxer_prepare_encoder(muxer, encoder);
@@ -66,7 +72,12 @@ static int open_parts(VtSoundTrack *track, const AVCodec *codec, VtSoundEncoding
 
 VtStatus vt_sound_track_open(VtSoundTrack *track, const char *encoder, VtSoundEncoding encoding, int channels,
                              const VtMuxer *muxer, VtError *error) {
-    int result = open_parts(track, avcodec_find_encoder_by_name(encoder), encoding, channels, muxer);
+    const AVCodec *codec = avcodec_find_encoder_by_name(encoder);
+    int nearest = nearest_rate(codec, encoding.stored_rate);
+    if (encoding.stored_rate && nearest != encoding.stored_rate)
+        return vt_fail(error, VT_ERROR_ARGUMENT, "invalid sample rate=%d for the encoder %s, which has %d",
+                       encoding.stored_rate, encoder, nearest);
+    int result = open_parts(track, codec, encoding, channels, muxer);
     if (result >= 0)
         return VT_OK;
     vt_sound_track_close(track);

@@ -7,7 +7,7 @@
 
 #include "write/muxer.h"
 
-enum { VT_MAX_WRITTEN_CHANNELS = 8 };
+enum { VT_MAX_WRITTEN_CHANNELS = 8, VT_ENCODERS_BIT_RATE = -1 };
 
 /* Each channel is a row of floats. It borrows them. */
 typedef struct VtSoundRows {
@@ -18,8 +18,10 @@ typedef struct VtSoundRows {
 } VtSoundRows;
 
 typedef struct VtSoundEncoding {
-    int sample_rate; /* This is the rate of the samples that are given. It is 0 for a file without sound. */
-    /* Each of these is 0 for the default. */
+    /* These describe the samples that are given. If `channels` is not 0, the encoder opens at once. */
+    int sample_rate, channels;
+    float peak; /* Samples that are plainly louder are refused. */
+    /* Each of these is 0 for the default. The bit rate may also be VT_ENCODERS_BIT_RATE. */
     int stored_rate, stored_channels, bit_rate;
 } VtSoundEncoding;
 

@@ -2,8 +2,6 @@
 
 #include <libavutil/avstring.h>
 
-#include "write/encoder.h"
-
 int vt_converted_format(int pixel_format) {
     switch (pixel_format) {
     case AV_PIX_FMT_BGR0: return AV_PIX_FMT_BGRA;
@@ -76,4 +74,24 @@ VtDescription vt_choose_stored(const VtDescription *source, int pixel_format, co
     stored.transfer = source->transfer == AVCOL_TRC_UNSPECIFIED ? AVCOL_TRC_BT709 : source->transfer;
     stored.primaries = source->primaries == AVCOL_PRI_UNSPECIFIED ? AVCOL_PRI_BT709 : source->primaries;
     return stored;
+}
+
+VtStatus vt_store_as_asked(VtDescription *stored, VtAskedColour asked, bool is_tagged, VtError *error) {
+    static const char matrices[] = "bt709,bt470bg,smpte170m,bt2020nc,fcc,smpte240m";
+    bool has_choice =
+        is_tagged && is_yuv(stored) && !av_strstart(vt_pixel_format_name(stored->pixel_format), "yuvj", NULL);
+    if (asked.space >= 0 && asked.space != (int)stored->space) {
+        const char *name = av_color_space_name(asked.space);
+        if (!has_choice || !name || !av_match_name(name, matrices))
+            return vt_fail(error, VT_ERROR_ARGUMENT,
+                           "the option 'colorspace' would not match the frames that are stored");
+        stored->space = asked.space;
+    }
+    if (asked.range >= 0 && asked.range != (int)stored->range) {
+        if (!has_choice || (asked.range != AVCOL_RANGE_MPEG && asked.range != AVCOL_RANGE_JPEG))
+            return vt_fail(error, VT_ERROR_ARGUMENT,
+                           "the option 'color_range' would not match the frames that are stored");
+        stored->range = asked.range;
+    }
+    return VT_OK;
 }

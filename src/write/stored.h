@@ -7,13 +7,14 @@
 #ifndef VT_WRITE_STORED_H
 #define VT_WRITE_STORED_H
 
-#include "frames/description.h"
-#include "write/file_format.h"
+#include "write/encoder.h"
 
 bool vt_keeps_colour_tags(const AVCodec *codec, const VtFileFormat *format);
 /* Chooses how frames like `source` are stored. `pixel_format` is the user's choice, or -1. */
 VtDescription vt_choose_stored(const VtDescription *source, int pixel_format, const AVCodec *codec,
                                const VtFileFormat *format);
+/* Changes the matrix and the range to those that the user has asked for, if the file can say so. */
+VtStatus vt_store_as_asked(VtDescription *stored, VtAskedColour asked, bool is_tagged, VtError *error);
 /* Returns the format that the converter writes in order to fill a frame of this one. It is RGB for a palette.
  */
 int vt_converted_format(int pixel_format);

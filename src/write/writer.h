@@ -5,40 +5,30 @@
 #ifndef VT_WRITE_WRITER_H
 #define VT_WRITE_WRITER_H
 
-#include "write/array.h"
-#include "write/encoder.h"
+#include "write/frame_intake.h"
 #include "write/sound_track.h"
 
 typedef struct VtWriter VtWriter;
 
 /* Nothing in it is needed after opening, except for the descriptor. */
 typedef struct VtWriterOptions {
-    int descriptor;             /* It is as in VtOutput. */
-    const char *format, *codec; /* Either may be NULL for the default. */
-    VtEncoding encoding;        /* The writer fills in its codec. */
-    int pixel_format;           /* It is -1 for the default. */
-    /* Unless it is NULL, this is how frames are stored, and the note "Colour in written files" does not
-     * apply.
-     */
-    const VtDescription *stored;
-    VtValueRange value_range;
-    VtSoundEncoding sound;
-    bool lacks_video; /* Then `format` and `sound` are all that counts. */
+    int descriptor;     /* It is as in VtOutput. */
+    const char *format; /* It may be NULL for the usual one for the first video's codec. */
+    /* The video streams come first in the file. */
+    const VtVideoOptions *videos;
+    const VtSoundEncoding *sounds;
+    size_t video_count, sound_count;
 } VtWriterOptions;
 
-/* A frame is an array if `array.data` is set, and otherwise an image in the CPU's memory. */
-typedef struct VtGivenFrame {
-    VtArray array;
-    VtImage image;
-} VtGivenFrame;
-
 VtStatus vt_writer_open(VtWriter **writer, const VtWriterOptions *options, VtError *error);
-/* The first frame decides the size. If the call is interrupted, some of the frames have been added. */
-VtStatus vt_writer_add(VtWriter *writer, const VtGivenFrame *frames, size_t count,
+/* `stream` counts among the videos. Unless frames were expected, the first decides the size. If the call is
+ * interrupted, some of the frames have been added. */
+VtStatus vt_writer_add(VtWriter *writer, size_t stream, const VtGivenFrame *frames, size_t count,
                        const VtInterrupt *interrupt, VtError *error);
-/* The first sound decides the number of channels. */
-VtStatus vt_writer_add_sound(VtWriter *writer, VtSoundRows rows, const VtInterrupt *interrupt,
+/* `stream` counts among the sounds. Unless its channels were given, the first samples decide them. */
+VtStatus vt_writer_add_sound(VtWriter *writer, size_t stream, VtSoundRows rows, const VtInterrupt *interrupt,
                              VtError *error);
+/* It fails if a video stream never learnt its size. */
 VtStatus vt_writer_finish(VtWriter *writer, VtError *error);
 /* Gives the bytes that a stream has gained since the last time. They are valid until the next call. */
 const uint8_t *vt_writer_take_streamed(VtWriter *writer, size_t *size);

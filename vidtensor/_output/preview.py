@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidtensor._memory import gpu
-from vidtensor._writing import Encoder, channels_last, frames_of_array
+from vidtensor._writing import Destination, Encoder, VideoSettings, channels_last, frames_of_array
 from vidtensor.tensor import memory_of
 
 _GAP = 2
@@ -93,7 +93,7 @@ def player(data: object, layout: str, color: str, fps: float) -> str | None:
     tiles = _levels(clips[:, ::skip, ::step, ::step], dtype).swapaxes(0, 1)
     tiles = np.pad(tiles, [(0, 0), (0, -len(clips) % columns), (0, 0), (0, 0), (0, 0)], constant_values=255)
     frames = encodable(_tiled(tiles.reshape(len(tiles), -1, columns, *tiles.shape[2:])))
-    with Encoder(file := io.BytesIO(), fps / skip, {}) as encoder:
+    with Encoder(Destination.of(file := io.BytesIO()), None, [VideoSettings(fps / skip)]) as encoder:
         encoder.add(frames_of_array(frames, "NHWC"))
     address = f"data:video/mp4;base64,{base64.b64encode(file.getvalue()).decode()}"
     return f'<video controls autoplay loop muted playsinline src="{address}"></video>'

@@ -46,7 +46,8 @@ class Destination(ABC):
         self.name = name
 
     @staticmethod
-    def of(dest: Writable) -> "Destination":
+    def of(dest: Writable, streams: bool = False) -> "Destination":
+        """With `streams`, even a file that can seek gets the bytes as they are made."""
         dest = localised(dest) if isinstance(dest, str) and not dest.lower().startswith("data:") else dest
         if isinstance(dest, str) and is_url(dest):
             raise ValueError(f"{printable(name_of(dest))} is a URL: give a file object, as from fsspec.open(url, 'wb')")
@@ -55,7 +56,7 @@ class Destination(ABC):
             if os.path.isdir(path) or path.endswith(os.sep):
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
             is_replaceable = os.path.isfile(path) and not os.path.abspath(path).startswith(_OPEN_FILES)
-            return _Path(path) if is_replaceable or not os.path.exists(path) else _Device(path)
+            return _Path(path) if not streams and (is_replaceable or not os.path.exists(path)) else _Device(path)
         if not hasattr(dest, "write"):
             raise TypeError(f"dest must be a path or a binary file object, not {type(dest).__name__}")
         name = getattr(dest, "name", None)
@@ -64,10 +65,14 @@ class Destination(ABC):
             raise TypeError(f"{printable(name)} is open as text; open it for binary writing, with mode 'wb'")
         if hasattr(dest, "writable") and not dest.writable():
             raise ValueError(f"{printable(name)} is not open for writing")
-        return _SeekableFile(name, dest) if hasattr(dest, "seekable") and dest.seekable() else _Stream(name, dest)
+        can_seek = hasattr(dest, "seekable") and dest.seekable()
+        return _SeekableFile(name, dest) if can_seek and not streams else _Stream(name, dest)
 
     def open(self) -> None:  # noqa: B027
         """Nothing on the disk has been touched before this."""
+
+    def begin(self) -> None:  # noqa: B027
+        """The core has accepted the settings, and no old content has been lost before this."""
 
     def receive(self, data: bytes) -> None:  # noqa: B027
         """The core gives a destination that has a descriptor nothing."""
@@ -165,12 +170,12 @@ class _Stream(Destination):
 
 
 class _Device(_Stream):
-    """A FIFO or a device must be written to, and not replaced."""
+    """A FIFO, a device or a file that is read while it grows must be written to, and not replaced."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path, None)
 
-    def open(self) -> None:
+    def begin(self) -> None:
         self._file = open(self.name, "wb", buffering=0)  # noqa: SIM115
 
     def release(self) -> None:

@@ -111,6 +111,17 @@ static inline const enum AVPixelFormat *vt_encoder_pixel_formats(const AVCodec *
 #endif
 }
 
+/* The list ends with 0. It is NULL if the encoder takes any rate. */
+static inline const int *vt_encoder_sample_rates(const AVCodec *codec) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(61, 13, 100)
+    const void *rates = NULL;
+    avcodec_get_supported_config(NULL, codec, AV_CODEC_CONFIG_SAMPLE_RATE, 0, &rates, NULL);
+    return rates;
+#else
+    return codec->supported_samplerates;
+#endif
+}
+
 #if LIBAVFORMAT_VERSION_MAJOR >= 61
 typedef const uint8_t VtWrittenByte;
 #else

@@ -1,4 +1,4 @@
-"""torchcodec's encoders over vidtensor's writer. A file has at most one video stream and one audio stream."""
+"""torchcodec's encoders over vidtensor's writer."""
 
 import io
 import os
@@ -14,6 +14,10 @@ from vidtensor import _writing
 __all__ = ["AudioEncoder", "AudioStream", "Encoder", "VideoEncoder", "VideoStream"]
 
 _Path = str | os.PathLike[str]
+_MOST_CHANNELS = 8
+_UNSET_CRF = -1
+# torchcodec takes any level. This lets a downmix or a model's output through, but not 16-bit values left unscaled.
+_PEAK = 16
 
 
 class _VideoOptions(TypedDict, total=False):
@@ -34,6 +38,8 @@ class _AudioOptions(TypedDict, total=False):
 def _as_runtime_errors() -> Iterator[None]:
     try:
         yield
+    except FileNotFoundError as error:
+        raise RuntimeError(f"{error}: make sure it's a valid path") from error
     except (OSError, TypeError, ValueError) as error:
         raise RuntimeError(str(error)) from error
 
@@ -56,8 +62,8 @@ class _File:
 class VideoStream:
     """Where frames go. It comes from `Encoder.add_video`."""
 
-    def __init__(self, _file: _File, _size: tuple[int, int]) -> None:
-        self._file, self._size = _file, _size
+    def __init__(self, _file: _File, _number: int, _size: tuple[int, int]) -> None:
+        self._file, self._number, self._size = _file, _number, _size
 
     def add_frames(self, frames: Tensor) -> None:
         """Encodes frames after those so far.
@@ -76,14 +82,14 @@ class VideoStream:
                 f"frames must have the same dimensions, (N, 3, *{self._size}), not {tuple(frames.shape)}"
             )
         with _as_runtime_errors():
-            writer.add(_writing.frames_of_array(frames, "NCHW"))
+            writer.add(_writing.frames_of_array(frames, "NCHW"), self._number)
 
 
 class AudioStream:
     """Where samples go. It comes from `Encoder.add_audio`."""
 
-    def __init__(self, _file: _File, _channels: int) -> None:
-        self._file, self._channels = _file, _channels
+    def __init__(self, _file: _File, _number: int, _channels: int) -> None:
+        self._file, self._number, self._channels = _file, _number, _channels
 
     def add_samples(self, samples: Tensor) -> None:
         """Encodes samples after those so far.
@@ -102,15 +108,16 @@ class AudioStream:
         if len(samples) != self._channels:
             raise RuntimeError(f"Expected {self._channels} channels, got {len(samples)}")
         with _as_runtime_errors():
-            writer.add_sound(_writing.sound_rows(samples))
+            writer.add_sound(_writing.sound_rows(samples), self._number)
 
 
 class Encoder:
     """Add streams, open a file, feed the streams, and close it. If its `with` block raises, no file is written."""
 
     def __init__(self) -> None:
-        self._file, self._settings = _File(), _writing.Settings()
-        self._fps, self._sound = _writing.NO_VIDEO, _writing.StoredSound()
+        self._file = _File()
+        self._videos: list[_writing.VideoSettings] = []
+        self._sounds: list[_writing.SoundSettings] = []
 
     def _check_unopened(self) -> None:
         if self._file.is_closed:
@@ -121,7 +128,7 @@ class Encoder:
     def add_video(
         self, *, height: int, width: int, frame_rate: float, device: object = None, **options: Unpack[_VideoOptions]
     ) -> VideoStream:
-        """Adds the video stream.
+        """Adds a video stream.
 
         Args:
             height: The frames' height.
@@ -129,25 +136,27 @@ class Encoder:
             frame_rate: The frames in a second.
             device: It is ignored, as the CPU encodes.
             **options: `codec`, `pixel_format` and `crf` are `VideoWriter`'s. `preset` and `extra_options` are options
-                of FFmpeg's encoder.
+                of FFmpeg's encoder or muxer. Those that the encoder lacks are ignored.
 
         Raises:
-            RuntimeError: The encoder is open, or has a video stream already.
+            RuntimeError: The encoder is open.
         """
         self._check_unopened()
-        if self._fps is not _writing.NO_VIDEO:
-            raise RuntimeError("a file can have only one video stream")
         for name in options.keys() - _VideoOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {name!r}")
         preset = {} if options.get("preset") is None else {"preset": options["preset"]}
-        self._settings |= _writing.Settings(
+        crf = options.get("crf")
+        video = _writing.VideoSettings(
+            frame_rate,
             codec=options.get("codec"),
             pixel_format=options.get("pixel_format"),
-            crf=options.get("crf"),
+            crf=None if isinstance(crf, int | float) and _UNSET_CRF <= crf < 0 else crf,
             options={**(options.get("extra_options") or {}), **preset},
+            is_lenient=True,
+            size=(height, width),
         )
-        self._fps = frame_rate
-        return VideoStream(self._file, (height, width))
+        self._videos.append(video)
+        return VideoStream(self._file, len(self._videos) - 1, (height, width))
 
     def add_audio(
         self,
@@ -158,7 +167,7 @@ class Encoder:
         out_num_channels: int | None = None,
         out_sample_rate: int | None = None,
     ) -> AudioStream:
-        """Adds the audio stream. The file's format decides its codec.
+        """Adds an audio stream. The file's format decides its codec.
 
         Args:
             sample_rate: The rate of the samples that will be given.
@@ -168,29 +177,35 @@ class Encoder:
             out_sample_rate: The rate that is stored. By default it is the one given, or the next that the codec has.
 
         Raises:
-            RuntimeError: A number is out of range, or the encoder is open, or has an audio stream already.
+            RuntimeError: A number is out of range, or the encoder is open.
         """
         self._check_unopened()
-        if "sample_rate" in self._settings:
-            raise RuntimeError("a file can have only one audio stream")
         counts = {"sample_rate": sample_rate, "num_channels": num_channels}
         for name, value in (
             counts | {"out_sample_rate": out_sample_rate, "out_num_channels": out_num_channels}
         ).items():
             if value is not None and value <= 0:
                 raise RuntimeError(f"{name} must be > 0, not {value}")
-        if bit_rate is not None and bit_rate < 0:
-            raise RuntimeError(f"bit_rate={bit_rate} must be >= 0")
-        self._settings["sample_rate"] = sample_rate
-        self._sound = _writing.StoredSound(out_sample_rate or 0, out_num_channels or 0, bit_rate or 0)
-        return AudioStream(self._file, num_channels)
+        if num_channels > _MOST_CHANNELS:
+            raise RuntimeError(f"Trying to encode {num_channels} channels, but there can be at most {_MOST_CHANNELS}")
+        self._sounds.append(
+            _writing.SoundSettings(sample_rate, num_channels, _PEAK, out_sample_rate, out_num_channels, bit_rate)
+        )
+        return AudioStream(self._file, len(self._sounds) - 1, num_channels)
 
     def _open(self, dest: _writing.Writable, format: str | None) -> Self:
         self._check_unopened()
-        if not self._settings:
+        if not self._videos and not self._sounds:
             raise RuntimeError("Call addVideoStream() or addAudioStream() before open()")
+        for sound in self._sounds:
+            if (sound.bit_rate or 0) < 0:
+                raise RuntimeError(f"bit_rate={sound.bit_rate} must be >= 0")
+        sounds = [sound._replace(bit_rate=sound.bit_rate or _writing.ENCODERS_BIT_RATE) for sound in self._sounds]
+        # Fragments are asked for so that the file can be read while it grows, or after a crash.
+        is_fragmented = any("frag_" in str((video.options or {}).get("movflags")) for video in self._videos)
         with _as_runtime_errors():
-            self._file.writer = _writing.Encoder(dest, self._fps, {**self._settings, "format": format}, self._sound)
+            destination = _writing.Destination.of(dest, streams=is_fragmented)
+            self._file.writer = _writing.Encoder(destination, format, self._videos, sounds)
         return self
 
     def open_file(self, dest: _Path) -> Self:
