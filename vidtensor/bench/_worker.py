@@ -92,11 +92,20 @@ class Session:
         return [thumbnails(result, self._job) for result in results if result is not None]
 
 
+_PACKAGES = {
+    "cv2": "opencv-python-headless",
+    "video_reader": "video_reader-rs",
+    "torchcodec": "torchcodec torchvision",
+    "torchvision": "torchcodec torchvision",
+}
+
+
 def _reply(connection: Connection, call: Callable[[], object]) -> None:
     try:
         connection.send(("ok", call()))
     except ModuleNotFoundError as error:
-        connection.send(("failed", f"{error.name} is not installed"))
+        module = str(error.name).partition(".")[0]
+        connection.send(("failed", f"{error.name} is not installed: pip install {_PACKAGES.get(module, module)}"))
     except BaseException as error:  # A panic in a peer that is written in Rust is not an Exception.
         connection.send(("failed", f"{type(error).__name__}: {error}".splitlines()[0][:160]))
 
