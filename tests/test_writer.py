@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from functools import cache
@@ -450,3 +451,14 @@ def test_the_command_writes_clips_one_after_another(name, capsys):
     decoder, expected = vt.VideoDecoder(name), scene(20, 71, 95)[np.add.outer(starts, [0, 3, 6]).ravel()]
     assert mean_error(decoder[:][..., :71, :95], expected) < 7
     assert decoder.metadata.average_fps == pytest.approx(10, rel=0.01)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_hevc_shorter_than_its_reordering_delay(count):
+    """x265 then takes its decoding times from memory that it never set, which this variable fills."""
+    if not can_write("hevc"):
+        pytest.skip("this FFmpeg has no encoder of HEVC")
+    np.save("frames.npy", frames := scene()[:count])
+    script = "import numpy, vidtensor; vidtensor.write_video('a.mp4', numpy.load('frames.npy'), 30, codec='hevc')"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"MALLOC_PERTURB_": "165"}, check=True)
+    assert np.abs(oracle.clip_model("a.mp4", range(count)) * 255 - frames).mean() < 4

@@ -124,13 +124,22 @@ static int keep_packet(VtMuxer *muxer, AVPacket *packet) {
     return 0;
 }
 
+/* If a video ends within x265's reordering delay, its decoding times come from memory that was never set.
+ * Such a video is too short to be reordered. */
+static void set_video_times(AVPacket *packet) {
+    enum { MAX_REORDER_DELAY = 32 };
+    packet->duration = 1;
+    if (packet->dts != AV_NOPTS_VALUE && (packet->dts > packet->pts || packet->dts < -MAX_REORDER_DELAY))
+        packet->dts = packet->pts;
+}
+
 VtStatus vt_muxer_encode(VtMuxer *muxer, AVCodecContext *encoder, const AVFrame *frame, VtError *error) {
     AVPacket *packet = muxer->packet;
     int result = avcodec_send_frame(encoder, frame);
     while (result >= 0 && (result = avcodec_receive_packet(encoder, packet)) >= 0) {
         packet->opaque = encoder;
         if (encoder->codec_type == AVMEDIA_TYPE_VIDEO)
-            packet->duration = 1;
+            set_video_times(packet);
         result = muxer->has_header ? write_packet(muxer, packet) : keep_packet(muxer, packet);
     }
     return check(muxer, result == AVERROR(EAGAIN) || result == AVERROR_EOF ? 0 : result, error);
