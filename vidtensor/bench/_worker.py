@@ -92,11 +92,14 @@ class Session:
         return [thumbnails(result, self._job) for result in results if result is not None]
 
 
+# What to install for each peer's module. Any other module's name need not be that of its package.
 _PACKAGES = {
+    "av": "av",
     "cv2": "opencv-python-headless",
-    "video_reader": "video_reader-rs",
+    "decord": "decord",
     "torchcodec": "torchcodec torchvision",
     "torchvision": "torchcodec torchvision",
+    "video_reader": "video_reader-rs",
 }
 
 
@@ -104,8 +107,10 @@ def _reply(connection: Connection, call: Callable[[], object]) -> None:
     try:
         connection.send(("ok", call()))
     except ModuleNotFoundError as error:
-        module = str(error.name).partition(".")[0]
-        connection.send(("failed", f"{error.name} is not installed: pip install {_PACKAGES.get(module, module)}"))
+        packages = _PACKAGES.get(str(error.name))
+        connection.send(
+            ("failed", f"{error.name} is not installed" + (f": pip install {packages}" if packages else ""))
+        )
     except BaseException as error:  # A panic in a peer that is written in Rust is not an Exception.
         connection.send(("failed", f"{type(error).__name__}: {error}".splitlines()[0][:160]))
 

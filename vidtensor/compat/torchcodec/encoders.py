@@ -112,7 +112,10 @@ class AudioStream:
 
 
 class Encoder:
-    """Add streams, open a file, feed the streams, and close it. If its `with` block raises, no file is written."""
+    """Add streams, open a file, feed the streams, and close it.
+
+    If its `with` block raises, no file is written, unless `movflags` ask for fragments. Those are written in place.
+    """
 
     def __init__(self) -> None:
         self._file = _File()
